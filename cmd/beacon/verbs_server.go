@@ -1,0 +1,4 @@
+package main
+
+// serverVerbs run a beacon and issue its mailboxes.
+type serverVerbs struct{}

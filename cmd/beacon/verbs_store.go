@@ -1,0 +1,4 @@
+package main
+
+// storeVerbs work on a data directory.
+type storeVerbs struct{}
