@@ -1,0 +1,46 @@
+package coins
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+func stampOf(path string) (stamp, error) {
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	return stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, nil
+}
+
+// reserve returns memory that costs nothing until it is written and stays out of core dumps, or
+// nil if the system has none to give.
+func reserve(size int) []byte {
+	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil
+	}
+	_ = unix.Madvise(b, unix.MADV_DONTDUMP)
+	return b
+}
+
+func release(b []byte) { _ = unix.Munmap(b) }
+
+// lockFolder keeps other issuers out until dir is closed.
+func lockFolder(dir *os.File) error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX) }
+
+// inheritOwner gives a file that root made to the owner of its folder, so that a server running
+// as that user can read it.
+func inheritOwner(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	var parent unix.Stat_t
+	if err := unix.Stat(filepath.Dir(path), &parent); err != nil {
+		return &fs.PathError{Op: "stat", Path: filepath.Dir(path), Err: err}
+	}
+	return os.Lchown(path, int(parent.Uid), int(parent.Gid))
+}

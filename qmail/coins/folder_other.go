@@ -1,0 +1,21 @@
+//go:build !linux
+
+package coins
+
+import "os"
+
+// No beacon serves on these systems, so a coin folder gets the portable minimum.
+
+func stampOf(path string) (stamp, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return stamp{}, err
+	}
+	modified := info.ModTime().UnixNano()
+	return stamp{size: info.Size(), modifiedNanos: modified, changedNanos: modified}, nil
+}
+
+func reserve(int) []byte        { return nil }
+func release([]byte)            {}
+func lockFolder(*os.File) error { return nil }
+func inheritOwner(string) error { return nil }

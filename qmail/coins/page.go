@@ -1,0 +1,79 @@
+// Package coins reads and writes the files that hold ANs: a server's coin pages, and a user's
+// key files.
+//
+// A coin folder has the layout of raidax's Data folder. The page DD/HH/PPPP.bin holds the 1,024
+// coins of denomination DD whose serial divided by 1,024 is PPPP; HH is the high byte of PPPP.
+// Each coin has an entry:
+//
+//	+---------+-----------------------+
+//	| AN (16) | 0 if not issued (1)   |
+//	+---------+-----------------------+
+package coins
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// MaxSerial is the highest serial that a coin page can hold.
+const MaxSerial qmail.Serial = pagesPerDenomination*coinsPerPage - 1
+
+const (
+	coinsPerPage         = 1024
+	pagesPerDenomination = 1 << 16
+	denominations        = int(qmail.MaxDenomination-qmail.MinDenomination) + 1
+
+	anSize    = len(qmail.AN{})
+	entrySize = anSize + 1
+	pageSize  = coinsPerPage * entrySize
+)
+
+// pageID names a page.
+type pageID struct {
+	denomination qmail.Denomination
+	number       uint16
+}
+
+// locate returns a coin's page and its place there. It fails for a coin that no page can hold.
+func locate(m qmail.Mailbox) (id pageID, place int, ok bool) {
+	if !m.Denomination.Valid() || m.Serial > MaxSerial {
+		return pageID{}, 0, false
+	}
+	return pageID{m.Denomination, uint16(m.Serial / coinsPerPage)}, int(m.Serial % coinsPerPage), true
+}
+
+func (id pageID) path(dir string) string {
+	return filepath.Join(dir, fmt.Sprintf("%02x/%02x/%04x.bin", byte(id.denomination), id.number>>8, id.number))
+}
+
+// page is a page as it lies on disk.
+type page [pageSize]byte
+
+func (p *page) entry(place int) (an qmail.AN, issued bool) {
+	entry := p[place*entrySize:]
+	return qmail.AN(entry), entry[anSize] != 0
+}
+
+func (p *page) issue(place int, an qmail.AN) {
+	entry := p[place*entrySize:]
+	copy(entry, an[:])
+	entry[anSize] = 1
+}
+
+func (p *page) read(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	n, err := io.ReadFull(f, p[:])
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("coin page %s has %d bytes, not %d", path, n, pageSize)
+	}
+	return err
+}
