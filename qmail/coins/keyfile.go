@@ -1,0 +1,199 @@
+package coins
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// Key is how a user holds a mailbox: its AN on each RAIDA. It prints without them.
+type Key struct {
+	Mailbox qmail.Mailbox
+	ANs     [qmail.RAIDACount]qmail.AN
+}
+
+// Format prints the mailbox alone under every verb.
+func (k Key) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "key of %s", k.Mailbox) }
+
+// FileName is the name that the key's .key file must have, such as 000600000033FE.key.
+func (k Key) FileName() string {
+	return fmt.Sprintf("%04X%X.key", keyCoinID, k.Mailbox.Append(nil))
+}
+
+// FileContents returns the text of the key's .key file. Write it with mode 0600.
+func (k Key) FileContents() []byte {
+	var text []byte
+	for _, an := range k.ANs {
+		text = append(hex.AppendEncode(text, an[:]), '\n')
+	}
+	return text
+}
+
+const (
+	keyCoinID = 6
+	// keyReadLimit is far more than a .key file or the first coin of a .bin file takes.
+	keyReadLimit = 64 << 10
+
+	binFormat     = 9
+	binHeaderSize = 32
+	binKeyEnd     = binHeaderSize + 2 + qmail.MailboxSize + qmail.RAIDACount*len(qmail.AN{})
+)
+
+// ReadKey reads a key file in either format: see [ParseKey].
+func ReadKey(path string) (Key, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Key{}, fmt.Errorf("cannot read the key file: %w", err)
+	}
+	defer f.Close()
+	contents, err := io.ReadAll(io.LimitReader(f, keyReadLimit))
+	if err != nil {
+		return Key{}, fmt.Errorf("cannot read the key file: %w", err)
+	}
+	return ParseKey(path, contents)
+}
+
+// ParseKey reads the contents of the key file called name, and tells the format from them.
+//
+// A .key file is 25 lines of 32 hex digits, and its name gives the mailbox. It may be UTF-8 or
+// UTF-16, with any line ends, letter case, spaces and blank lines. A .bin file is CloudCoin
+// format 9, unencrypted, and its first coin is the mailbox. No error quotes the contents.
+func ParseKey(name string, contents []byte) (key Key, err error) {
+	switch text := decodeKeyText(contents); {
+	case len(contents) == 0:
+		err = errors.New("it is empty; copy it again from the original")
+	case !strings.ContainsFunc(text, isBinary):
+		key, err = parseTextKey(filepath.Base(name), text)
+	case contents[0] == binFormat:
+		key, err = parseBinKey(contents)
+	default:
+		err = errors.New("it is neither 25 lines of hex digits nor a CloudCoin file of format 9; if it is encrypted or packed, export a plain copy")
+	}
+	if err != nil {
+		return Key{}, fmt.Errorf("key file %s: %w", name, err)
+	}
+	return key, nil
+}
+
+func isBinary(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }
+
+// decodeKeyText undoes what editors on Windows do: UTF-16, and Ctrl-Z at the end.
+func decodeKeyText(b []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(b, []byte{0xFF, 0xFE}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(b, []byte{0xFE, 0xFF}):
+		order = binary.BigEndian
+	default:
+		return strings.TrimSuffix(string(b), "\x1a")
+	}
+	units := make([]uint16, len(b)/2)
+	for i := range units {
+		units[i] = order.Uint16(b[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+func parseTextKey(name, text string) (key Key, err error) {
+	count := 0
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
+		digits := strings.Map(dropInvisible, line)
+		if digits == "" {
+			continue
+		}
+		an, err := parseAN(digits)
+		if err != nil {
+			return Key{}, fmt.Errorf("line %d %w; a .key file is %d lines of 32 hex digits and nothing else", i+1, err, qmail.RAIDACount)
+		}
+		if count < qmail.RAIDACount {
+			key.ANs[count] = an
+		}
+		count++
+	}
+	switch {
+	case count < qmail.RAIDACount:
+		return Key{}, fmt.Errorf("it is short, with %d of %d lines; copy it again from the original", count, qmail.RAIDACount)
+	case count > qmail.RAIDACount:
+		return Key{}, fmt.Errorf("it has %d lines, not %d; keep one mailbox in a file", count, qmail.RAIDACount)
+	}
+	key.Mailbox, err = mailboxOfKeyName(name)
+	return key, err
+}
+
+// dropInvisible removes spaces, byte-order marks and zero-width characters.
+func dropInvisible(r rune) rune {
+	if unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) {
+		return -1
+	}
+	return r
+}
+
+func parseAN(digits string) (qmail.AN, error) {
+	b, err := hex.DecodeString(digits)
+	switch {
+	case errors.As(err, new(hex.InvalidByteError)):
+		return qmail.AN{}, errors.New("holds something other than hex digits")
+	case len(digits) < 32:
+		return qmail.AN{}, fmt.Errorf("is short, with %d hex digits", len(digits))
+	case len(digits) > 32:
+		return qmail.AN{}, fmt.Errorf("is long, with %d hex digits", len(digits))
+	}
+	return qmail.AN(b), nil
+}
+
+// mailboxOfKeyName reads the 14 hex digits that start a name. What follows them is ignored,
+// since copying a file tends to add " (1)" or ".txt".
+func mailboxOfKeyName(name string) (qmail.Mailbox, error) {
+	const restore = "give it back its name of 14 hex digits (0006, denomination, serial), like 000600000033FE.key for 51.254@bit"
+	rest := strings.TrimLeft(name, "0123456789abcdefABCDEF")
+	b, err := hex.DecodeString(name[:len(name)-len(rest)])
+	if err != nil || len(b) != 2+qmail.MailboxSize {
+		return qmail.Mailbox{}, errors.New("it was renamed, and only a .key file's name says which mailbox it opens; " + restore)
+	}
+	mailbox, err := keyMailbox(b, b[2:])
+	if err != nil {
+		return qmail.Mailbox{}, fmt.Errorf("by its name %w; if it was renamed, %s", err, restore)
+	}
+	return mailbox, nil
+}
+
+func keyMailbox(coinID, coin []byte) (qmail.Mailbox, error) {
+	switch id, mailbox := binary.BigEndian.Uint16(coinID), qmail.DecodeMailbox(coin); {
+	case id != keyCoinID:
+		return qmail.Mailbox{}, fmt.Errorf("it has coin id %d, and a mailbox has %d", id, keyCoinID)
+	case !mailbox.Denomination.Valid():
+		return qmail.Mailbox{}, fmt.Errorf("it has denomination %d, which does not exist", mailbox.Denomination)
+	default:
+		return mailbox, nil
+	}
+}
+
+func parseBinKey(b []byte) (key Key, err error) {
+	switch {
+	case len(b) >= binHeaderSize && b[5] != 0:
+		return Key{}, errors.New("it is encrypted; export the coin from your wallet without a password")
+	case len(b) >= binHeaderSize && binary.BigEndian.Uint16(b[6:]) == 0:
+		return Key{}, errors.New("it holds no coin; export the mailbox's coin from your wallet again")
+	case len(b) < binKeyEnd:
+		return Key{}, fmt.Errorf("it is short, with %d of the %d bytes that one coin takes; copy it again from the original", len(b), binKeyEnd)
+	}
+	coin := b[binHeaderSize+2:]
+	if key.Mailbox, err = keyMailbox(b[2:], coin); err != nil {
+		return Key{}, fmt.Errorf("%w; export the mailbox's coin from your wallet again", err)
+	}
+	for i := range key.ANs {
+		key.ANs[i] = qmail.AN(coin[qmail.MailboxSize+i*len(qmail.AN{}):])
+	}
+	return key, nil
+}

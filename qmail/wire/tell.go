@@ -1,0 +1,98 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// Where the parts of a Tell's plain body start, and the routing header's two counts.
+const (
+	atRouting        = preambleSize
+	atRecipientCount = atRouting + 29
+	atServerCount    = atRouting + 30
+	atAddresses      = atRouting + 48
+	addressSize      = 32
+)
+
+// Tell is a checked Tell request. It shares the memory of the request's body.
+type Tell struct {
+	Record qmail.Record
+
+	envelope []byte // The preamble, the routing header and the addresses.
+	raida    qmail.RAIDA
+	keyCoin  qmail.Mailbox
+	key      qmail.AN
+}
+
+// Tell reads the body of a Tell.
+func (r *Request) Tell() (Tell, Status) {
+	b := r.plain
+	if len(b) < atAddresses {
+		return Tell{}, StatusBadLength
+	}
+	recipients, servers := int(b[atRecipientCount]), int(b[atServerCount])
+	atRecord := atAddresses + recipients*addressSize
+	if len(b) < atRecord+qmail.RecordHeaderSize {
+		return Tell{}, StatusBadLength
+	}
+	record := qmail.Record(b[atRecord:])
+	if len(record) != qmail.RecordHeaderSize+servers*qmail.ServerEntrySize+record.ManifestLength() {
+		return Tell{}, StatusBadLength
+	}
+	if _, err := qmail.ParseRecord(record); err != nil || !record.HasManifest() {
+		return Tell{}, StatusBadField
+	}
+	if recipients == 0 || record.Servers() != servers ||
+		record.GUID() != qmail.GUID(b[atRouting:]) || record.Sender() != qmail.DecodeMailbox(b[26:]) {
+		return Tell{}, StatusBadField
+	}
+	return Tell{record, b[:atRecord], r.raida, r.KeyCoin, r.key}, StatusOK
+}
+
+// Recipients is the number of addresses. They may repeat, and need not name coins that exist.
+func (t *Tell) Recipients() int { return int(t.envelope[atRecipientCount]) }
+
+// Recipient returns the mailbox of address i.
+func (t *Tell) Recipient(i int) qmail.Mailbox { return qmail.DecodeMailbox(t.address(i)[3:]) }
+
+func (t *Tell) address(i int) []byte { return t.envelope[atAddresses+i*addressSize:][:addressSize] }
+
+// Clone returns a Tell with memory of its own.
+func (t *Tell) Clone() Tell {
+	clone := *t
+	clone.Record, clone.envelope = bytes.Clone(t.Record), bytes.Clone(t.envelope)
+	return clone
+}
+
+// AppendForward appends the Tell as a request for address i alone. It has a fresh nonce and
+// challenge; its key and the rest of its body, fee lockers included, are the sender's.
+func (t *Tell) AppendForward(dst []byte, i int) ([]byte, Call) {
+	start := len(dst)
+	dst = beginRequest(dst, t.raida, CommandTell, t.keyCoin)
+	dst = append(dst, t.envelope[challengeSize:atAddresses]...)
+	dst[start+HeaderSize+atRecipientCount] = 1
+	dst = append(append(dst, t.address(i)...), t.Record...)
+	return sealRequest(dst, start, t.key)
+}
+
+// Format prints the record's GUID under every verb, because the rest is secret.
+func (t Tell) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "Tell with %v", t.Record) }
+
+// AppendTell appends a Tell that offers no fee. The record must have passed qmail.ParseRecord.
+// It panics if there are more than MaxRecipients.
+func (c *Caller) AppendTell(dst []byte, record qmail.Record, to ...qmail.Mailbox) ([]byte, Call) {
+	if len(to) > MaxRecipients {
+		panic("wire: more than MaxRecipients recipients")
+	}
+	start, guid := len(dst), record.GUID()
+	dst = append(c.begin(dst, CommandTell), guid[:]...)
+	dst = appendZeros(be.AppendUint32(dst, record.FileSize()), 4)
+	dst = be.AppendUint32(dst, uint32(record.Timestamp()))
+	dst = appendZeros(append(dst, record.Type(), byte(len(to)), byte(record.Servers())), 17)
+	for _, mailbox := range to {
+		dst = appendZeros(mailbox.Append(append(dst, 0, 0, coinID)), 24)
+	}
+	return c.seal(append(dst, record...), start)
+}
