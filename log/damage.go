@@ -1,0 +1,117 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Damage is a stretch of the log that holds no good record and should.
+type Damage struct {
+	File     string
+	Position int64 // Of the first bad byte, in the segment as it was before any compression.
+	From, To Offset
+	Cause    string
+}
+
+const (
+	causeChecksum   = "checksum mismatch"
+	causeMissing    = "the segment is missing"
+	causeHeaders    = "both copies of the header are bad"
+	causeHeaderCopy = "one copy of the header is bad, which costs no record"
+	causeTorn       = "an unfinished batch"
+)
+
+func (d *Damage) Error() string {
+	if d.Cause == causeMissing {
+		return fmt.Sprintf("%s is missing (log offsets %d to %d)", d.File, d.From, d.To)
+	}
+	return fmt.Sprintf("%s is damaged at byte %d (%d bytes from log offset %d: %s)", d.File, d.Position, d.To-d.From, d.From, d.Cause)
+}
+
+func (l *Log) damage(s *segment, from, to Offset, cause string) *Damage {
+	return &Damage{l.path(s.name()), int64(max(from, s.base) - s.base), from, to, cause}
+}
+
+// span is the offsets from one up to another.
+type span struct{ from, to Offset }
+
+// droppedName is the file that lists damage an operator has given up on. Listing it, rather than
+// rewriting segments, means that a repair cannot make anything worse.
+const droppedName = "DROPPED"
+
+// CopyDamage writes the damaged bytes, as far as any remain, to w. For a segment that is lost or
+// compressed that is the whole file.
+func (l *Log) CopyDamage(w io.Writer, d *Damage) error {
+	if d.Cause == causeMissing {
+		return nil
+	}
+	f, err := l.opts.FS.Open(d.File)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var part io.Reader = io.NewSectionReader(f, d.Position, int64(d.To-d.From))
+	if _, compressed, _ := parseSegmentName(l.opts.FS.PathBase(d.File)); compressed {
+		part = f
+	}
+	_, err = io.Copy(w, part)
+	return err
+}
+
+// Drop durably turns damage into a gap that Scan no longer reports.
+func (l *Log) Drop(damage []*Damage) error {
+	if l.opts.ReadOnly {
+		return errReadOnly
+	}
+	l.mu.Lock()
+	dropped := slices.Clone(l.dropped)
+	l.mu.Unlock()
+	for _, d := range damage {
+		dropped = append(dropped, span{d.From, d.To})
+	}
+	var b []byte
+	for _, s := range dropped {
+		b = be.AppendUint64(be.AppendUint64(b, uint64(s.from)), uint64(s.to))
+	}
+	f, err := l.install(droppedName, func(f vfs.File) error {
+		_, err := f.Write(appendChecksum(b))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.dropped = dropped
+	l.mu.Unlock()
+	return f.Close()
+}
+
+// loadDropped ignores a garbled list: the worst that follows is that old damage is reported again.
+func (l *Log) loadDropped() error {
+	f, err := l.opts.FS.Open(l.path(droppedName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	b, err := io.ReadAll(f)
+	if err != nil || !checksumHolds(b) {
+		return err
+	}
+	for ; len(b) > 16; b = b[16:] {
+		l.dropped = append(l.dropped, span{Offset(be.Uint64(b)), Offset(be.Uint64(b[8:]))})
+	}
+	return nil
+}
+
+func (l *Log) wasDropped(d *Damage) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.dropped, func(s span) bool { return s.from <= d.From && d.To <= s.to })
+}
