@@ -1,0 +1,107 @@
+package index
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// guardFS keeps a failing disk from ending the process. Pebble exits when it cannot write its
+// manifest, and retries a failed compaction without a pause.
+//
+// At the first failure the guard freezes the directory: Pebble is told that its bookkeeping
+// succeeds while nothing more is written or removed, and a new table waits for Close. The disk
+// then holds what a crash at that moment would have left, and reads go on.
+type guardFS struct {
+	vfs.FS
+	frozen  atomic.Bool
+	failed  func(error)
+	closing <-chan struct{}
+}
+
+var errFrozen = errors.New("the index has stopped writing")
+
+// attempt makes a change unless the directory is frozen, and freezes it on failure.
+func (g *guardFS) attempt(change func() error) error {
+	if !g.frozen.Load() {
+		if err := change(); err != nil && !isNotExist(err) {
+			g.failed(err)
+		}
+	}
+	return nil
+}
+
+func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasSuffix(name, ".sst") { // Pebble reads tables back, so their errors must be real.
+		if g.frozen.Load() {
+			<-g.closing
+			return nil, errFrozen
+		}
+		return g.FS.Create(name, category)
+	}
+	var f vfs.File
+	_ = g.attempt(func() (err error) {
+		if f, err = g.FS.Create(name, category); err != nil {
+			f = nil
+			g.failed(err)
+		}
+		return err
+	})
+	if f == nil {
+		f, _ = vfs.NewMem().Create("nowhere", category) // A new file in memory cannot fail.
+	}
+	return guardedFile{f, g}, nil
+}
+
+func (g *guardFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	_ = g.Remove(oldName)
+	return g.Create(newName, category)
+}
+
+func (g *guardFS) OpenDir(name string) (vfs.File, error) {
+	f, err := g.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return guardedFile{f, g}, nil
+}
+
+func (g *guardFS) Remove(name string) error {
+	return g.attempt(func() error { return g.FS.Remove(name) })
+}
+
+func (g *guardFS) Rename(oldName, newName string) error {
+	return g.attempt(func() error { return g.FS.Rename(oldName, newName) })
+}
+
+// Lock does nothing: the index's owner locks the whole data directory.
+func (g *guardFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+func (g *guardFS) Unwrap() vfs.FS { return g.FS }
+
+type guardedFile struct {
+	vfs.File
+	guard *guardFS
+}
+
+func (f guardedFile) Write(b []byte) (int, error) {
+	return len(b), f.guard.attempt(func() error {
+		_, err := f.File.Write(b)
+		return err
+	})
+}
+
+func (f guardedFile) Sync() error                    { return f.guard.attempt(f.File.Sync) }
+func (f guardedFile) SyncData() error                { return f.guard.attempt(f.File.SyncData) }
+func (f guardedFile) SyncTo(int64) (bool, error)     { return false, nil }
+func (f guardedFile) Preallocate(int64, int64) error { return nil }
+
+func (f guardedFile) Close() error {
+	if err := f.File.Close(); err != nil {
+		f.guard.failed(err)
+	}
+	return nil
+}
