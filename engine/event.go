@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// EventKind says what an Event is. The values are those in the log.
+type EventKind uint8
+
+// Every change of state is one of these.
+const (
+	PublicationEvent EventKind = 1
+	AckEvent         EventKind = 2
+	RetirementEvent  EventKind = 3
+	ClockEvent       EventKind = 4 // Carries the running time forward.
+	ExpiryEvent      EventKind = 5 // Moves the horizon.
+	ResetEvent       EventKind = 6 // Expires all cursors.
+)
+
+var eventNames = [...]string{"unknown", "publication", "ack", "retirement", "clock", "expiry", "reset"}
+
+func (k EventKind) String() string {
+	if int(k) >= len(eventNames) {
+		k = 0
+	}
+	return eventNames[k]
+}
+
+// Event is one entry of the log. Which fields are set depends on its kind.
+type Event struct {
+	Kind    EventKind
+	Offset  Offset
+	Time    time.Time     // The wall clock, for display.
+	Running time.Duration // The store's running time.
+
+	// A publication.
+	Record     qmail.Record
+	Deliveries []Delivery
+	FileTime   time.Time // Zero unless it was imported.
+
+	// An ack or a retirement.
+	Mailbox qmail.Mailbox
+	Device  qmail.Device
+	Acks    []AckedTell
+
+	// Clock, expiry and reset events each restate all of this, so losing one costs little.
+	Horizon Offset
+	reset   resetID
+	newest  Offset
+}
+
+// Delivery is one recipient of a publication, with everything about it decided.
+type Delivery struct {
+	Mailbox  qmail.Mailbox
+	Version  qmail.Version
+	Replaces bool           // The mailbox held the GUID already.
+	AckedBy  []qmail.Device // What a repeated publication inherits.
+}
+
+// AckedTell is one entry of an ack event.
+type AckedTell struct {
+	qmail.Ack
+	Publication Offset
+}
+
+var errBadEvent = errors.New("an event is malformed although its checksum holds")
+
+// append encodes the event. docs/storage.md has the layout.
+func (ev *Event) append(b []byte) []byte {
+	b = binary.AppendVarint(append(b, byte(ev.Kind)), ev.Time.UnixMilli())
+	b = binary.AppendUvarint(b, uint64(ev.Running.Milliseconds()))
+	switch ev.Kind {
+	case PublicationEvent:
+		return ev.appendPublication(b)
+	case AckEvent, RetirementEvent:
+		b = append(ev.Mailbox.Append(b), byte(ev.Device))
+		for _, a := range ev.Acks {
+			b = binary.AppendUvarint(append(b, a.GUID[:]...), uint64(a.Version))
+			b = binary.AppendUvarint(b, uint64(a.Publication))
+		}
+		return b
+	default:
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.Horizon)), uint64(ev.newest))
+		return binary.AppendUvarint(b, uint64(ev.reset))
+	}
+}
+
+func (ev *Event) appendPublication(b []byte) []byte {
+	if ev.FileTime.IsZero() {
+		b = append(b, 0)
+	} else {
+		b = binary.AppendVarint(append(b, 1), ev.FileTime.Unix())
+		b = binary.AppendUvarint(b, uint64(ev.FileTime.Nanosecond()))
+	}
+	b = append(b, byte(len(ev.Deliveries)))
+	for _, d := range ev.Deliveries {
+		b = binary.AppendUvarint(d.Mailbox.Append(b), uint64(d.Version))
+		if !d.Replaces {
+			b = append(b, 0)
+			continue
+		}
+		b = binary.AppendUvarint(b, uint64(1+len(d.AckedBy)))
+		for _, device := range d.AckedBy {
+			b = append(b, byte(device))
+		}
+	}
+	return append(b, ev.Record...)
+}
+
+// UnmarshalBinary decodes an event as the log holds it, all but its Offset. It reuses the event's
+// slices, and Record shares b's memory.
+func (ev *Event) UnmarshalBinary(b []byte) error {
+	d := decoder{rest: b}
+	*ev = Event{Kind: EventKind(d.byte()), Deliveries: ev.Deliveries[:0], Acks: ev.Acks[:0]}
+	ev.Time = time.UnixMilli(d.varint())
+	ev.Running = time.Duration(d.uvarint()) * time.Millisecond
+	switch ev.Kind {
+	case PublicationEvent:
+		ev.decodePublication(&d)
+	case AckEvent, RetirementEvent:
+		ev.Mailbox, ev.Device = d.mailbox(), qmail.Device(d.byte())
+		for ev.Kind == AckEvent && len(d.rest) > 0 {
+			ack := qmail.Ack{GUID: qmail.GUID(d.take(len(qmail.GUID{}))), Version: qmail.Version(d.uvarint())}
+			ev.Acks = append(ev.Acks, AckedTell{ack, Offset(d.uvarint())})
+		}
+	case ClockEvent, ExpiryEvent, ResetEvent:
+		ev.Horizon, ev.newest, ev.reset = Offset(d.uvarint()), Offset(d.uvarint()), resetID(d.uvarint())
+	default:
+		return errBadEvent
+	}
+	if d.failed || len(d.rest) > 0 {
+		return errBadEvent
+	}
+	return nil
+}
+
+func (ev *Event) decodePublication(d *decoder) {
+	if d.byte() != 0 {
+		ev.FileTime = time.Unix(d.varint(), int64(d.uvarint()))
+	}
+	for range d.byte() {
+		delivery := Delivery{Mailbox: d.mailbox(), Version: qmail.Version(d.uvarint())}
+		if n := d.uvarint(); n > 0 {
+			delivery.Replaces = true
+			for _, device := range d.take(int(min(n-1, 256))) {
+				delivery.AckedBy = append(delivery.AckedBy, qmail.Device(device))
+			}
+		}
+		ev.Deliveries = append(ev.Deliveries, delivery)
+	}
+	if len(d.rest) < qmail.RecordHeaderSize {
+		d.fail()
+	}
+	ev.Record, d.rest = d.rest, nil
+}
+
+// decoder reads fields in turn. Past the end it yields zeros and remembers that it failed.
+type decoder struct {
+	rest   []byte
+	failed bool
+}
+
+func (d *decoder) fail() { d.rest, d.failed = nil, true }
+
+func (d *decoder) take(n int) []byte {
+	if len(d.rest) < n {
+		d.fail()
+		return make([]byte, n)
+	}
+	b := d.rest[:n]
+	d.rest = d.rest[n:]
+	return b
+}
+
+func (d *decoder) byte() byte             { return d.take(1)[0] }
+func (d *decoder) mailbox() qmail.Mailbox { return qmail.DecodeMailbox(d.take(qmail.MailboxSize)) }
+
+func (d *decoder) uvarint() uint64 {
+	n, size := binary.Uvarint(d.rest)
+	if size <= 0 {
+		d.fail()
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *decoder) varint() int64 {
+	zigzag := d.uvarint()
+	return int64(zigzag>>1) ^ -int64(zigzag&1)
+}

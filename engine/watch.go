@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"container/heap"
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// Watcher is told when to read a mailbox again.
+type Watcher interface {
+	// Wake is called with false after each commit that delivers to the mailbox, and the watch
+	// goes on. It is called with true, once, when the watch ends by itself: at its deadline, to
+	// make room for a newer one, or at shutdown.
+	//
+	// Calls come from any goroutine, perhaps at the same time, before Watch returns or just after
+	// Cancel. Wake must not block. It may call Read, Watch and Cancel.
+	Wake(ended bool)
+}
+
+// Watch is one armed watcher. It holds no goroutine and no timer.
+type Watch struct {
+	set        *watches
+	watcher    Watcher
+	mailbox    qmail.Mailbox
+	deadline   time.Duration
+	prev, next *Watch // The mailbox's watches form a ring.
+	slot       int    // In the heap of deadlines; -1 once the watch has ended.
+}
+
+type watches struct {
+	start time.Time
+	limit int
+
+	mu        sync.Mutex
+	rings     map[qmail.Mailbox]ring
+	deadlines deadlineHeap
+	timer     *time.Timer
+	timerAt   time.Duration // When it fires; never if it is not set.
+	ended     bool
+}
+
+type ring struct {
+	oldest *Watch
+	size   int
+}
+
+const never = time.Duration(math.MaxInt64)
+
+func (s *watches) init(limit int) {
+	s.start, s.limit, s.rings, s.timerAt = time.Now(), limit, map[qmail.Mailbox]ring{}, never
+	s.timer = time.AfterFunc(never, func() { s.endUntil(time.Since(s.start)) })
+}
+
+// Watch arms a watcher for at most hold. A Read that follows it and finds nothing misses nothing.
+// If the mailbox has MaxParkedPerMailbox watches already, its oldest is woken and ended from this call.
+func (e *Engine) Watch(m qmail.Mailbox, hold time.Duration, watcher Watcher) *Watch {
+	s := &e.watches
+	now := time.Since(s.start)
+	w := &Watch{set: s, watcher: watcher, mailbox: m, deadline: now + min(hold, never-1-now), slot: -1}
+	s.mu.Lock()
+	if s.ended {
+		s.mu.Unlock()
+		go watcher.Wake(true)
+		return w
+	}
+	var evicted *Watch
+	if r := s.rings[m]; r.size >= s.limit {
+		evicted = r.oldest
+		s.removeLocked(evicted)
+	}
+	s.addLocked(w)
+	s.mu.Unlock()
+	if evicted != nil {
+		evicted.watcher.Wake(true)
+	}
+	return w
+}
+
+// Cancel ends the watch without a wake-up. It does nothing to one that has ended.
+func (w *Watch) Cancel() {
+	w.set.mu.Lock()
+	defer w.set.mu.Unlock()
+	if w.slot >= 0 {
+		w.set.removeLocked(w)
+	}
+}
+
+// EndWatches ends every watch now, and each later one at once. It is the first step of a shutdown.
+func (e *Engine) EndWatches() {
+	e.watches.mu.Lock()
+	e.watches.ended = true
+	e.watches.timer.Stop()
+	e.watches.mu.Unlock()
+	e.watches.endUntil(never)
+}
+
+// Wait is Read, but with nothing to list it waits until there is something or the watch ends.
+func (e *Engine) Wait(ctx context.Context, q Query, hold time.Duration) (Page, error) {
+	var p Page
+	if err := e.Read(q, &p); err != nil || len(p.Tells) > 0 {
+		return p, err
+	}
+	signals := signalWatcher{make(chan struct{}, 1), make(chan struct{})}
+	defer e.Watch(q.Mailbox, hold, signals).Cancel()
+	for {
+		if err := e.Read(q, &p); err != nil || len(p.Tells) > 0 {
+			return p, err
+		}
+		select {
+		case <-signals.woken:
+		case <-signals.ended:
+			return p, nil
+		case <-ctx.Done():
+			return p, ctx.Err()
+		}
+	}
+}
+
+type signalWatcher struct{ woken, ended chan struct{} }
+
+func (s signalWatcher) Wake(ended bool) {
+	if ended {
+		close(s.ended)
+		return
+	}
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (s *watches) addLocked(w *Watch) {
+	r := s.rings[w.mailbox]
+	if r.size++; r.oldest == nil {
+		r.oldest, w.prev = w, w
+	}
+	w.prev, w.next = r.oldest.prev, r.oldest
+	w.prev.next, w.next.prev = w, w
+	s.rings[w.mailbox] = r
+	heap.Push(&s.deadlines, w)
+	s.setTimerLocked()
+}
+
+func (s *watches) removeLocked(w *Watch) {
+	if r := s.rings[w.mailbox]; r.size == 1 {
+		delete(s.rings, w.mailbox)
+	} else {
+		if r.size--; r.oldest == w {
+			r.oldest = w.next
+		}
+		s.rings[w.mailbox] = r
+	}
+	w.prev.next, w.next.prev = w.next, w.prev
+	w.prev, w.next = nil, nil
+	heap.Remove(&s.deadlines, w.slot)
+}
+
+// setTimerLocked only ever brings the timer forward. One that fires with nothing due is set again.
+func (s *watches) setTimerLocked() {
+	if len(s.deadlines) > 0 && s.deadlines[0].deadline < s.timerAt {
+		s.timerAt = s.deadlines[0].deadline
+		s.timer.Reset(s.timerAt - time.Since(s.start))
+	}
+}
+
+func (s *watches) endUntil(now time.Duration) {
+	var due []*Watch
+	s.mu.Lock()
+	for len(s.deadlines) > 0 && s.deadlines[0].deadline <= now {
+		due = append(due, s.deadlines[0])
+		s.removeLocked(s.deadlines[0])
+	}
+	s.timerAt = never
+	s.setTimerLocked()
+	s.mu.Unlock()
+	for _, w := range due {
+		w.watcher.Wake(true)
+	}
+}
+
+// collect appends the watchers of the mailboxes.
+func (s *watches) collect(mailboxes []qmail.Mailbox, into []Watcher) []Watcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range mailboxes {
+		r := s.rings[m]
+		for w := r.oldest; r.size > 0; w, r.size = w.next, r.size-1 {
+			into = append(into, w.watcher)
+		}
+	}
+	return into
+}
+
+func (s *watches) count(m qmail.Mailbox) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.rings[m].size
+}
+
+func (s *watches) total() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.deadlines)
+}
+
+type deadlineHeap []*Watch
+
+func (h deadlineHeap) Len() int           { return len(h) }
+func (h deadlineHeap) Less(i, j int) bool { return h[i].deadline < h[j].deadline }
+
+func (h deadlineHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].slot, h[j].slot = i, j
+}
+
+func (h *deadlineHeap) Push(x any) {
+	w := x.(*Watch)
+	w.slot, *h = len(*h), append(*h, w)
+}
+
+func (h *deadlineHeap) Pop() any {
+	last := len(*h) - 1
+	w := (*h)[last]
+	w.slot, (*h)[last], *h = -1, nil, (*h)[:last]
+	return w
+}

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+const (
+	maxRecipients = 255
+	maxAcks       = 1024
+)
+
+// Publication is a Tell on its way to its recipients. The sender is the record's.
+type Publication struct {
+	Record qmail.Record
+	To     []qmail.Mailbox // 1 to 255.
+	// Preview decides the outcomes and writes nothing.
+	Preview bool
+	// FileTime marks an import, and is when its file was modified. An import may be a record from
+	// before manifests. It leaves a held Tell alone unless it has other bytes and is newer.
+	FileTime time.Time
+}
+
+// Outcome is what a publication did for one recipient.
+type Outcome uint8
+
+// The outcomes. Delivered, Edited and Repeated put the Tell at the end of the mailbox's order and
+// restart its retention, except that a Repeated import changes nothing.
+const (
+	Delivered   Outcome = iota + 1 // A new GUID, at version 1.
+	Edited                         // Other bytes under a held GUID: the next version, which no device has acked.
+	Repeated                       // The bytes that were held: the same version, with its acks.
+	OtherSender                    // Skipped: the GUID is held from another sender.
+	AtQuota                        // Not delivered: the mailbox is full, and nothing is evicted.
+	Superseded                     // An import skipped: the held Tell is newer than its file.
+)
+
+var outcomeNames = [...]string{"unknown", "delivered", "edited", "repeated", "other_sender", "at_quota", "superseded"}
+
+func (o Outcome) String() string {
+	if int(o) >= len(outcomeNames) {
+		o = 0
+	}
+	return outcomeNames[o]
+}
+
+// Held reports whether the recipient now holds the published bytes.
+func (o Outcome) Held() bool { return o == Delivered || o == Edited || o == Repeated }
+
+// Acknowledgement says that one device has stored 1 to 1,024 Tells. It deletes nothing, extends
+// nothing and touches no other device.
+type Acknowledgement struct {
+	Mailbox qmail.Mailbox
+	Device  qmail.Device
+	Acks    []qmail.Ack
+}
+
+// Write is a publication, if it has a record, or else an acknowledgement, for Submit. It and the
+// memory it points to belong to the engine until Done is called; then it can be used again.
+type Write struct {
+	Publication     Publication
+	Acknowledgement Acknowledgement
+
+	// Done is called once, by whichever goroutine led the commit. It must not block or call Close.
+	Done func(*Write)
+
+	Outcomes   []Outcome // One for each recipient. One who is named twice gets one delivery.
+	AckResults []qmail.AckResult
+	Err        error
+}
+
+func (w *Write) isPublication() bool { return w.Publication.Record != nil }
+
+func (w *Write) check() error {
+	p := &w.Publication
+	switch {
+	case w.Done == nil:
+		return errors.New("a write needs a Done function")
+	case !w.isPublication():
+		if n := len(w.Acknowledgement.Acks); n < 1 || n > maxAcks {
+			return fmt.Errorf("a write needs a record, or 1 to %d acks; it has %d", maxAcks, n)
+		}
+		return nil
+	case len(p.To) < 1 || len(p.To) > maxRecipients:
+		return fmt.Errorf("a publication needs 1 to %d recipients; it has %d", maxRecipients, len(p.To))
+	}
+	if _, err := qmail.ParseRecord(p.Record); err != nil {
+		return err
+	}
+	if !p.Record.HasManifest() && p.FileTime.IsZero() {
+		return fmt.Errorf("%w: it has no manifest", qmail.ErrRecord)
+	}
+	return nil
+}
+
+// Publish delivers a Tell, and returns an outcome for each recipient once it is on disk.
+func (e *Engine) Publish(p Publication) ([]Outcome, error) {
+	w := Write{Publication: p}
+	if err := e.commitAndWait(&w); err != nil {
+		return nil, err
+	}
+	return w.Outcomes, nil
+}
+
+// Ack records a device's acks, and returns a result for each once they are on disk.
+func (e *Engine) Ack(a Acknowledgement) ([]qmail.AckResult, error) {
+	w := Write{Acknowledgement: a}
+	if err := e.commitAndWait(&w); err != nil {
+		return nil, err
+	}
+	return w.AckResults, nil
+}
+
+func (e *Engine) commitAndWait(w *Write) error {
+	done := make(chan struct{})
+	w.Done = func(*Write) { close(done) }
+	if err := e.Submit(w); err != nil {
+		return err
+	}
+	e.Commit()
+	<-done
+	return w.Err
+}
+
+// Retire forgets a device's acks in one mailbox, so that its id can go to another device. It
+// returns how many there were.
+func (e *Engine) Retire(m qmail.Mailbox, d qmail.Device) (int, error) {
+	e.writer.Lock()
+	defer e.writer.Unlock()
+	if err := e.writableLocked(); err != nil {
+		return 0, err
+	}
+	b := e.beginLocked()
+	ev := Event{Kind: RetirementEvent, Mailbox: m, Device: d}
+	if err := projectRetirement(e.index, &b.changes, &ev, b.state.horizon); err != nil {
+		return 0, err
+	}
+	b.add(&ev)
+	if err := e.appendLocked(b); err != nil {
+		return 0, err
+	}
+	return b.changes.Len(), nil
+}
