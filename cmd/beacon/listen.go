@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/client"
+)
+
+type listenVerb struct {
+	clientFlags
+	Inbox       string        `required:"" env:"BEACON_INBOX" placeholder:"DIR" help:"Where Tells and cursors are kept. It is created if need be."`
+	Once        bool          `help:"Catch up and exit."`
+	Device      *qmail.Device `placeholder:"N" help:"An id from 0 to 255 that no other device of the mailbox uses. Beacons then leave out what it has acked. Without it the inbox keeps a random id."`
+	SkipBacklog bool          `help:"With a new inbox, pass over the Tells that are already there."`
+	Hold        time.Duration `default:"5m" help:"How long each poll may stay parked."`
+	Health      time.Duration `default:"1m" help:"How often to check that each beacon is up."`
+	NoFallback  bool          `help:"Never use Ping and Peek, which expose the key to eavesdroppers."`
+	replyCounterFlag
+}
+
+func (*listenVerb) Help() string {
+	return `Prints a line for each new Tell or edit, once it is safely in the inbox. It follows every --server at once, reconnects by itself, and can be stopped at any point.
+
+Examples:
+
+  beacon listen --key 00060000000002.key --server 127.0.0.1:50011 --inbox inbox
+  beacon listen --key me.bin --server a.example:50011 --server b.example:50014 --inbox inbox --once --json`
+}
+
+func (v *listenVerb) Validate() error {
+	if v.Health < time.Second {
+		return errors.New("--health must be 1s or more")
+	}
+	return checkHoldFlag(v.Hold)
+}
+
+func (v *listenVerb) Run(ctx context.Context) error {
+	if v.Inbox == "" {
+		return errors.New("--inbox is empty; name a directory")
+	}
+	beacons, err := v.connect(v.options())
+	if err != nil {
+		return err
+	}
+	defer beacons.close()
+	inbox, err := client.OpenInbox(v.Inbox, beacons[0].Mailbox())
+	if err != nil {
+		return err
+	}
+	defer inbox.Close()
+
+	out, printed := v.output(), 0
+	listener := client.Listener{
+		Beacons: beacons, Store: inbox, Device: v.Device, SkipBacklog: v.SkipBacklog,
+		NoFallback: v.NoFallback, Hold: v.Hold, HealthInterval: v.Health,
+		OnTell: func(tell client.Tell) error {
+			line := newTellLine(tell.Beacon, tell.Record, tell.Version, tell.Published)
+			line.Edit, line.Path = &tell.Edit, inbox.Path(tell.Record)
+			printed++
+			return out.result(line)
+		},
+		OnEvent: func(event client.Event) {
+			if routine := event.Kind == client.EventHealth || event.Kind == client.EventCaughtUp && v.Once; !routine {
+				out.note(string(event.Kind), "%s", event)
+			}
+		},
+	}
+	if !v.Once {
+		if err := listener.Listen(ctx); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	}
+	if err = listener.CatchUp(ctx); err == nil && printed == 0 {
+		out.note("no_mail", "no new mail for %s", beacons[0].Mailbox())
+	}
+	return explainInterrupt(ctx, err)
+}

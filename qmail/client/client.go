@@ -1,0 +1,196 @@
+// Package client is a mail client's side of a beacon.
+//
+// A [Client] sends single commands to one beacon, and [Send] publishes a Tell with fail-over. A
+// [Listener] follows a mailbox on all its beacons and loses no Tell, wherever it is stopped: it
+// keeps what it receives in a [Store], of which [Inbox] is the default.
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/coins"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+// DefaultTimeout is the Timeout of Options that give none.
+const DefaultTimeout = 10 * time.Second
+
+// longestHold is the most that the protocol can express.
+const longestHold = 65535 * time.Second
+
+// Options tune a Client. The zero value is ready for use.
+type Options struct {
+	// Timeout bounds connecting, and the wait for a reply beyond the request's hold.
+	Timeout time.Duration
+	// ContinueLegacyCounter is for servers whose replies to Ping and Peek do not restart the
+	// keystream.
+	ContinueLegacyCounter bool
+	// Dial replaces net.Dialer's DialContext, as for a proxy.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Client sends one mailbox's commands to one beacon. It is safe for concurrent use, and a parked
+// poll delays no other command.
+//
+// A command fails with its context's error, with a *[StatusError], or with an error that wraps
+// [ErrUnreachable] or [wire.ErrReply].
+type Client struct {
+	server  Server
+	caller  wire.Caller
+	options Options
+
+	mu     sync.Mutex
+	idle   []idleConn
+	closed bool
+}
+
+// New returns a client that connects when it is first used.
+func New(key coins.Key, server Server, options Options) (*Client, error) {
+	if server.RAIDA >= qmail.RAIDACount {
+		return nil, fmt.Errorf("%s: %w", server, errRAIDA)
+	}
+	if options.Timeout < 0 {
+		return nil, fmt.Errorf("the timeout %s is negative", options.Timeout)
+	}
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	if options.Dial == nil {
+		options.Dial = new(net.Dialer).DialContext
+	}
+	return &Client{server: server, options: options, caller: wire.Caller{
+		RAIDA: server.RAIDA, Mailbox: key.Mailbox, AN: key.ANs[server.RAIDA],
+		ContinueLegacyCounter: options.ContinueLegacyCounter,
+	}}, nil
+}
+
+// Server is the beacon that the client talks to.
+func (c *Client) Server() Server { return c.server }
+
+// Mailbox is the mailbox that the client speaks for.
+func (c *Client) Mailbox() qmail.Mailbox { return c.caller.Mailbox }
+
+// Format prints the mailbox and the server under every verb, and never the AN.
+func (c *Client) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "%s on %s", c.Mailbox(), c.server) }
+
+func (c *Client) as(device qmail.Device) *wire.Caller {
+	caller := c.caller
+	caller.Device = device
+	return &caller
+}
+
+// Echo checks that the server is up and holds the mailbox's AN.
+func (c *Client) Echo(ctx context.Context) error {
+	_, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendEcho(nil) })
+	return err
+}
+
+// Tell publishes a record that this mailbox wrote. With no error, the Tell is on the beacon's
+// disk for every recipient that it could take, and for one at least. Repeating it is harmless;
+// sending other bytes under the same GUID is an edit.
+func (c *Client) Tell(ctx context.Context, record qmail.Record, to ...qmail.Mailbox) error {
+	if err := c.checkTell(record, to); err != nil {
+		return err
+	}
+	_, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendTell(nil, record, to...) })
+	return err
+}
+
+func (c *Client) checkTell(record qmail.Record, to []qmail.Mailbox) error {
+	if _, err := qmail.ParseRecord(record); err != nil {
+		return err
+	}
+	switch {
+	case !record.HasManifest():
+		return fmt.Errorf("%w: it has no manifest, and such old records can only be imported", qmail.ErrRecord)
+	case record.Sender() != c.Mailbox():
+		return fmt.Errorf("the record's sender is %s, but the key is that of %s; send it with the sender's key", record.Sender(), c.Mailbox())
+	case len(to) < 1 || len(to) > wire.MaxRecipients:
+		return fmt.Errorf("a Tell needs 1 to %d recipients, not %d", wire.MaxRecipients, len(to))
+	}
+	return nil
+}
+
+// Peek lists the Tells whose sender's timestamp is at or after since. Like Ping, it lets an
+// eavesdropper work out the AN, so use Wait where the server has it.
+func (c *Client) Peek(ctx context.Context, since qmail.Timestamp) (wire.List, error) {
+	return c.list(c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendPeek(nil, since) }))
+}
+
+// Ping is Peek that parks while there is nothing to list. Its list is empty if the server's hold
+// ends first.
+func (c *Client) Ping(ctx context.Context, since qmail.Timestamp) (wire.List, error) {
+	payload, err := c.do(ctx, longestHold, func() ([]byte, wire.Call) { return c.caller.AppendPing(nil, since) })
+	if hasStatus(err, wire.StatusHoldEnded) {
+		return wire.List{}, nil
+	}
+	return c.list(payload, err)
+}
+
+func (c *Client) list(payload []byte, err error) (wire.List, error) {
+	if err != nil {
+		return wire.List{}, err
+	}
+	var list wire.List
+	if err := wire.ParseList(payload, &list); err != nil {
+		return wire.List{}, fmt.Errorf("%w; check that the legacy reply counter is set as the server's is", c.disbelieve(err))
+	}
+	return list, nil
+}
+
+// Status sends beacon_status. A server without group 22 refuses it with wire.StatusUnknownGroup.
+func (c *Client) Status(ctx context.Context, device qmail.Device) (wire.Info, error) {
+	payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.as(device).AppendBeaconStatus(nil) })
+	if err != nil {
+		return wire.Info{}, err
+	}
+	info, err := wire.ParseInfo(payload)
+	return info, c.disbelieve(err)
+}
+
+// Wait lists the Tells after a cursor, and parks while there are none unless w.NoPark is set.
+// The end of the hold is an empty page, not an error.
+func (c *Client) Wait(ctx context.Context, device qmail.Device, w wire.Wait) (wire.Page, error) {
+	return c.wait(ctx, device, w, 0)
+}
+
+// wait allows for a server that ends holds up to sweep late.
+func (c *Client) wait(ctx context.Context, device qmail.Device, w wire.Wait, sweep time.Duration) (wire.Page, error) {
+	hold := longestHold
+	switch {
+	case w.NoPark:
+		hold = 0
+	case w.MaxHold > 0:
+		hold = min(w.MaxHold, longestHold).Truncate(time.Second) + time.Second + sweep
+	}
+	payload, err := c.do(ctx, hold, func() ([]byte, wire.Call) { return c.as(device).AppendWait(nil, w) })
+	if err != nil {
+		return wire.Page{}, err
+	}
+	var page wire.Page
+	if err := wire.ParsePage(payload, w.Cursor, &page); err != nil {
+		return wire.Page{}, c.disbelieve(err)
+	}
+	return page, nil
+}
+
+// Ack tells the beacon that a device has stored these versions, in as many requests as it
+// takes, and returns a result for each. After an error it is safe to send them all again.
+func (c *Client) Ack(ctx context.Context, device qmail.Device, acks ...qmail.Ack) ([]qmail.AckResult, error) {
+	var results []qmail.AckResult
+	for batch := range slices.Chunk(acks, wire.MaxAcks) {
+		payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.as(device).AppendAck(nil, batch...) })
+		if err != nil {
+			return nil, err
+		}
+		if results, err = wire.ParseAckResults(payload, len(batch), results); err != nil {
+			return nil, c.disbelieve(err)
+		}
+	}
+	return results, nil
+}

@@ -1,0 +1,157 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+const (
+	maxIdleConns = 4
+	maxIdleTime  = 45 * time.Second // A beacon keeps an idle connection for 60.
+)
+
+type idleConn struct {
+	net.Conn
+	since time.Time
+}
+
+// packet builds a request. It is called for each attempt, so that no nonce is sent twice.
+type packet func() ([]byte, wire.Call)
+
+// do sends a request that may be parked for hold, and returns the payload of its success.
+func (c *Client) do(ctx context.Context, hold time.Duration, build packet) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if conn := c.takeIdle(); conn != nil {
+		// Older servers close after every reply, and any may have restarted. Every command is
+		// safe to repeat.
+		payload, err := c.exchange(ctx, conn, hold, build)
+		if !errors.Is(err, ErrUnreachable) || errors.Is(err, os.ErrDeadlineExceeded) {
+			return payload, err
+		}
+	}
+	dialing, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+	conn, err := c.options.Dial(dialing, "tcp", c.server.Address)
+	if err != nil {
+		return nil, c.unreachable(ctx, err)
+	}
+	return c.exchange(ctx, conn, hold, build)
+}
+
+// exchange takes over conn: it is kept for the next command after a success, and else closed.
+func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration, build packet) (payload []byte, err error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer func() {
+		if !stop() || err != nil || !c.keepIdle(conn) {
+			_ = conn.Close()
+		}
+	}()
+	request, call := build()
+	header, body, err := c.roundTrip(conn, request, hold)
+	if errors.Is(err, wire.ErrReply) {
+		return nil, c.disbelieve(err)
+	} else if err != nil {
+		return nil, c.unreachable(ctx, err)
+	}
+	reply, err := call.Open(header, body)
+	if err != nil {
+		return nil, c.disbelieve(err)
+	}
+	if reply.Status != wire.StatusOK {
+		return nil, &StatusError{Server: c.server, Command: wire.CommandOf(request), Status: reply.Status, answeredBy: reply.RAIDA}
+	}
+	return reply.Payload, nil
+}
+
+func (c *Client) roundTrip(conn net.Conn, request []byte, hold time.Duration) (header, body []byte, err error) {
+	if err := conn.SetDeadline(time.Now().Add(hold + c.options.Timeout)); err != nil {
+		return nil, nil, err
+	}
+	if _, err := conn.Write(request); err != nil {
+		return nil, nil, err
+	}
+	header = make([]byte, wire.HeaderSize)
+	if _, err := io.ReadFull(conn, header); err != nil {
+		return nil, nil, err
+	}
+	size, err := wire.ReplySize(header)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The timeout is for each piece, so that a full page gets through a slow link.
+	const piece = 16 << 10
+	body = make([]byte, size)
+	for at := 0; at < size && err == nil; at += piece {
+		if err = conn.SetDeadline(time.Now().Add(c.options.Timeout)); err == nil {
+			_, err = io.ReadFull(conn, body[at:min(at+piece, size)])
+		}
+	}
+	return header, body, err
+}
+
+func (c *Client) takeIdle() net.Conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.idle) > 0 {
+		conn := c.idle[len(c.idle)-1]
+		c.idle = c.idle[:len(c.idle)-1]
+		if time.Since(conn.since) < maxIdleTime {
+			return conn.Conn
+		}
+		_ = conn.Close()
+	}
+	return nil
+}
+
+func (c *Client) keepIdle(conn net.Conn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || len(c.idle) == maxIdleConns {
+		return false
+	}
+	c.idle = append(c.idle, idleConn{conn, time.Now()})
+	return true
+}
+
+// Close closes the idle connections. Commands under way finish, and then close theirs.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var errs []error
+	for _, conn := range c.idle {
+		errs = append(errs, conn.Close())
+	}
+	c.idle, c.closed = nil, true
+	return errors.Join(errs...)
+}
+
+func (c *Client) unreachable(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		err = errors.New("it closed the connection without a whole reply")
+	case errors.Is(err, context.DeadlineExceeded):
+		// This deadline was ours, and the caller must not take it for its own.
+		err = errors.New("connecting timed out")
+	}
+	return fmt.Errorf("%s is %w (%w); check the address and that it is running", c.server, ErrUnreachable, err)
+}
+
+// disbelieve names the server in an error about its reply.
+func (c *Client) disbelieve(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s sent a %w", c.server, err)
+}

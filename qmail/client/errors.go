@@ -1,0 +1,57 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+// ErrUnreachable is wrapped by the error of a command that got no whole reply. The command may
+// still have taken effect.
+var ErrUnreachable = errors.New("unreachable")
+
+// StatusError is a beacon's refusal of a command.
+type StatusError struct {
+	Server  Server
+	Command wire.Command
+	Status  wire.Status
+
+	answeredBy qmail.RAIDA
+}
+
+// Error explains the status in words, with what to do about it.
+func (e *StatusError) Error() string {
+	advice := e.Status.Advice()
+	if e.Status == wire.StatusWrongRAIDA && e.answeredBy != e.Server.RAIDA {
+		advice = fmt.Sprintf("it says that it is RAIDA %d, so write it as %[1]d=%s", e.answeredBy, e.Server.Address)
+	}
+	return fmt.Sprintf("%s refused %s with status %d: %s; %s", e.Server, e.Command, e.Status, e.Status.Meaning(), advice)
+}
+
+func hasStatus(err error, statuses ...wire.Status) bool {
+	refusal, ok := errors.AsType[*StatusError](err)
+	return ok && slices.Contains(statuses, refusal.Status)
+}
+
+// isRefusal reports whether err is a status that trying again will not change.
+func isRefusal(err error) bool {
+	refusal, ok := errors.AsType[*StatusError](err)
+	return ok && !refusal.Status.Retryable()
+}
+
+// failures is the errors of several beacons, on one line.
+type failures []error
+
+func (f failures) Unwrap() []error { return f }
+
+func (f failures) Error() string {
+	var texts []string
+	for _, err := range f {
+		texts = append(texts, err.Error())
+	}
+	return strings.Join(texts, ". Also, ")
+}

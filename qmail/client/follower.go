@@ -1,0 +1,210 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+const (
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+	// steadySession is how long a session must last for its failure to start the back-off afresh.
+	steadySession = time.Minute
+	maxClockSkew  = time.Minute
+)
+
+// follower keeps up with one beacon, in sessions that each last until something fails.
+type follower struct {
+	*run
+	index  int
+	beacon *Client
+
+	position Position
+	saved    bool // The store has a position for this beacon.
+	skip     bool // The backlog is still to be skipped.
+	current  bool // This session has caught up.
+
+	reported map[EventKind]bool // Conditions that still last. Guarded by run.mu.
+}
+
+func (f *follower) follow(ctx context.Context) {
+	for failed := 0; ; failed++ {
+		started := time.Now()
+		err := f.session(ctx)
+		if ctx.Err() != nil || f.setFailure(f.index, err) || f.once {
+			return
+		}
+		f.skip = false // From here on, what the beacon holds may be new mail.
+		if errors.Is(err, ErrUnreachable) {
+			f.report(Event{Kind: EventUnreachable, Err: err})
+		} else {
+			f.report(Event{Kind: EventFailed, Err: err})
+		}
+		if f.current && time.Since(started) >= steadySession {
+			failed = 0
+		}
+		if backOff(ctx, failed) != nil {
+			return
+		}
+	}
+}
+
+// backOff sleeps for longer after each failure, and at random so that clients do not all return
+// to a restarted beacon together.
+func backOff(ctx context.Context, failed int) error {
+	limit := min(firstBackoff<<min(failed, 16), maxBackoff)
+	select {
+	case <-time.After(limit/2 + rand.N(limit/2)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// session returns nil only when a single catch-up was asked for and is done.
+func (f *follower) session(ctx context.Context) error {
+	f.current = false
+	info, err := f.health(ctx)
+	if f.mustFallBack(err) {
+		f.report(Event{Kind: EventFallback})
+		if err := f.followLegacy(ctx); err != nil || f.once {
+			return err
+		}
+		f.clear(EventFallback)
+		info, err = f.health(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if f.skip {
+		if _, err := f.commit(nil, Position{Cursor: info.NewestCursor}); err != nil {
+			return err
+		}
+		f.skip = false
+	}
+	if f.once {
+		return f.poll(ctx, info)
+	}
+	return f.pollWhileHealthy(ctx, info)
+}
+
+func (f *follower) mustFallBack(statusErr error) bool {
+	return !f.NoFallback && hasStatus(statusErr, wire.StatusUnknownGroup, wire.StatusUnknownCommand)
+}
+
+// pollWhileHealthy gives up a parked poll when a health check fails, because a dead connection
+// would otherwise pass for "no mail" until its hold had ended.
+func (f *follower) pollWhileHealthy(ctx context.Context, info wire.Info) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	checking := make(chan struct{})
+	go func() {
+		defer close(checking)
+		for ticks := time.Tick(f.healthInterval()); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				if _, err := f.health(ctx); err != nil && !hasStatus(err, wire.StatusLimited) {
+					cancel(err)
+				}
+			}
+		}
+	}()
+	cancel(f.poll(ctx, info))
+	<-checking
+	return context.Cause(ctx)
+}
+
+func (f *follower) healthInterval() time.Duration {
+	return cmp.Or(f.HealthInterval, DefaultHealthInterval)
+}
+
+// health sends beacon_status and compares the clocks.
+func (f *follower) health(ctx context.Context) (wire.Info, error) {
+	sent := time.Now()
+	info, err := f.beacon.Status(ctx, f.device)
+	if err != nil {
+		return info, err
+	}
+	if !info.Commands.Has(wire.CommandWait) {
+		return info, &StatusError{Server: f.beacon.server, Command: wire.CommandWait, Status: wire.StatusUnknownCommand}
+	}
+	if skew := info.ServerTime.Sub(sent.Add(time.Since(sent) / 2)); skew.Abs() > maxClockSkew {
+		f.report(Event{Kind: EventClockSkew, Skew: skew})
+	} else {
+		f.clear(EventClockSkew)
+	}
+	f.report(Event{Kind: EventHealth, Info: info})
+	return info, nil
+}
+
+// caughtUp notes that the beacon works and holds nothing new.
+func (f *follower) caughtUp() {
+	if !f.current {
+		f.current = true
+		f.setFailure(f.index, nil)
+		f.clear(EventUnreachable, EventFailed)
+		f.report(Event{Kind: EventCaughtUp})
+	}
+}
+
+// report passes an event on, unless it is of a condition that was reported and not since cleared.
+func (f *follower) report(event Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.OnEvent == nil || f.reported[event.Kind] {
+		return
+	}
+	f.reported[event.Kind] = event.Kind != EventHealth && event.Kind != EventCaughtUp
+	event.Server, event.Device = f.beacon.server, f.device
+	f.OnEvent(event)
+}
+
+func (f *follower) clear(kinds ...EventKind) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, kind := range kinds {
+		delete(f.reported, kind)
+	}
+}
+
+// commit stores Tells, then the position after them, and only then delivers them: a cursor saved
+// first would pass mail that a crash takes back. It returns those that were new.
+func (f *follower) commit(tells []Tell, next Position) (added []Tell, err error) {
+	err = f.withStore(func() error {
+		if len(tells) > 0 {
+			if added, err = f.Store.Add(tells); err != nil {
+				return fmt.Errorf("store %d Tells: %w", len(tells), err)
+			}
+		}
+		if err := f.save(next); err != nil {
+			return err
+		}
+		switch {
+		case len(added) == 0:
+			return nil
+		case f.skip:
+			return f.markDelivered(len(added))
+		}
+		return f.deliver()
+	})
+	return added, err
+}
+
+// save writes a position if it is new. The caller holds run.mu.
+func (f *follower) save(next Position) error {
+	if f.saved && next.equal(f.position) {
+		return nil
+	}
+	if err := f.Store.SetPosition(f.beacon.server.RAIDA, next); err != nil {
+		return fmt.Errorf("save the cursor of %s: %w", f.beacon.server, err)
+	}
+	f.position, f.saved = next, true
+	return nil
+}

@@ -1,0 +1,198 @@
+package client
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// ErrInboxInUse is wrapped by the error of OpenInbox while another Inbox has the directory open.
+var ErrInboxInUse = errors.New("in use by another listener")
+
+// Inbox is a Store in a directory. Each record is a file of its own, GUID-HASH.tell, byte for byte
+// as its sender wrote it; inbox.json holds the rest. Files appear whole or not at all.
+//
+// A delivered Tell's file may be moved away. That Tell then counts as new if a beacon lists it again.
+type Inbox struct {
+	dir  string
+	disk disk
+	lock io.Closer
+
+	mu          sync.Mutex
+	state       inboxState
+	undelivered []Tell
+	guids       map[qmail.GUID]bool
+	err         error // After a failed write, memory may be ahead of the disk, so nothing more is written.
+}
+
+var _ Store = (*Inbox)(nil)
+
+// OpenInbox opens the inbox of a mailbox, and creates it if need be.
+func OpenInbox(dir string, mailbox qmail.Mailbox) (*Inbox, error) {
+	lock, err := lockInbox(dir)
+	if errors.Is(err, ErrInboxInUse) {
+		return nil, fmt.Errorf("inbox %s is %w; stop that one, or give this one another directory", dir, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open inbox %s: %w", dir, err)
+	}
+	in := &Inbox{dir: dir, disk: osDisk(dir), lock: lock}
+	if err := in.load(mailbox); err != nil {
+		_ = lock.Close()
+		return nil, fmt.Errorf("inbox %s: %w", dir, err)
+	}
+	return in, nil
+}
+
+var tellFileName = regexp.MustCompile(`^[0-9a-f]{32}-[0-9a-f]{16}\.tell$`)
+
+func fileOf(record qmail.Record) string {
+	sum := sha256.Sum256(record)
+	return fmt.Sprintf("%s-%x.tell", record.GUID(), sum[:8])
+}
+
+func (in *Inbox) load(mailbox qmail.Mailbox) error {
+	found, err := in.readState(mailbox)
+	if err != nil {
+		return err
+	}
+	names, err := in.disk.list()
+	if err != nil {
+		return err
+	}
+	in.guids = map[qmail.GUID]bool{}
+	for _, name := range names {
+		var guid qmail.GUID
+		if whole, partial := strings.CutSuffix(name, partialSuffix); partial && tellFileName.MatchString(whole) {
+			_ = in.disk.remove(name) // If it stays, it only takes space.
+		} else if tellFileName.MatchString(name) && guid.UnmarshalText([]byte(name[:32])) == nil {
+			in.guids[guid] = true
+		}
+	}
+	if !found {
+		// Most clients in the field send 0 or 1.
+		in.state = inboxState{Format: inboxFormat, Mailbox: mailbox, Device: qmail.Device(2 + rand.N(254)), Beacons: map[qmail.RAIDA]savedPosition{}}
+		return in.writeState()
+	}
+	// After a kill, files that we can read may still be unsynced, and cursors are about to pass them.
+	return in.disk.sync()
+}
+
+// Close lets another listener have the directory.
+func (in *Inbox) Close() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.err = fmt.Errorf("inbox %s: %w", in.dir, fs.ErrClosed)
+	return in.lock.Close()
+}
+
+// Path is the file in which the inbox keeps a record.
+func (in *Inbox) Path(record qmail.Record) string { return filepath.Join(in.dir, fileOf(record)) }
+
+// change runs a write, unless an earlier one has failed.
+func (in *Inbox) change(write func() error) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.err == nil {
+		if err := write(); err != nil {
+			in.err = fmt.Errorf("inbox %s: %w; nothing is lost, so mend that and listen again", in.dir, err)
+		}
+	}
+	return in.err
+}
+
+// Device implements Store.
+func (in *Inbox) Device() (qmail.Device, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.state.Device, in.err
+}
+
+// Add implements Store. It lists the Tells as undelivered before it writes their files: a file
+// that no list named would pass for delivered after a crash.
+func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
+	err = in.change(func() error {
+		var files []file
+		if added, files, err = in.sift(tells); err != nil || len(added) == 0 {
+			return err
+		}
+		in.undelivered = append(in.undelivered, added...)
+		if err := in.writeState(); err != nil {
+			return err
+		}
+		return replaceFiles(in.disk, files...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return added, nil
+}
+
+// sift picks out the Tells that have no file yet, or a damaged one.
+func (in *Inbox) sift(tells []Tell) (fresh []Tell, files []file, err error) {
+	seen := map[string]bool{}
+	for _, tell := range tells {
+		name := fileOf(tell.Record)
+		held, err := in.disk.read(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, err
+		}
+		if seen[name] || bytes.Equal(held, tell.Record) {
+			continue
+		}
+		tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.guids[tell.Record.GUID()]
+		seen[name], in.guids[tell.Record.GUID()] = true, true
+		fresh, files = append(fresh, tell), append(files, file{name, tell.Record})
+	}
+	return fresh, files, nil
+}
+
+// Undelivered implements Store.
+func (in *Inbox) Undelivered() ([]Tell, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.err != nil {
+		return nil, in.err
+	}
+	return slices.Clone(in.undelivered), nil
+}
+
+// MarkDelivered implements Store.
+func (in *Inbox) MarkDelivered(n int) error {
+	return in.change(func() error {
+		if n < 0 || n > len(in.undelivered) {
+			return fmt.Errorf("cannot mark %d of %d undelivered Tells", n, len(in.undelivered))
+		}
+		in.undelivered = slices.Delete(in.undelivered, 0, n)
+		return in.writeState()
+	})
+}
+
+// Position implements Store.
+func (in *Inbox) Position(beacon qmail.RAIDA) (Position, bool, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.err != nil {
+		return Position{}, false, in.err
+	}
+	saved, found := in.state.Beacons[beacon]
+	return Position{saved.Cursor, slices.Clone(saved.Acks), saved.Recovering}, found, nil
+}
+
+// SetPosition implements Store.
+func (in *Inbox) SetPosition(beacon qmail.RAIDA, p Position) error {
+	return in.change(func() error {
+		in.state.Beacons[beacon] = savedPosition{p.Cursor, slices.Clone(p.Acks), p.Recovering}
+		return in.writeState()
+	})
+}

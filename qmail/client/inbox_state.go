@@ -1,0 +1,97 @@
+package client
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+const (
+	stateFile   = "inbox.json"
+	inboxFormat = 1
+
+	refetchAdvice = "delete " + stateFile + " to fetch again what the beacons hold; the Tells that are here will not be repeated"
+)
+
+// inboxState is the contents of stateFile.
+type inboxState struct {
+	Format      int                           `json:"format"`
+	Mailbox     qmail.Mailbox                 `json:"mailbox"`
+	Device      qmail.Device                  `json:"device"`
+	Beacons     map[qmail.RAIDA]savedPosition `json:"beacons"`
+	Undelivered []savedTell                   `json:"undelivered,omitempty"`
+}
+
+type savedPosition struct {
+	Cursor     qmail.Cursor `json:"cursor"`
+	Acks       []qmail.Ack  `json:"acks,omitempty"`
+	Recovering bool         `json:"recovering,omitempty"`
+}
+
+type savedTell struct {
+	File    string        `json:"file"`
+	Beacon  qmail.RAIDA   `json:"beacon"`
+	Version qmail.Version `json:"version,omitempty"`
+	// A number, because JSON has no form for some times that a beacon can send.
+	PublishedMillis int64 `json:"published_ms"`
+	Edit            bool  `json:"edit,omitempty"`
+}
+
+func (in *Inbox) writeState() error {
+	state := in.state
+	state.Undelivered = nil
+	for _, t := range in.undelivered {
+		state.Undelivered = append(state.Undelivered, savedTell{fileOf(t.Record), t.Beacon, t.Version, t.Published.UnixMilli(), t.Edit})
+	}
+	text, err := json.MarshalIndent(state, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFiles(in.disk, file{stateFile, append(text, '\n')})
+}
+
+func (in *Inbox) readState(mailbox qmail.Mailbox) (found bool, err error) {
+	text, err := in.disk.read(stateFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	switch err := json.Unmarshal(text, &in.state); {
+	case in.state.Format > inboxFormat:
+		return false, fmt.Errorf("its format is %d, and this program reads %d; use a newer one", in.state.Format, inboxFormat)
+	case err != nil || in.state.Format != inboxFormat || in.state.Beacons == nil || in.state.Device < 2:
+		return false, fmt.Errorf("%s is damaged; %s", stateFile, refetchAdvice)
+	case in.state.Mailbox != mailbox:
+		return false, fmt.Errorf("it belongs to %s, but the key is that of %s; give each mailbox a directory of its own", in.state.Mailbox, mailbox)
+	}
+	return true, in.readUndelivered()
+}
+
+func (in *Inbox) readUndelivered() error {
+	for _, saved := range in.state.Undelivered {
+		if !tellFileName.MatchString(saved.File) {
+			return fmt.Errorf("%s is damaged; %s", stateFile, refetchAdvice)
+		}
+		contents, err := in.disk.read(saved.File)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // Add was cut short, so no cursor has passed this Tell and it will come again.
+		} else if err != nil {
+			return err
+		}
+		record, err := qmail.ParseRecord(contents)
+		if err != nil || fileOf(record) != saved.File {
+			return fmt.Errorf("%s is damaged; %s", saved.File, refetchAdvice)
+		}
+		tell := Tell{Record: record, Beacon: saved.Beacon, Version: saved.Version, Edit: saved.Edit}
+		if published := time.UnixMilli(saved.PublishedMillis); !published.IsZero() {
+			tell.Published = published
+		}
+		in.undelivered = append(in.undelivered, tell)
+	}
+	return nil
+}

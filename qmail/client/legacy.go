@@ -1,0 +1,155 @@
+package client
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+const (
+	// Peeks come soon after mail, since more may share its second, and then slow down.
+	firstPeekDelay = time.Second
+	maxPeekDelay   = 5 * time.Second
+	// A mailbox of up to smallMailbox Tells is listed whole every time. A larger one is listed whole
+	// at each health check, and from recentWindow ago in between.
+	smallMailbox = 64
+	recentWindow = time.Hour
+)
+
+// legacyFollower follows a beacon that has only Ping and Peek. They filter by the sender's clock,
+// so no timestamp is safe as a cursor: new mail may be dated before any that we have seen. Peek
+// therefore lists the mailbox again and again and the store drops what it has, while a Ping
+// beyond the newest timestamp brings ordinary mail at once.
+type legacyFollower struct {
+	*follower
+	newest qmail.Timestamp
+	size   int // Records in the latest whole listing.
+}
+
+// followLegacy returns nil after a single catch-up, or once the beacon has gained group 22.
+func (f *follower) followLegacy(ctx context.Context) error {
+	l := &legacyFollower{follower: f}
+	if _, err := l.sweep(ctx, 0); err != nil {
+		return err
+	}
+	f.skip = false
+	if f.caughtUp(); f.once {
+		return nil
+	}
+	return l.listen(ctx)
+}
+
+func (l *legacyFollower) listen(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var pings sync.WaitGroup
+	defer pings.Wait()
+	defer cancel()
+
+	var pinged chan wire.List // Not nil while a Ping is out.
+	checks := time.Tick(l.healthInterval())
+	for delay := firstPeekDelay; ; {
+		if pinged == nil && l.newest < math.MaxUint32 {
+			pinged = l.ping(ctx, &pings)
+		}
+		since, fresh := l.recent(), false
+		var err error
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delay):
+		case <-checks:
+			if _, err := l.health(ctx); !l.mustFallBack(err) {
+				return err
+			}
+			since = 0
+		case list := <-pinged:
+			pinged = nil
+			if fresh, err = l.keep(list); err == nil && !fresh {
+				err = backOff(ctx, 3) // A Ping that answers with nothing new may do so every time.
+			}
+			if err != nil {
+				return err
+			}
+		}
+		swept, err := l.sweep(ctx, since)
+		if err != nil {
+			return err
+		}
+		if delay = min(2*delay, maxPeekDelay); fresh || swept {
+			delay = firstPeekDelay
+		}
+	}
+}
+
+// ping parks a Ping beyond every known Tell. Its failure is an empty list: the Peek that follows
+// finds out what is wrong.
+func (l *legacyFollower) ping(ctx context.Context, pings *sync.WaitGroup) chan wire.List {
+	answer, since := make(chan wire.List, 1), l.newest+1
+	pings.Go(func() {
+		list, _ := l.beacon.Ping(ctx, since)
+		answer <- list
+	})
+	return answer
+}
+
+// recent is where a listing between health checks starts.
+func (l *legacyFollower) recent() qmail.Timestamp {
+	if l.size <= smallMailbox {
+		return 0
+	}
+	return qmail.Timestamp(min(max(time.Now().Add(-recentWindow).Unix(), 0), int64(l.newest)))
+}
+
+// sweep lists the mailbox from a timestamp on, page by page, and reports whether it found new mail.
+func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh bool, err error) {
+	expected := 0 // What the previous page left out, if this one starts past its last second.
+	for since := from; ; {
+		list, err := l.beacon.Peek(ctx, since)
+		if err != nil {
+			return false, err
+		}
+		added, err := l.keep(list)
+		if err != nil {
+			return false, err
+		}
+		fresh = fresh || added
+		total, last := len(list.Records)+list.LeftOut, newestOf(list)
+		if since == 0 {
+			l.size = total
+		}
+		stuck := list.LeftOut > 0 && (len(list.Records) == 0 || last < since || since == math.MaxUint32)
+		if stuck || total < expected {
+			l.report(Event{Kind: EventOverflow})
+		}
+		switch {
+		case stuck || list.LeftOut == 0:
+			return fresh, nil
+		case last > since:
+			since, expected = last, 0 // The page may have ended inside that second.
+		default:
+			since, expected = since+1, list.LeftOut
+		}
+	}
+}
+
+// keep commits a list, and reports whether any of it was new.
+func (l *legacyFollower) keep(list wire.List) (fresh bool, err error) {
+	tells := make([]Tell, len(list.Records))
+	for i, record := range list.Records {
+		tells[i] = Tell{Record: record, Beacon: l.beacon.server.RAIDA}
+	}
+	l.newest = max(l.newest, newestOf(list))
+	added, err := l.commit(tells, l.position)
+	return len(added) > 0, err
+}
+
+func newestOf(list wire.List) (newest qmail.Timestamp) {
+	for _, record := range list.Records {
+		newest = max(newest, record.Timestamp())
+	}
+	return newest
+}

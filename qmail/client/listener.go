@@ -1,0 +1,198 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// The durations of a Listener that gives none.
+const (
+	DefaultHold           = 5 * time.Minute
+	DefaultHealthInterval = time.Minute
+)
+
+// Listener follows one mailbox on all its beacons at once. For each page it stores the records,
+// then saves the cursor, then calls OnTell, then acks, so it may be stopped at any point.
+//
+// OnTell and OnEvent are called one at a time, and every beacon waits while they run.
+type Listener struct {
+	// Beacons are clients of the same mailbox with different RAIDA ids.
+	Beacons []*Client
+	Store   Store
+
+	// OnTell, if set, gets each Tell once, and each edit of it, after it is stored. Only a crash
+	// or a failing store makes it get a Tell again. Its error stops the listener, and that Tell
+	// comes first in the next run.
+	OnTell func(Tell) error
+	// OnEvent, if set, gets warnings and news of the beacons' health.
+	OnEvent func(Event)
+
+	// Device is an id that the user chose and no other device of the mailbox has. Beacons then
+	// leave out what it has acked. If nil, the store's random id is used and nothing is left out.
+	Device *qmail.Device
+	// SkipBacklog passes over what the beacons already hold. So that it cannot lose later mail, it
+	// counts only with a store that has no position yet, and for beacons that answer at once.
+	SkipBacklog bool
+	// NoFallback treats a beacon without group 22 as refusing, so that Ping and Peek are never sent.
+	NoFallback bool
+	// Hold is how long a poll may stay parked, if the beacon allows as much.
+	Hold time.Duration
+	// HealthInterval is the time from one beacon_status to the next.
+	HealthInterval time.Duration
+}
+
+// Listen catches up and then waits for more, reconnecting for as long as it takes. It returns
+// ctx's error, the store's or OnTell's, or the refusals of the beacons once all of them refuse
+// for a reason that retrying will not mend, such as a wrong key.
+func (l *Listener) Listen(ctx context.Context) error { return l.start(ctx, false) }
+
+// CatchUp fetches and acks what the beacons hold now. If one fails it still finishes with the
+// others, and then returns that failure, so nil always means that no mail is waiting.
+func (l *Listener) CatchUp(ctx context.Context) error { return l.start(ctx, true) }
+
+// run is the state that the followers of one Listen or CatchUp share.
+type run struct {
+	*Listener
+	once   bool
+	device qmail.Device
+	stop   context.CancelCauseFunc
+
+	mu       sync.Mutex // Serializes the store and the callbacks, and guards what follows.
+	fatal    error      // Once set, neither the store nor OnTell is called again.
+	failures []error    // For each beacon, what ended its latest session, if it is still down.
+}
+
+func (l *Listener) start(ctx context.Context, once bool) error {
+	if err := l.check(); err != nil {
+		return err
+	}
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	r := &run{Listener: l, once: once, stop: stop, failures: make([]error, len(l.Beacons))}
+	followers, err := r.load()
+	if err != nil {
+		return err
+	}
+	if err := r.withStore(r.deliver); err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	for _, f := range followers {
+		wg.Go(func() { f.follow(running) })
+	}
+	wg.Wait()
+
+	failed := slices.DeleteFunc(r.failures, func(err error) bool { return err == nil })
+	switch {
+	case r.fatal != nil:
+		return r.fatal
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case len(failed) > 0:
+		return failures(failed)
+	}
+	return nil
+}
+
+func (l *Listener) check() error {
+	switch {
+	case len(l.Beacons) == 0:
+		return errNoBeacon
+	case l.Store == nil:
+		return errors.New("a listener needs a store")
+	case l.Hold < 0 || l.HealthInterval < 0:
+		return errors.New("a listener's hold and health interval cannot be negative")
+	}
+	for i, beacon := range l.Beacons {
+		for _, earlier := range l.Beacons[:i] {
+			if earlier.server.RAIDA == beacon.server.RAIDA {
+				return fmt.Errorf("%s and %s have the same RAIDA id; give each beacon once", earlier.server, beacon.server)
+			}
+			if earlier.Mailbox() != beacon.Mailbox() {
+				return fmt.Errorf("a listener follows one mailbox, not both %s and %s", earlier.Mailbox(), beacon.Mailbox())
+			}
+		}
+	}
+	return nil
+}
+
+// load reads the device id and makes a follower for each beacon.
+func (r *run) load() (followers []*follower, err error) {
+	if r.Device != nil {
+		r.device = *r.Device
+	} else if r.device, err = r.Store.Device(); err != nil {
+		return nil, fmt.Errorf("read the device id: %w", err)
+	}
+	var saved [qmail.RAIDACount]Position
+	var found [qmail.RAIDACount]bool
+	for id := range qmail.RAIDA(qmail.RAIDACount) {
+		if saved[id], found[id], err = r.Store.Position(id); err != nil {
+			return nil, fmt.Errorf("read the cursor of beacon %d: %w", id, err)
+		}
+	}
+	for i, beacon := range r.Beacons {
+		followers = append(followers, &follower{
+			run: r, index: i, beacon: beacon, reported: map[EventKind]bool{},
+			position: saved[beacon.server.RAIDA], saved: found[beacon.server.RAIDA],
+			skip: r.SkipBacklog && !slices.Contains(found[:], true),
+		})
+	}
+	return followers, nil
+}
+
+// withStore runs steps alone. Their failure stops every follower.
+func (r *run) withStore(steps func() error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fatal == nil {
+		if r.fatal = steps(); r.fatal != nil {
+			r.stop(r.fatal)
+		}
+	}
+	return r.fatal
+}
+
+// deliver hands the undelivered Tells to OnTell. The caller holds mu.
+func (r *run) deliver() error {
+	tells, err := r.Store.Undelivered()
+	if err != nil {
+		return fmt.Errorf("read the undelivered Tells: %w", err)
+	}
+	delivered := 0
+	for ; delivered < len(tells); delivered++ {
+		if r.OnTell != nil {
+			if err = r.OnTell(tells[delivered]); err != nil {
+				break
+			}
+		}
+	}
+	return errors.Join(err, r.markDelivered(delivered))
+}
+
+func (r *run) markDelivered(n int) error {
+	if n == 0 {
+		return nil
+	}
+	if err := r.Store.MarkDelivered(n); err != nil {
+		return fmt.Errorf("mark %d Tells as delivered: %w", n, err)
+	}
+	return nil
+}
+
+// setFailure records whether a beacon is down, and reports whether all of them now refuse.
+func (r *run) setFailure(index int, err error) (allRefuse bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures[index] = err
+	if slices.ContainsFunc(r.failures, func(err error) bool { return !isRefusal(err) }) {
+		return false
+	}
+	r.stop(err)
+	return true
+}
