@@ -125,6 +125,7 @@ func ReplySize(header []byte) (int, error) {
 // Reply is a server's checked answer.
 type Reply struct {
 	Status  Status
+	Signed  bool          // The server proved that it holds the key. Only some refusals can lack this.
 	RAIDA   qmail.RAIDA   // The server's id, which differs from the request's under StatusWrongRAIDA.
 	Spent   time.Duration // The time that the server says it took.
 	Payload []byte        // Decrypted, without gap or terminator. Only StatusOK has one.
@@ -137,10 +138,13 @@ func (c *Call) Open(header, body []byte) (Reply, error) {
 	if err := c.checkHeader(header, len(body)); err != nil {
 		return Reply{}, err
 	}
-	e := &c.exchange
+	e, unsigned := &c.exchange, c.checkSignature(header)
 	reply := Reply{
-		Status: Status(header[2]), RAIDA: qmail.RAIDA(header[0]),
+		Status: Status(header[2]), Signed: unsigned == nil, RAIDA: qmail.RAIDA(header[0]),
 		Spent: time.Duration(be.Uint32(header[12:])) * time.Microsecond,
+	}
+	if !reply.Signed && !reply.Status.mayBeUnsigned() {
+		return Reply{}, unsigned
 	}
 	if reply.Status != StatusOK || e.Command == CommandEcho || e.Command == CommandTell {
 		if len(body) > 0 {
@@ -165,15 +169,19 @@ func (c *Call) checkHeader(header []byte, bodySize int) error {
 	if err != nil {
 		return err
 	}
-	switch e, status := &c.exchange, Status(header[2]); {
+	switch e := &c.exchange; {
 	case size != bodySize:
 		return fmt.Errorf("%w: it claims %d bytes, but %d came", ErrReply, size, bodySize)
 	case header[6] != e.nonce[6] || header[7] != e.nonce[7]:
 		return fmt.Errorf("%w: it does not echo the request's nonce", ErrReply)
-	case status.mayBeUnsigned():
-		return nil
+	}
+	return nil
+}
+
+func (c *Call) checkSignature(header []byte) error {
+	switch e := &c.exchange; {
 	case subtle.ConstantTimeCompare(header[16:HeaderSize], e.signature[:]) != 1:
-		return fmt.Errorf("%w: status %d has the wrong signature", ErrReply, status)
+		return fmt.Errorf("%w: status %d has the wrong signature", ErrReply, header[2])
 	case qmail.RAIDA(header[0]) != e.raida:
 		return fmt.Errorf("%w: it comes from RAIDA %d, not %d", ErrReply, header[0], e.raida)
 	case Group(header[3]) != e.Command.Group():
