@@ -1,0 +1,194 @@
+package server
+
+import (
+	"sync/atomic"
+
+	"github.com/beacon/beacon/server/internal/limit"
+	"github.com/beacon/beacon/server/internal/poller"
+)
+
+// conn is a client's connection. It has one request in hand at a time, which keeps pipelined
+// requests in order and leaves the rest of them in the socket.
+//
+// It has no lock and no goroutine. Whoever has news for it calls signal, and runs it unless
+// somebody already is; that runner then takes the news over. So nobody waits for a connection,
+// and the engine may call back into one from anywhere.
+//
+// A conn is never reused. A late reply reaches a closed conn, not its socket's next owner.
+type conn struct {
+	server   *Server
+	socket   poller.Socket
+	tag      poller.Tag
+	news     atomic.Uint32
+	deadline atomic.Uint32 // In sweeps.
+
+	// The rest belongs to the runner.
+	peer       *limit.Peer
+	work       *work // Nil while there is nothing to buffer.
+	poll       *poll // Set while parked.
+	state      state
+	registered bool // With the poller.
+	awaitsRoom bool // The poller reports room to write as well.
+	readable   bool // The socket may hold input.
+	hungUp     bool // No input will follow what the socket holds.
+	submitted  bool // A write awaits a call of Commit.
+}
+
+// news is what has happened to a connection since it last ran.
+type news uint32
+
+const (
+	running news = 1 << iota
+	socketReady
+	hungUp
+	committed // The write in hand has its result.
+	woken     // The parked poll may have an answer.
+	swept     // The deadline may have passed.
+	lookAgain // The server has become ready, or is stopping.
+)
+
+type state uint8
+
+const (
+	idle       state = iota // Between requests.
+	receiving               // Part of a request has come.
+	early                   // A request waits for the store to open.
+	committing              // A write is with the gate or the engine, which use the work's memory.
+	parked
+	sending   // The socket has not taken all of a reply.
+	lingering // The last reply is sent, and input is thrown away so that closing does not reset it.
+	closed
+)
+
+// signal brings news. If it returns true, the caller must see to it that Commit is called.
+func (c *conn) signal(n news) (submitted bool) {
+	if news(c.news.Or(uint32(n|running)))&running != 0 {
+		return false
+	}
+	return c.run()
+}
+
+// nudge is signal for a caller that must not wait for the disk.
+func (c *conn) nudge(n news) {
+	if c.signal(n) {
+		go c.server.engine.Commit()
+	}
+}
+
+// run takes the connection as far as it can go without waiting. One that stays busy for longer
+// than its turn goes on in a goroutine, so that it holds up neither a loop nor a commit.
+func (c *conn) run() (submitted bool) {
+	for range stepsPerTurn {
+		n := c.takeNews()
+		more := c.step(n)
+		submitted, c.submitted = submitted || c.submitted, false
+		if more {
+			continue
+		}
+		if c.state != closed {
+			c.rest()
+		}
+		if c.news.CompareAndSwap(uint32(running), 0) {
+			return submitted
+		}
+	}
+	go func() {
+		if c.run() {
+			c.server.engine.Commit()
+		}
+	}()
+	return submitted
+}
+
+func (c *conn) takeNews() news {
+	if news(c.news.Load()) == running {
+		return 0
+	}
+	n := news(c.news.Swap(uint32(running)))
+	c.readable = c.readable || n&socketReady != 0
+	c.hungUp = c.hungUp || n&hungUp != 0
+	if n&swept != 0 && c.overdue() {
+		c.expire()
+	}
+	return n
+}
+
+// step reports whether another step could follow at once.
+func (c *conn) step(n news) bool {
+	switch c.state {
+	case idle, receiving, early:
+		return c.receive()
+	case committing:
+		if n&committed != 0 {
+			c.answerWrite()
+			return true
+		}
+	case parked:
+		return c.tendPoll(n)
+	case sending:
+		return c.sendRest(n)
+	case lingering:
+		return c.linger()
+	}
+	return false
+}
+
+// rest gives back what a waiting connection does not need, and arranges for its next event.
+func (c *conn) rest() {
+	if c.work != nil && c.state != committing && c.state != sending && len(c.work.input()) == 0 {
+		c.releaseWork()
+	}
+	var err error
+	if !c.registered {
+		// Only now, so that the first request, which came with the connection, causes no event.
+		c.registered, err = true, c.server.poller.Add(c.socket, c.tag)
+	}
+	if err == nil && c.state == sending && !c.awaitsRoom {
+		c.awaitsRoom, err = true, c.server.poller.Rearm(c.socket, c.tag)
+	}
+	if err != nil {
+		c.server.log.Warn("cannot watch a connection", "error", err)
+		c.readable, c.hungUp = false, true // It gets the reply that it is owed, if any, and no more.
+		if c.state != committing {
+			c.close()
+		}
+	}
+}
+
+// expire acts on a deadline that has passed.
+func (c *conn) expire() {
+	switch c.state {
+	case idle:
+		c.drop(droppedIdle)
+	case receiving, early:
+		c.drop(droppedSlowRequest)
+	case sending:
+		c.drop(droppedSlowReader)
+	case lingering:
+		c.close()
+	case parked:
+		c.checkPollsKeys()
+	}
+}
+
+func (c *conn) drop(reason dropReason) {
+	c.server.metrics.dropped[reason].Inc()
+	c.close()
+}
+
+// close must not be called while committing.
+func (c *conn) close() {
+	c.detach()
+	c.socket.Close()
+	c.server.peers.Leave(c.peer)
+	c.server.sockets.Give(1)
+	c.server.openConns.Done()
+}
+
+// detach ends the connection's life but leaves its socket open.
+func (c *conn) detach() {
+	c.unpark()
+	c.releaseWork()
+	c.state = closed
+	c.server.conns.set(c.socket, nil)
+}

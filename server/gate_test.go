@@ -1,0 +1,166 @@
+//go:build linux
+
+package server
+
+import (
+	"bytes"
+	"math"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing.T) {
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{carol: answers(236)})
+	b := run(t, Options{Upstream: gate.address})
+	record := newRecord(alice)
+	r := tell(record, bob, carol, unissued, bob)
+	const routingFee, addressFee = 48 + 31, 96 + 8 // In the plain body; a flipped bit survives CTR.
+	r.packet[32+routingFee] ^= 0xaa
+	r.packet[32+addressFee] ^= 1
+	r.packet[32+addressFee+32] ^= 2
+	b.expect(wire.StatusOK, r)
+
+	questions := gate.take()
+	equal(t, "questions", len(questions), 2)
+	for i, q := range questions {
+		equal(t, "the Tell's fee locker", q.plain[routingFee], 0xaa)
+		equal(t, "the address's fee locker", q.plain[addressFee], byte(1+i))
+		equal(t, "the record is unchanged", bytes.Contains(q.plain, record), true)
+		equal(t, "the client's nonce is reused", bytes.Equal(q.header[24:], r.packet[24:32]), false)
+	}
+	equal(t, "a nonce is reused", bytes.Equal(questions[0].header[24:], questions[1].header[24:]), false)
+	equal(t, "a challenge is reused", bytes.Equal(questions[0].plain[:16], questions[1].plain[:16]), false)
+	b.wantMail(bob, record)
+	b.wantMail(carol)
+	b.wantNonDeliveries("35.40@bit not_issued", "3@bit gate_refused")
+	equal(t, "the gate's status in the journal", b.NonDeliveries()[1].GateStatus, 236)
+}
+
+func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
+	order := []wire.Status{236, 237, 168, 169, 167, 99, 18}
+	behaviours := map[qmail.Mailbox]behaviour{}
+	var to []qmail.Mailbox
+	for i, status := range order {
+		to = append(to, box(qmail.Serial(10+i)))
+		behaviours[to[i]] = answers(status)
+	}
+	b := run(t, Options{Upstream: newStandInGate(t, behaviours).address})
+	for i, want := range order {
+		b.expect(want, tell(newRecord(alice), append([]qmail.Mailbox{to[len(to)-1]}, to[i:]...)...))
+		b.expect(want, tell(newRecord(alice), append(to[min(i+1, len(to)-1):], to[i])...))
+	}
+	equal(t, "deliveries", b.engine.Stats().Delivered, 0)
+}
+
+func TestGateNeverFailsOpen(t *testing.T) {
+	for name, behave := range map[string]behaviour{
+		"stalls":             stalls,
+		"resets":             resets,
+		"closes":             func(*net.TCPConn, []byte) {},
+		"stops half-way":     func(conn *net.TCPConn, reply []byte) { _, _ = conn.Write(reply[:20]) },
+		"forges":             altered(func(reply []byte) { reply[31] ^= 1 }),
+		"does not sign":      altered(func(reply []byte) { clear(reply[16:]) }),
+		"forges a refusal":   altered(func(reply []byte) { reply[2], reply[31] = 237, reply[31]^1 }),
+		"cannot decrypt":     altered(func(reply []byte) { reply[2] = 37; clear(reply[16:]) }),
+		"answers another":    altered(func(reply []byte) { reply[7]++ }),
+		"fails for a moment": answers(wire.StatusInternal),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: behave})
+			b := run(t, Options{Upstream: gate.address}, func(s *Server) { s.gate.upstream.QuestionTimeout = time.Second })
+			record := newRecord(alice)
+			b.expect(wire.StatusUpstreamDown, tell(record, bob, carol))
+			b.wantMail(bob)
+			b.wantMail(carol, record)
+		})
+	}
+}
+
+func TestUnreachableGateDeliversNothingAndReadsGoOn(t *testing.T) {
+	b := run(t, Options{Upstream: deadAddress(t)})
+	b.expect(wire.StatusUpstreamDown, tell(newRecord(alice), bob))
+	b.wantMail(bob)
+	b.wantNonDeliveries("2@bit gate_down")
+}
+
+func TestResetJustAfterTheGatesReplyIsHarmless(t *testing.T) {
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: func(conn *net.TCPConn, reply []byte) {
+		accepts(conn, reply)
+		resets(conn, reply)
+	}})
+	b := run(t, Options{Upstream: gate.address})
+	b.wantMail(bob, b.send(bob, 30)...)
+}
+
+func TestGateIsNotPaidForWhatCannotOrNeedNotBeDelivered(t *testing.T) {
+	gate := newStandInGate(t, nil)
+	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	record := b.send(bob, 1)[0]
+	b.send(carol, 1)
+	gate.wantAsked(t, bob, carol)
+
+	b.expect(wire.StatusLimited, tell(record, bob, carol, dave))
+	gate.wantAsked(t, dave)
+	b.expect(wire.StatusOK, tell(record, bob, dave))
+	b.expect(wire.StatusNotHere, tell(qmail.SampleRecord(record.GUID(), carol, 1), bob))
+	malformed := tell(newRecord(alice), alice)
+	malformed.packet[80] ^= 1
+	b.expect(wire.StatusBadField, malformed)
+	gate.wantAsked(t)
+
+	b.expect(wire.StatusOK, tell(qmail.SampleRecord(record.GUID(), alice, 2), bob))
+	gate.wantAsked(t, bob)
+}
+
+func TestGateIsNotPaidWhileTheDiskIsFull(t *testing.T) {
+	gate := newStandInGate(t, nil)
+	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MinFreeDisk: math.MaxInt64 / 2}})
+	b.expect(wire.StatusDiskRefused, tell(newRecord(alice), bob))
+	gate.wantAsked(t)
+}
+
+// holding returns a behaviour that accepts once released.
+func holding() (behave behaviour, asked, release chan struct{}) {
+	asked, release = make(chan struct{}, 8), make(chan struct{})
+	return func(conn *net.TCPConn, reply []byte) {
+		asked <- struct{}{}
+		<-release
+		accepts(conn, reply)
+	}, asked, release
+}
+
+func TestRetryDuringTheFirstAttemptPaysOnceAndStallsNobody(t *testing.T) {
+	behave, asked, release := holding()
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: behave})
+	b := run(t, Options{Upstream: gate.address})
+	r := tell(newRecord(alice), bob)
+	first := b.dial().write(r.packet)
+	<-asked
+	retry := b.dial().write(r.packet)
+	eventually(t, "both are at the gate", func() bool { return b.gate.tells.Used() == 2 })
+	b.wantMail(carol, b.send(carol, 1)...)
+	close(release)
+	first.expect(wire.StatusOK, r)
+	retry.expect(wire.StatusOK, r)
+	gate.wantAsked(t, bob, carol)
+}
+
+func TestShutdownFinishesATellThatIsAtTheGate(t *testing.T) {
+	behave, asked, release := holding()
+	b := run(t, Options{Upstream: newStandInGate(t, map[qmail.Mailbox]behaviour{bob: behave}).address})
+	r := tell(newRecord(alice), bob)
+	c := b.dial().write(r.packet)
+	<-asked
+	closed := make(chan error)
+	go func() { closed <- b.Close() }()
+	eventually(t, "the server is stopping", b.stopping.Load)
+	close(release)
+	c.expect(wire.StatusOK, r)
+	must(t, <-closed)
+}

@@ -1,0 +1,80 @@
+package limit
+
+import (
+	"net/netip"
+	"sync"
+	"sync/atomic"
+)
+
+// Budget is an amount that many share, such as bytes or descriptors.
+type Budget struct {
+	Max  int
+	used atomic.Int64
+}
+
+// Take claims n, or nothing if there is less room than that.
+func (b *Budget) Take(n int) bool {
+	for {
+		used := b.used.Load()
+		if int(used)+n > b.Max {
+			return false
+		}
+		if b.used.CompareAndSwap(used, used+int64(n)) {
+			return true
+		}
+	}
+}
+
+// Give returns what Take claimed.
+func (b *Budget) Give(n int) { b.used.Add(-int64(n)) }
+
+// Used is how much is claimed now.
+func (b *Budget) Used() int { return int(b.used.Load()) }
+
+// Room is how much is left now.
+func (b *Budget) Room() int { return b.Max - b.Used() }
+
+// Peers caps the connections from each address.
+type Peers struct {
+	Max int
+
+	mu    sync.Mutex
+	peers map[netip.Addr]*Peer
+}
+
+// Peer is an address that has connections.
+type Peer struct {
+	addr        netip.Addr
+	connections int
+}
+
+// Join counts a connection from addr. It returns nil if addr has its share already.
+func (p *Peers) Join(addr netip.Addr) *Peer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	peer := p.peers[addr]
+	if peer == nil {
+		if p.peers == nil {
+			p.peers = map[netip.Addr]*Peer{}
+		}
+		peer = &Peer{addr: addr}
+		p.peers[addr] = peer
+	}
+	if peer.connections >= p.Max {
+		return nil
+	}
+	peer.connections++
+	return peer
+}
+
+// Leave undoes a Join. It ignores a nil peer.
+func (p *Peers) Leave(peer *Peer) {
+	if peer == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if peer.connections--; peer.connections == 0 {
+		delete(p.peers, peer.addr)
+	}
+}

@@ -1,0 +1,95 @@
+package poller
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxEventsPerPass = 256
+	readEvents       = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
+)
+
+// Poller is an epoll set. It is safe for concurrent use.
+type Poller struct {
+	epoll int
+	stop  int // An eventfd. It is level-triggered and never read, so that every loop sees it.
+}
+
+// New returns an empty set.
+func New() (*Poller, error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create an epoll set: %w", err)
+	}
+	p := &Poller{epoll: epoll}
+	if p.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err == nil {
+		err = p.control(unix.EPOLL_CTL_ADD, Socket(p.stop), 0, unix.EPOLLIN)
+	}
+	if err != nil {
+		p.Close()
+		return nil, fmt.Errorf("create an eventfd: %w", err)
+	}
+	return p, nil
+}
+
+// Add reports the socket's input from now on, any that is already waiting included.
+// Closing the socket removes it.
+func (p *Poller) Add(s Socket, tag Tag) error {
+	return p.control(unix.EPOLL_CTL_ADD, s, tag, readEvents)
+}
+
+// Rearm reports the socket again if it is ready now, and adds room to write to what is reported.
+func (p *Poller) Rearm(s Socket, tag Tag) error {
+	return p.control(unix.EPOLL_CTL_MOD, s, tag, readEvents|unix.EPOLLOUT)
+}
+
+// Remove stops the reports for a socket that lives on elsewhere.
+func (p *Poller) Remove(s Socket) error { return p.control(unix.EPOLL_CTL_DEL, s, 0, 0) }
+
+func (p *Poller) control(op int, s Socket, tag Tag, events uint32) error {
+	return unix.EpollCtl(p.epoll, op, int(s), &unix.EpollEvent{Events: events, Fd: int32(s), Pad: int32(tag)})
+}
+
+// Loop calls handle with each pass's events until Stop.
+func (p *Poller) Loop(handle func([]Event)) error {
+	var raw [maxEventsPerPass]unix.EpollEvent
+	events := make([]Event, 0, len(raw))
+	for {
+		n, err := unix.EpollWait(p.epoll, raw[:], -1)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("wait for sockets: %w", err)
+		}
+		events = events[:0]
+		for _, e := range raw[:n] {
+			if int(e.Fd) == p.stop {
+				return nil
+			}
+			hungUp := e.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0
+			events = append(events, Event{Socket(e.Fd), Tag(e.Pad), hungUp})
+		}
+		handle(events)
+	}
+}
+
+// Stop makes every Loop return.
+func (p *Poller) Stop() { _, _ = unix.Write(p.stop, []byte{1, 0, 0, 0, 0, 0, 0, 1}) }
+
+// Close frees the set. Nothing may be using it.
+func (p *Poller) Close() {
+	_ = unix.Close(p.stop)
+	_ = unix.Close(p.epoll)
+}
+
+// DescriptorLimit is the number of descriptors that the process may hold.
+func DescriptorLimit() (int, error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return 0, fmt.Errorf("read the descriptor limit: %w", err)
+	}
+	return int(min(limit.Cur, 1<<30)), nil
+}

@@ -1,0 +1,127 @@
+package poller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// listenerOptions are set once. Accepted sockets inherit them, which saves a system call each.
+var listenerOptions = []struct{ level, name, value int }{
+	{unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
+	// A connection and its first request arrive as one event.
+	{unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1},
+	// A client that does not read pins this much kernel memory, not megabytes.
+	{unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 256 << 10},
+	// Probes keep a parked poll's NAT mapping alive, and find a vanished client in two minutes.
+	{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
+	{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60},
+	{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
+	{unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4},
+}
+
+// Listen binds a TCP address and returns the socket with the address that it got.
+func Listen(address string) (Socket, netip.AddrPort, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // It is slower, and lacks some of the options.
+	listener, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return 0, netip.AddrPort{}, err
+	}
+	defer listener.Close() // The duplicate lives on, unknown to the runtime's own poller.
+	raw, err := listener.(*net.TCPListener).SyscallConn()
+	if err != nil {
+		return 0, netip.AddrPort{}, err
+	}
+	var duplicate int
+	controlErr := raw.Control(func(fd uintptr) {
+		for _, o := range listenerOptions {
+			err = errors.Join(err, unix.SetsockoptInt(int(fd), o.level, o.name, o.value))
+		}
+		if err == nil {
+			duplicate, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+		}
+	})
+	if err = errors.Join(err, controlErr); err != nil {
+		return 0, netip.AddrPort{}, fmt.Errorf("set up the listener on %s: %w", address, err)
+	}
+	return Socket(duplicate), listener.Addr().(*net.TCPAddr).AddrPort(), nil
+}
+
+// The calls below never block, so they are raw: the scheduler need not hear of them.
+
+// Accept takes a connection from a listening socket. Errors other than ErrNotReady mean that
+// the system is short of something.
+func (s Socket) Accept() (Socket, netip.Addr, error) {
+	for {
+		var peer unix.RawSockaddrInet6
+		size := uint32(unsafe.Sizeof(peer))
+		fd, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(s), uintptr(unsafe.Pointer(&peer)),
+			uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+		switch {
+		case errno == unix.EINTR || errno == unix.ECONNABORTED:
+		case errno != 0:
+			return 0, netip.Addr{}, socketError(errno)
+		case peer.Family == unix.AF_INET:
+			return Socket(fd), netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&peer)).Addr), nil
+		default:
+			return Socket(fd), netip.AddrFrom16(peer.Addr).Unmap(), nil
+		}
+	}
+}
+
+// Read fills as much of b as it can; b must not be empty. A short read has emptied the socket.
+func (s Socket) Read(b []byte) (int, error) {
+	n, err := s.transfer(unix.SYS_RECVFROM, b, 0)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+// Write sends as much of b as there is room for.
+func (s Socket) Write(b []byte) (int, error) {
+	return s.transfer(unix.SYS_SENDTO, b, unix.MSG_NOSIGNAL)
+}
+
+func (s Socket) transfer(call uintptr, b []byte, flags uintptr) (int, error) {
+	for {
+		n, _, errno := unix.RawSyscall6(call, uintptr(s), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0)
+		if errno == 0 {
+			return int(n), nil
+		} else if errno != unix.EINTR {
+			return 0, socketError(errno)
+		}
+	}
+}
+
+func socketError(errno unix.Errno) error {
+	if errno == unix.EAGAIN {
+		return ErrNotReady
+	}
+	return errno
+}
+
+// CloseWrite tells the peer that nothing follows what was written.
+func (s Socket) CloseWrite() { _ = unix.Shutdown(int(s), unix.SHUT_WR) }
+
+// Close frees the socket and its number.
+func (s Socket) Close() { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(s), 0, 0) }
+
+// Conn turns the socket into a connection for blocking use. The socket is gone even if that fails.
+func (s Socket) Conn() (*net.TCPConn, error) {
+	file := os.NewFile(uintptr(s), "client")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}

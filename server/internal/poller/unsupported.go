@@ -1,0 +1,33 @@
+//go:build !linux
+
+package poller
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+)
+
+// These stand-ins let the command line build where only its client verbs can work.
+
+var errNeedsLinux = errors.New("a beacon runs on Linux only; the client verbs work here too")
+
+type Poller struct{}
+
+func New() (*Poller, error)                         { return nil, errNeedsLinux }
+func DescriptorLimit() (int, error)                 { return 0, errNeedsLinux }
+func Listen(string) (Socket, netip.AddrPort, error) { return 0, netip.AddrPort{}, errNeedsLinux }
+
+func (*Poller) Add(Socket, Tag) error    { return errNeedsLinux }
+func (*Poller) Rearm(Socket, Tag) error  { return errNeedsLinux }
+func (*Poller) Remove(Socket) error      { return errNeedsLinux }
+func (*Poller) Loop(func([]Event)) error { return errNeedsLinux }
+func (*Poller) Stop()                    {}
+func (*Poller) Close()                   {}
+
+func (Socket) Accept() (Socket, netip.Addr, error) { return 0, netip.Addr{}, errNeedsLinux }
+func (Socket) Read([]byte) (int, error)            { return 0, errNeedsLinux }
+func (Socket) Write([]byte) (int, error)           { return 0, errNeedsLinux }
+func (Socket) Conn() (*net.TCPConn, error)         { return nil, errNeedsLinux }
+func (Socket) CloseWrite()                         {}
+func (Socket) Close()                              {}

@@ -1,0 +1,124 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+)
+
+// Legacy says who answers Ping and Peek.
+type Legacy string
+
+// The choices for Ping and Peek.
+const (
+	LegacyServe    Legacy = "serve"
+	LegacyOff      Legacy = "off"
+	LegacyUpstream Legacy = "upstream"
+)
+
+// Options configure a Server.
+type Options struct {
+	// Data is the data directory.
+	Data string
+	// Coins is a coin folder, which must exist. Empty means the one in the data directory.
+	Coins string
+	RAIDA qmail.RAIDA
+	// Listen and Admin are TCP addresses, in which port 0 picks a free one. An empty Admin turns
+	// the HTTP endpoints off.
+	Listen, Admin string
+	// Upstream is the address of the RAIDA server that gets all other commands and admits Tells.
+	Upstream string
+
+	// MaxHold is the longest that a poll stays parked. Zero means 15 minutes.
+	MaxHold time.Duration
+	// RateLimit is the requests a second that each mailbox may make in each command group.
+	// Zero means no limit.
+	RateLimit int
+	// MaxConnectionsPerAddress does not apply to loopback. Zero means no limit.
+	MaxConnectionsPerAddress int
+	// Legacy is LegacyServe if empty.
+	Legacy Legacy
+	// ContinueLegacyCounter is explained in package wire.
+	ContinueLegacyCounter bool
+
+	// Engine configures the store. The server sets its RAIDA, Logger, MaxOpenFiles and OnCommit.
+	Engine engine.Options
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+}
+
+func (o *Options) fillDefaults() {
+	o.MaxHold = cmp.Or(o.MaxHold, 15*time.Minute)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Engine.Retention = cmp.Or(o.Engine.Retention, engine.DefaultRetention)
+	o.Engine.ReapInterval = cmp.Or(o.Engine.ReapInterval, engine.DefaultReapInterval)
+	o.Engine.MaxTellsPerMailbox = cmp.Or(o.Engine.MaxTellsPerMailbox, engine.DefaultMaxTellsPerMailbox)
+	o.Engine.MaxParkedPerMailbox = cmp.Or(o.Engine.MaxParkedPerMailbox, engine.DefaultMaxParkedPerMailbox)
+}
+
+// checkUpstream refuses an upstream to which a relay could never succeed.
+func (o *Options) checkUpstream(bound netip.AddrPort) error {
+	if o.Upstream == "" {
+		if o.Legacy == LegacyUpstream {
+			return errors.New("there is no upstream to relay Ping and Peek to; give its address with --upstream")
+		}
+		return nil
+	}
+	upstream, err := net.ResolveTCPAddr("tcp", o.Upstream)
+	if err != nil {
+		return fmt.Errorf("cannot use the upstream %s: %w", o.Upstream, err)
+	}
+	local := upstream.IP == nil || upstream.IP.IsUnspecified()
+	same := local || upstream.AddrPort().Addr().Unmap() == bound.Addr().Unmap() ||
+		bound.Addr().IsUnspecified() && upstream.IP.IsLoopback()
+	if same && upstream.Port == int(bound.Port()) {
+		return fmt.Errorf("the upstream %s is this beacon itself; give the RAIDA server's address", o.Upstream)
+	}
+	return nil
+}
+
+// The limits that have no option. docs/server.md states them.
+const (
+	maxBufferedReplyBytes   = 64 << 20
+	maxBufferedRequestBytes = 64 << 20
+	// smallReplyBytes is the size of reply that is still built when the buffers are full,
+	// since a socket with a live reader takes it at once.
+	smallReplyBytes = 16 << 10
+	maxGatedTells   = 1024
+
+	// stepsPerTurn and acceptsPerTurn keep one busy socket from holding a loop.
+	stepsPerTurn   = 64
+	acceptsPerTurn = 64
+	acceptBackOff  = 50 * time.Millisecond
+)
+
+// descriptors is how the process's limit is shared out, so that clients cannot starve the store.
+type descriptors struct {
+	limit   int
+	store   int // The log and the index.
+	gate    int // Questions to the upstream's gate.
+	sockets int // Clients, and the upstream ends of relays.
+	relays  int // The part of sockets that accepting leaves for relays.
+}
+
+func shareDescriptors(limit int, upstream bool) (descriptors, error) {
+	const least, most = 64, 1 << 22
+	if limit < least {
+		return descriptors{}, fmt.Errorf("the process may open only %d files and needs %d; raise the limit (ulimit -n)", limit, least)
+	}
+	d := descriptors{limit: min(limit, most)}
+	d.store = min(max(d.limit/8, 48), 2048)
+	own := min(d.limit/8, 64) // Standard streams, listeners, coin pages, the admin and control ports.
+	if upstream {
+		d.gate, d.relays = min(d.limit/32, 64), d.limit/32
+	}
+	d.sockets = d.limit - d.store - own - d.gate
+	return d, nil
+}

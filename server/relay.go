@@ -1,0 +1,59 @@
+package server
+
+import (
+	"bytes"
+
+	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/limit"
+	"github.com/beacon/beacon/server/internal/poller"
+	"github.com/beacon/beacon/server/internal/upstream"
+)
+
+// relays reports whether a command is the upstream's. A Tell never is, whatever else its header
+// says, and neither is any command of group 22.
+func (s *Server) relays(command wire.Command) bool {
+	if command.Legacy() {
+		return s.options.Legacy == LegacyUpstream
+	}
+	return s.relay != nil && command != wire.CommandTell && command.Group() != wire.GroupBeacon
+}
+
+// handOver takes the connection out of the loops for good and gives it to a relay.
+func (c *conn) handOver() {
+	s, received := c.server, bytes.Clone(c.work.input())
+	if c.registered && s.poller.Remove(c.socket) != nil {
+		c.close()
+		return
+	}
+	c.detach()
+	s.openRelays.Go(func() { s.runRelay(c.socket, c.peer, received) })
+	s.openConns.Done()
+}
+
+func (s *Server) runRelay(socket poller.Socket, peer *limit.Peer, received []byte) {
+	defer s.sockets.Give(1)
+	defer s.peers.Leave(peer)
+	s.metrics.relays.Inc()
+	s.metrics.openRelays.Add(1)
+	defer s.metrics.openRelays.Add(-1)
+
+	client, err := socket.Conn()
+	if err != nil {
+		s.noteRelayFailure(err)
+		return
+	}
+	defer client.Close()
+	if err = errNoDescriptors; s.sockets.Take(1) {
+		err = s.relay.Run(client, received)
+		s.sockets.Give(1)
+	}
+	if err != nil {
+		s.noteRelayFailure(err)
+		upstream.Refuse(client, received, s.wire)
+	}
+}
+
+func (s *Server) noteRelayFailure(err error) {
+	s.metrics.relayFailures.Inc()
+	s.log.Warn("cannot relay a request", "error", err)
+}

@@ -1,0 +1,255 @@
+// Package server answers a beacon's clients over TCP from an engine.
+//
+// A few loops share one epoll set. A loop reads and answers whatever is ready, submits the Tells
+// and acks among it, and then leads their commit itself, while the other loops go on serving every
+// connection. Replies to writes and to parked polls are sent by the goroutine that committed.
+// So a request costs one read, one write and no hand-off, and a parked poll holds neither a
+// goroutine nor a buffer.
+//
+// A server starts in two steps, because an upstream's clients cannot wait for a replay:
+//
+//	s, err := server.Listen(options) // binds and relays; touches no file
+//	err = s.Open(ctx)                // opens the store, then answers
+//	err = s.Close()
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail/coins"
+	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/admin"
+	"github.com/beacon/beacon/server/internal/limit"
+	"github.com/beacon/beacon/server/internal/poller"
+	"github.com/beacon/beacon/server/internal/upstream"
+)
+
+// Server is a beacon on the network. It needs Linux.
+type Server struct {
+	options Options
+	wire    wire.Server
+	started time.Time
+
+	// Open sets these two before ready; nothing reads them until then.
+	engine          *engine.Engine
+	coins           *coins.Folder
+	ready, stopping atomic.Bool
+
+	poller   *poller.Poller
+	listener listener
+	admin    *admin.Server
+	relay    *upstream.Relay // Nil without an upstream, like gate.
+	gate     *gate
+	conns    connTable
+	sweeps   atomic.Uint32 // The clock of connection deadlines.
+
+	descriptors              descriptors
+	sockets                  limit.Budget
+	replyBytes, requestBytes limit.Budget
+	peers                    limit.Peers
+	qmailRate, beaconRate    *limit.Rate
+
+	log         limit.Log
+	metrics     *metricSet
+	journal     journal
+	coinFailure atomic.Pointer[coinFailure]
+
+	stopSweeping                    chan struct{}
+	openConns, openRelays, routines sync.WaitGroup
+}
+
+// EmbeddedCoins returns the coin folder inside a data directory.
+func EmbeddedCoins(data string) string { return filepath.Join(data, "coins") }
+
+// Listen binds the server's ports and changes nothing on disk. It relays at once; the beacon's own
+// commands wait for Open. The caller must Close the server, whatever Open returns.
+func Listen(o Options) (*Server, error) {
+	s, err := newServer(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.bind(); err != nil {
+		return nil, err
+	}
+	s.start()
+	return s, nil
+}
+
+func newServer(o Options) (*Server, error) {
+	o.fillDefaults()
+	s := &Server{options: o, started: time.Now(), stopSweeping: make(chan struct{})}
+	s.wire = wire.Server{RAIDA: o.RAIDA, RefuseLegacy: o.Legacy == LegacyOff, ContinueLegacyCounter: o.ContinueLegacyCounter}
+	openFiles, err := poller.DescriptorLimit()
+	if err != nil {
+		return nil, err
+	}
+	if s.descriptors, err = shareDescriptors(openFiles, o.Upstream != ""); err != nil {
+		return nil, err
+	}
+	if o.Coins != "" {
+		if s.coins, err = coins.OpenFolder(o.Coins); err == nil {
+			err = s.coins.Check()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w; check --coins", err)
+		}
+	}
+	if o.Upstream != "" {
+		s.relay, s.gate = upstream.NewRelay(o.Upstream), newGate(o.Upstream, s.descriptors.gate)
+	}
+	s.conns = newConnTable(s.descriptors.limit)
+	s.sockets.Max, s.peers.Max = s.descriptors.sockets, o.MaxConnectionsPerAddress
+	s.replyBytes.Max, s.requestBytes.Max = maxBufferedReplyBytes, maxBufferedRequestBytes
+	s.qmailRate, s.beaconRate = limit.NewRate(o.RateLimit), limit.NewRate(o.RateLimit)
+	s.log.Logger = o.Logger
+	s.metrics = newMetricSet()
+	return s, nil
+}
+
+func (s *Server) bind() (err error) {
+	if s.poller, err = poller.New(); err != nil {
+		return err
+	}
+	if s.listener.socket, s.listener.addr, err = poller.Listen(s.options.Listen); err != nil {
+		s.poller.Close()
+		return listenError("--listen", s.options.Listen, err)
+	}
+	err = errors.Join(s.options.checkUpstream(s.listener.addr), s.poller.Add(s.listener.socket, listenerTag))
+	if err == nil && s.options.Admin != "" {
+		if s.admin, err = admin.Listen(s.options.Admin, s.writeMetrics, s.readiness); err != nil {
+			err = listenError("--admin", s.options.Admin, err)
+		}
+	}
+	if err != nil {
+		s.listener.socket.Close()
+		s.poller.Close()
+	}
+	return err
+}
+
+func listenError(flag, address string, err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot listen on %s: the port is in use; stop what holds it, or choose another with %s", address, flag)
+	}
+	if op := new(net.OpError); errors.As(err, &op) {
+		err = op.Err
+	}
+	return fmt.Errorf("cannot listen on %s: %w; check %s", address, err, flag)
+}
+
+func (s *Server) start() {
+	// One loop may be waiting for the disk, so there are at least two.
+	for range min(max(runtime.NumCPU(), 2), 8) {
+		s.routines.Go(func() {
+			if err := s.poller.Loop(s.handle); err != nil {
+				panic(err) // Only a closed or corrupt epoll set fails, and then nothing can be served.
+			}
+		})
+	}
+	s.routines.Go(s.sweepUntilStopped)
+}
+
+// handle serves one pass of a loop. All its writes share a commit.
+func (s *Server) handle(events []poller.Event) {
+	submitted := false
+	for _, e := range events {
+		if e.Tag == listenerTag {
+			submitted = s.accept() || submitted
+		} else if c := s.conns.get(e.Socket); c != nil && c.tag == e.Tag {
+			news := socketReady
+			if e.HungUp {
+				news |= hungUp
+			}
+			submitted = c.signal(news) || submitted
+		}
+	}
+	if submitted {
+		s.engine.Commit()
+	}
+}
+
+// Open opens the store, replays it and starts to answer. It must return before Close is called.
+func (s *Server) Open(ctx context.Context) error {
+	o := s.options.Engine
+	o.RAIDA, o.Logger, o.MaxOpenFiles, o.OnCommit = &s.options.RAIDA, s.options.Logger, s.descriptors.store, s.observeCommit
+	e, err := engine.Open(ctx, s.options.Data, o)
+	if err != nil {
+		return err
+	}
+	if s.coins == nil {
+		dir := EmbeddedCoins(s.options.Data)
+		if err = os.MkdirAll(dir, 0o700); err == nil {
+			s.coins, err = coins.OpenFolder(dir)
+		}
+		if err != nil {
+			return errors.Join(err, e.Close())
+		}
+	}
+	s.engine = e
+	s.ready.Store(true)
+	for c := range s.conns.all {
+		c.nudge(lookAgain)
+	}
+	return nil
+}
+
+// Engine returns the server's store once Open has succeeded. The server closes it.
+func (s *Server) Engine() *engine.Engine { return s.engine }
+
+// Addr is the address that clients connect to.
+func (s *Server) Addr() netip.AddrPort { return s.listener.addr }
+
+// AdminAddr is the address of the HTTP endpoints, or the zero value if they are off.
+func (s *Server) AdminAddr() netip.AddrPort {
+	if s.admin == nil {
+		return netip.AddrPort{}
+	}
+	return s.admin.Addr()
+}
+
+// Close stops accepting, answers the parked polls, finishes the writes in flight and closes the
+// store. Then, with ports and store free for a successor, it waits for the relays to finish.
+func (s *Server) Close() (err error) {
+	if s.stopping.Swap(true) {
+		return nil
+	}
+	s.listener.close()
+	if s.relay != nil {
+		s.relay.Drain()
+	}
+	if s.ready.Load() {
+		s.engine.EndWatches()
+	}
+	for c := range s.conns.all {
+		c.nudge(lookAgain)
+	}
+	s.openConns.Wait()
+
+	close(s.stopSweeping)
+	s.poller.Stop()
+	s.routines.Wait()
+	s.poller.Close()
+	if s.admin != nil {
+		s.admin.Close()
+	}
+	if s.ready.Load() {
+		err = s.engine.Close()
+	}
+	s.openRelays.Wait()
+	return err
+}
+
+// now is monotonic, and half the cost of time.Now.
+func (s *Server) now() time.Duration { return time.Since(s.started) }
