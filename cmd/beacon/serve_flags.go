@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server"
+)
+
+const adminOff = "off"
+
+type serveVerb struct {
+	Data   string `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
+	Coins  string `env:"BEACON_COINS" placeholder:"DIR" help:"Folder of coin pages, which is only read (default: coins/ in the data directory)."`
+	RAIDA  int    `name:"raida-id" default:"11" env:"BEACON_RAIDA_ID" help:"This server's RAIDA id, 0 to 24."`
+	Listen string `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
+	Admin  string `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for metrics, health and pprof, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
+
+	Retention    durationFlag `default:"30d" env:"BEACON_RETENTION" help:"How long a Tell is kept, in running time."`
+	ReapInterval durationFlag `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
+	MaxHold      durationFlag `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
+
+	MaxTellsPerMailbox       int `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
+	MaxParkedPerMailbox      int `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
+	MaxConnectionsPerAddress int `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IP address other than loopback; 0 is no limit."`
+	RateLimit                int `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit."`
+
+	SegmentSize   sizeFlag     `default:"64MiB" env:"BEACON_SEGMENT_SIZE" help:"Size of a log segment, from 64KiB to 1GiB."`
+	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`
+	CompressAfter durationFlag `default:"1d" env:"BEACON_COMPRESS_AFTER" help:"Age at which a sealed segment is compressed."`
+	IndexCache    sizeFlag     `default:"64MiB" env:"BEACON_INDEX_CACHE" help:"Memory for the most used parts of the index."`
+
+	Legacy             string `default:"serve" enum:"serve,off,upstream" env:"BEACON_LEGACY" help:"Who answers Ping and Peek: serve, off or upstream."`
+	LegacyReplyCounter string `default:"restart" enum:"restart,continue" env:"BEACON_LEGACY_REPLY_COUNTER" help:"Where the keystream of a Ping or Peek reply starts: restart or continue."`
+	Upstream           string `env:"BEACON_UPSTREAM" placeholder:"HOST:PORT" help:"RAIDA server that gets all other commands, and whose fee and blacklist gate admits each Tell."`
+	LogFormat          string `default:"text" enum:"text,json" env:"BEACON_LOG_FORMAT" help:"Format of the log: text or json."`
+}
+
+// Validate runs before Run, so a senseless flag changes nothing on disk.
+func (v *serveVerb) Validate() error {
+	const longestHold = math.MaxUint16 * time.Second // What beacon_status can report.
+	hold := time.Duration(v.MaxHold)
+	for _, rule := range []struct {
+		holds   bool
+		problem string
+	}{
+		{v.Data != "", "--data must name a directory"},
+		{v.Retention > 0, "--retention must be more than 0"},
+		{v.ReapInterval >= durationFlag(time.Millisecond), "--reap-interval must be at least 1ms"},
+		{hold >= time.Second && hold <= longestHold, "--max-hold must be from 1s to " + longestHold.String()},
+		{v.MaxTellsPerMailbox >= 1 && v.MaxTellsPerMailbox <= math.MaxInt32, "--max-tells-per-mailbox must be from 1 to 2147483647"},
+		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
+		{v.MaxConnectionsPerAddress >= 0, "--max-connections-per-address must be 0 or more"},
+		{v.RateLimit >= 0, "--rate-limit must be 0 or more"},
+		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
+		{v.IndexCache > 0, "--index-cache must be more than 0"},
+		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
+	} {
+		if !rule.holds {
+			return errors.New(rule.problem)
+		}
+	}
+	return cmp.Or(checkRAIDAFlag(v.RAIDA), checkAddressFlag("--listen", v.Listen, 0),
+		checkAddressFlag("--admin", v.adminAddress(), 0), checkAddressFlag("--upstream", v.Upstream, 1))
+}
+
+func checkRAIDAFlag(id int) error {
+	if id < 0 || id >= qmail.RAIDACount {
+		return fmt.Errorf("--raida-id must be from 0 to %d", qmail.RAIDACount-1)
+	}
+	return nil
+}
+
+func checkAddressFlag(flag, address string, lowestPort uint64) error {
+	if address == "" {
+		return nil
+	}
+	_, port, _ := net.SplitHostPort(address)
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n < lowestPort {
+		return fmt.Errorf("%s must be HOST:PORT, like 127.0.0.1:50011 or [::1]:50011, not %q", flag, address)
+	}
+	return nil
+}
+
+func (v *serveVerb) adminAddress() string {
+	if v.Admin == adminOff {
+		return ""
+	}
+	return cmp.Or(v.Admin, fmt.Sprintf("127.0.0.1:%d", 51000+v.RAIDA))
+}
+
+func (v *serveVerb) options(log *slog.Logger) server.Options {
+	return server.Options{
+		Data:                     v.Data,
+		Coins:                    v.Coins,
+		RAIDA:                    qmail.RAIDA(v.RAIDA),
+		Listen:                   cmp.Or(v.Listen, fmt.Sprintf("127.0.0.1:%d", 50000+v.RAIDA)),
+		Admin:                    v.adminAddress(),
+		Upstream:                 v.Upstream,
+		MaxHold:                  time.Duration(v.MaxHold),
+		RateLimit:                v.RateLimit,
+		MaxConnectionsPerAddress: v.MaxConnectionsPerAddress,
+		Legacy:                   server.Legacy(v.Legacy),
+		ContinueLegacyCounter:    v.LegacyReplyCounter == "continue",
+		Logger:                   log,
+		Engine: engine.Options{
+			Retention:           time.Duration(v.Retention),
+			ReapInterval:        time.Duration(v.ReapInterval),
+			CompressAfter:       max(time.Duration(v.CompressAfter), time.Nanosecond), // To the engine, 0 is its default.
+			MaxTellsPerMailbox:  v.MaxTellsPerMailbox,
+			MaxParkedPerMailbox: v.MaxParkedPerMailbox,
+			SegmentSize:         int64(v.SegmentSize),
+			MinFreeDisk:         int64(v.MinFreeDisk),
+			IndexCache:          int64(v.IndexCache),
+		},
+	}
+}
