@@ -1,0 +1,201 @@
+//go:build linux
+
+// Package cases decides what is measured: it starts servers, gives them their turns, and sets the
+// figures against their targets.
+package cases
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/beacon/beacon/bench/internal/load"
+	"github.com/beacon/beacon/bench/internal/peer"
+	"github.com/beacon/beacon/bench/internal/report"
+)
+
+// runner is one invocation. It owns a temporary folder and the servers that it started.
+type runner struct {
+	Options
+	report  report.Report
+	current string // The case.
+
+	dir     string
+	seed    uint64
+	keys    peer.Keys
+	peers   map[string]*peer.Peer // Only those that were asked for and found.
+	stores  []*store
+	started int
+	batch   load.Batch
+}
+
+// newRunner finds the peers, and the beacon too if it is to be started. Settings go in the report.
+func newRunner(o Options, settings any, startsBeacon bool) (*runner, error) {
+	r := &runner{Options: o, seed: rand.Uint64(), peers: map[string]*peer.Peer{}}
+	encoded, err := json.Marshal(settings)
+	if err != nil {
+		return nil, err
+	}
+	command := strings.Join(append([]string{filepath.Base(os.Args[0])}, os.Args[1:]...), " ")
+	r.report.Invocations = []report.Invocation{{Started: time.Now().Truncate(time.Second), Command: command, Settings: encoded}}
+	if startsBeacon {
+		p, err := peer.Beacon(o.Beacon, &r.keys, words(o.BeaconFlag), o.BeaconEnv)
+		if err != nil {
+			return nil, err
+		}
+		r.enrol(p)
+	}
+	r.findPeers()
+	if o.Profile != "" {
+		if err := os.MkdirAll(o.Profile, 0o755); err != nil {
+			return nil, err
+		}
+	}
+	if r.dir, err = os.MkdirTemp(o.Dir, "beacon-bench-"); err != nil {
+		return nil, err
+	}
+	r.keys.Dir = filepath.Join(r.dir, "coins")
+	machine := describeMachine(r.dir)
+	if r.report.Invocations[0].Machine = machine; machine.FileSystem == "tmpfs" {
+		r.say("warning: %s is in memory, where a sync costs nothing; name a folder on a disk with --dir", r.dir)
+	}
+	return r, nil
+}
+
+func words(flags []string) []string { return strings.Fields(strings.Join(flags, " ")) }
+
+func (r *runner) findPeers() {
+	finders := map[string]func() (*peer.Peer, error){
+		valkey:    func() (*peer.Peer, error) { return peer.Valkey(words(r.ValkeyFlag)) },
+		jetstream: peer.JetStream,
+		nothing:   func() (*peer.Peer, error) { return peer.Nothing(&r.keys) },
+	}
+	for _, name := range r.Peers {
+		if finders[name] == nil || r.peers[name] != nil {
+			continue
+		}
+		if p, err := finders[name](); err != nil {
+			r.say("warning: nothing is compared with %s, because %v", name, err)
+		} else {
+			r.enrol(p)
+		}
+	}
+}
+
+func (r *runner) enrol(p *peer.Peer) {
+	r.peers[p.Name] = p
+	invocation := &r.report.Invocations[0]
+	invocation.Peers = append(invocation.Peers, report.Peer{Name: p.Name, Version: p.Version, Settings: p.Settings})
+}
+
+func (r *runner) close() {
+	r.closeStores(func(*store) bool { return true })
+	_ = os.RemoveAll(r.dir)
+}
+
+func (r *runner) closeStores(which func(*store) bool) {
+	r.stores = slices.DeleteFunc(r.stores, func(s *store) bool {
+		if !which(s) {
+			return false
+		}
+		s.Kill()
+		_ = os.RemoveAll(s.Dir)
+		return true
+	})
+}
+
+func (r *runner) say(format string, args ...any) {
+	if r.Progress != nil {
+		elapsed := int(time.Since(r.report.Invocations[0].Started).Seconds())
+		fmt.Fprintf(r.Progress, "%2d:%02d  %-11s %s\n", elapsed/60, elapsed%60, r.current, fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *runner) newDir(name string) string {
+	r.started++
+	return filepath.Join(r.dir, fmt.Sprintf("%s-%d", name, r.started))
+}
+
+// start runs a server on dir, which goes with it.
+func (r *runner) start(ctx context.Context, name, dir string, setup peer.Setup) (*store, error) {
+	server, err := r.peers[name].Start(ctx, dir, setup)
+	if err != nil {
+		return nil, err
+	}
+	server.Freeze()
+	s := &store{runner: r, Server: server, label: name, ledger: load.NewLedger(r.seed, r.Mailboxes), expires: setup.Retention > 0}
+	s.ledger.Inexact = s.expires || server.Forgets
+	r.stores = append(r.stores, s)
+	return s, nil
+}
+
+// fresh starts an empty store for each of the named servers that takes part.
+func (r *runner) fresh(ctx context.Context, setup peer.Setup, names ...string) (stores []*store, err error) {
+	for _, name := range names {
+		if r.peers[name] != nil {
+			s, err := r.start(ctx, name, r.newDir(name), setup)
+			if err != nil {
+				return nil, err
+			}
+			stores = append(stores, s)
+		}
+	}
+	return stores, nil
+}
+
+// turns calls turn for each store in each round. Each round has another store go first.
+func (r *runner) turns(stores []*store, turn func(*store) error) error {
+	for round := range r.Rounds {
+		for i := range stores {
+			s := stores[(round+i)%len(stores)]
+			if err := turn(s); err != nil {
+				return s.blame(err)
+			}
+		}
+	}
+	return nil
+}
+
+// results holds each store's runs under its label.
+type results map[string][]report.Run
+
+func (r results) figure(label string, field func(report.Run) float64) report.Figure {
+	return report.FigureOf(label, r[label], field)
+}
+
+// measure gives the stores their turns, and records the runs under the job's name.
+func (r *runner) measure(ctx context.Context, name string, stores []*store, turn func(*store) (report.Run, error)) (results, error) {
+	all := results{}
+	return all, r.turns(stores, func(s *store) error {
+		saved := s.profile(ctx, name, len(all[s.label])+1)
+		run, err := turn(s)
+		if err = errors.Join(err, saved(err != nil)); err == nil {
+			all[s.label] = append(all[s.label], s.record(name, run))
+		}
+		return err
+	})
+}
+
+// compete warms each store up, and then measures them all at the same job.
+func (r *runner) compete(ctx context.Context, name string, stores []*store, j job) (results, error) {
+	j.duration = r.Duration / 4
+	for _, s := range stores {
+		if _, err := s.drive(ctx, j); err != nil {
+			return nil, s.blame(err)
+		}
+	}
+	j.duration = r.Duration
+	return r.measure(ctx, name, stores, func(s *store) (report.Run, error) { return s.drive(ctx, j) })
+}
+
+// row adds a row to the report. A target of 0 is none.
+func (r *runner) row(name, measure string, unit report.Unit, ours, other report.Figure, target float64) {
+	r.report.Add(report.Row{Name: r.current + "/" + name, Measure: measure, Unit: unit, Ours: ours, Other: other, Target: target})
+}

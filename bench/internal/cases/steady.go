@@ -1,0 +1,68 @@
+//go:build linux
+
+package cases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/beacon/beacon/bench/internal/load"
+	"github.com/beacon/beacon/bench/internal/peer"
+	"github.com/beacon/beacon/bench/internal/report"
+)
+
+const (
+	steadyWindows = 5
+	// flat is how much the last two windows may exceed the first two. Segments go whole, so the
+	// disk rises and falls by itself.
+	flat = 1.25
+)
+
+// steady publishes at full speed for one window in which nothing expires, and then for five.
+func (s *suite) steady(ctx context.Context) error {
+	publishRate, err := s.publishRate(ctx)
+	if err != nil {
+		return err
+	}
+	b, err := s.start(ctx, beacon, s.newDir(beacon), peer.Setup{Retention: s.sizes.Retention})
+	if err != nil {
+		return err
+	}
+	var writes, reads []report.Run
+	for window := range 1 + steadyWindows {
+		write, read, err := s.window(ctx, b, window)
+		if err != nil {
+			return b.blame(err)
+		}
+		writes, reads = append(writes, write), append(reads, read)
+	}
+	if err := b.readBack(ctx, b.witnesses[:1]); !errors.Is(err, load.ErrMissing) {
+		return errors.Join(err, errors.New("a Tell of the first window was not seen to expire, so this was no steady state"))
+	}
+	s.row("publish", "Durable Tells while as many expire", report.PerSecond, report.FigureOf(beacon, writes[1:], report.Throughput), publishRate, 0.7)
+	trend := func(name, measure string, unit report.Unit, runs []report.Run, field func(report.Run) float64) {
+		s.row(name, measure+" in retention windows 4 and 5", unit,
+			report.FigureOf(beacon, runs[steadyWindows-1:], field), report.FigureOf("windows 1 and 2", runs[1:3], field), flat)
+	}
+	trend("disk", "Disk", report.Bytes, writes, report.Disk)
+	trend("read", "Read p50", report.Microseconds, reads, report.P50)
+	return nil
+}
+
+// window times its reads alone at its end, where they do not queue behind Tells. They go to any
+// mailbox, since the share of those with mail is what stays the same.
+func (s *suite) window(ctx context.Context, b *store, window int) (write, read report.Run, err error) {
+	j := s.publishJob()
+	j.duration = s.sizes.Retention
+	saved := b.profile(ctx, "window", window)
+	write, err = b.drive(ctx, j)
+	if err = errors.Join(err, saved(err != nil)); err != nil {
+		return write, read, err
+	}
+	read, err = b.drive(ctx, job{workload: func(s *store) load.Workload { return s.ledger.CatchUpAny }, Shape: load.Shape{Connections: 1}, count: 2000})
+	if err != nil {
+		return write, read, err
+	}
+	return b.record(fmt.Sprint("publish, window ", window), write), b.record(fmt.Sprint("read, window ", window), read), nil
+}

@@ -1,0 +1,240 @@
+//go:build linux
+
+package cases
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/beacon/beacon/bench/internal/load"
+	"github.com/beacon/beacon/bench/internal/peer"
+	"github.com/beacon/beacon/bench/internal/report"
+)
+
+// store is a server and what it was sent. Between the methods below, the server is frozen.
+type store struct {
+	*peer.Server
+	runner    *runner
+	label     string
+	ledger    *load.Ledger
+	witnesses []load.Tell // A sample of all that it accepted.
+	expires   bool
+	shared    bool    // It outlives its case.
+	resident  float64 // Its memory when it was last filled.
+}
+
+// job is what a turn consists of. It ends with its duration or its count, whichever is set.
+type job struct {
+	workload func(*store) load.Workload // Called for each batch.
+	load.Shape
+	duration time.Duration
+	count    int
+}
+
+func publishing(s *store) load.Workload { return s.ledger.Publish }
+
+// loading is the fastest shape that every server takes.
+var loading = load.Shape{Connections: 128, Pipeline: 8}
+
+// tally adds up the stretches in which the clock ran.
+type tally struct {
+	latencies                        []time.Duration
+	elapsed, serverCPU, generatorCPU time.Duration
+	witnesses                        []load.Tell
+}
+
+func (s *store) blame(err error) error { return fmt.Errorf("%s: %w", s.label, s.Explain(err)) }
+
+// awake lets the server run while do does.
+func (s *store) awake(do func() error) error {
+	s.Thaw()
+	defer s.Freeze()
+	return do()
+}
+
+// drive does a job in batches, each encoded while the clock and the server stand still.
+func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
+	var driver *load.Driver
+	if err := s.awake(func() (err error) { driver, err = load.Connect(s.Target(), j.Shape); return err }); err != nil {
+		return report.Run{}, err
+	}
+	defer driver.Close()
+	var t tally
+	for said := time.Now(); ; {
+		count, limit := j.nextBatch(&t)
+		if count <= 0 {
+			return s.finish(ctx, &t)
+		}
+		if time.Since(said) > 10*time.Second {
+			said = time.Now()
+			s.runner.say("%s: %s requests so far, %s", s.label, number(len(t.latencies)), report.PerSecond.Format(t.rate()))
+		}
+		s.runner.batch.Encode(s.Protocol, j.workload(s), count)
+		if err := s.clock(&t, func() (load.Outcome, error) { return driver.Drive(ctx, &s.runner.batch, limit) }); err != nil {
+			return report.Run{}, err
+		}
+	}
+}
+
+func (t *tally) rate() float64 { return float64(len(t.latencies)) / t.elapsed.Seconds() }
+
+// nextBatch sizes a batch to finish the job if it can. A limit of 0 is none.
+func (j job) nextBatch(t *tally) (count int, limit time.Duration) {
+	const first, most = 5_000, 500_000
+	done, left := len(t.latencies), j.duration-t.elapsed
+	switch {
+	case j.count > 0:
+		return min(j.count-done, most), 0
+	case j.Rate > 0: // In one batch, since a pause would let the queue drain.
+		return int(math.Ceil(j.Rate*j.duration.Seconds())) - done, 0
+	case left <= 0:
+		return 0, 0
+	case done == 0:
+		return first, left
+	}
+	return min(first+int(1.2*t.rate()*left.Seconds()), most), left
+}
+
+// clock runs the server for one stretch of work.
+func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
+	generator := peer.Process(os.Getpid())
+	serverBefore, generatorBefore := s.CPU(), generator.CPU()
+	var o load.Outcome
+	if err := s.awake(func() (err error) { o, err = work(); return err }); err != nil {
+		return err
+	}
+	t.serverCPU += s.CPU() - serverBefore
+	t.generatorCPU += generator.CPU() - generatorBefore
+	t.elapsed += o.Elapsed
+	t.latencies = append(t.latencies, o.Latencies...)
+	s.ledger.Record(o.Published)
+
+	const witnessesEach = 100
+	if s.expires { // Only the newest are sure to be there.
+		t.witnesses, o.Published = nil, o.Published[max(0, len(o.Published)-witnessesEach):]
+	}
+	for i := len(o.Published) - 1; i >= 0; i -= max(1, len(o.Published)/witnessesEach) {
+		t.witnesses = append(t.witnesses, o.Published[i])
+	}
+	return nil
+}
+
+// finish sums a turn up, and reads a sample of its Tells back.
+func (s *store) finish(ctx context.Context, t *tally) (run report.Run, err error) {
+	resident, peak := s.Resident()
+	if err := s.readBack(ctx, t.witnesses); err != nil {
+		return run, err
+	}
+	s.witnesses = append(s.witnesses, t.witnesses...)
+	run = report.NewRun(t.latencies, t.elapsed, t.serverCPU, t.generatorCPU)
+	run.ResidentBytes, run.PeakBytes = resident, peak
+	if s.Dir != "" {
+		run.DiskBytes, err = peer.DiskBytes(s.Dir)
+	}
+	return run, err
+}
+
+func (s *store) readBack(ctx context.Context, tells []load.Tell) error {
+	if s.Forgets || len(tells) == 0 {
+		return nil
+	}
+	return s.withClient(ctx, nil, func(c *load.Client) error { return c.ReadBack(ctx, tells) })
+}
+
+// withClient runs the server while polls are parked on the mailboxes and do uses the client.
+func (s *store) withClient(ctx context.Context, parked []load.Mailbox, do func(*load.Client) error) error {
+	return s.awake(func() error {
+		c, err := load.NewClient(ctx, s.Target(), parked...)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		if len(parked) > 0 {
+			if err := s.AwaitQuiet(ctx, 50*time.Millisecond); err != nil {
+				return err
+			}
+		}
+		return do(c)
+	})
+}
+
+// wake times publish-to-wake among polls that are parked for this turn alone, since a process has
+// too few descriptors for two servers' worth.
+func (s *store) wake(ctx context.Context, parked []load.Mailbox, j job) (report.Run, error) {
+	count, limit := math.MaxInt, j.duration
+	if j.count > 0 || j.Rate > 0 {
+		count, _ = j.nextBatch(&tally{})
+		limit = math.MaxInt64
+	}
+	var t tally
+	err := s.withClient(ctx, parked, func(c *load.Client) error {
+		return s.clock(&t, func() (load.Outcome, error) { return c.Wake(ctx, s.ledger.Publish, j.Rate, count, limit) })
+	})
+	if err != nil {
+		return report.Run{}, err
+	}
+	return s.finish(ctx, &t)
+}
+
+// fill publishes until the store holds that many Tells.
+func (s *store) fill(ctx context.Context, tells int) error {
+	if s.ledger.Tells >= tells {
+		return nil
+	}
+	s.runner.say("%s: loading up to %s Tells", s.label, number(tells))
+	run, err := s.drive(ctx, job{workload: publishing, Shape: loading, count: tells - s.ledger.Tells})
+	if err != nil {
+		return s.blame(err)
+	}
+	s.resident = report.Resident(s.record("load to "+number(tells), run))
+	return nil
+}
+
+// restart kills the server if it runs, times its way to a first answer, and looks for its Tells.
+func (s *store) restart(ctx context.Context) (time.Duration, error) {
+	start := time.Now()
+	if err := s.Restart(ctx); err != nil {
+		return 0, err
+	}
+	took := time.Since(start)
+	s.Freeze()
+	return took, s.readBack(ctx, s.witnesses)
+}
+
+func (s *store) record(job string, run report.Run) report.Run {
+	run.Case, run.Job, run.Server = s.runner.current, job, s.label
+	s.runner.report.Runs = append(s.runner.report.Runs, run)
+	s.runner.say("%s, %s: %s, p50 %s, p99 %s, CPU %s", s.label, job, report.PerSecond.Format(run.PerSecond),
+		report.Microseconds.Format(run.P50), report.Microseconds.Format(run.P99), report.Microseconds.Format(run.ServerCPU))
+	return run
+}
+
+// profile starts a CPU profile of a beacon's turn if one is wanted. The result waits for its end.
+func (s *store) profile(ctx context.Context, job string, round int) (saved func(abandon bool) error) {
+	r := s.runner
+	if r.Profile == "" || s.Name != beacon {
+		return func(bool) error { return nil }
+	}
+	name := strings.NewReplacer(" ", "-", ",", "").Replace(fmt.Sprintf("%s_%s_%s_%d.pprof", r.current, job, s.label, round))
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan error, 1)
+	go func() { done <- s.SaveProfile(ctx, r.Duration+time.Second, filepath.Join(r.Profile, name)) }()
+	return func(abandon bool) error {
+		defer cancel()
+		if abandon {
+			cancel()
+			<-done
+			return nil
+		}
+		return s.awake(func() error { return <-done })
+	}
+}
+
+func number(n int) string { return humanize.Comma(int64(n)) }

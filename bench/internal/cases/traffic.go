@@ -1,0 +1,115 @@
+//go:build linux
+
+package cases
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/beacon/beacon/bench/internal/load"
+	"github.com/beacon/beacon/bench/internal/peer"
+	"github.com/beacon/beacon/bench/internal/report"
+)
+
+// rival is a server to compare with, and the ratio to reach.
+type rival struct {
+	name   string
+	target float64
+}
+
+// race adds a row of throughput against each rival, all starting empty.
+func (s *suite) race(ctx context.Context, measure string, setup peer.Setup, j job, rivals ...rival) error {
+	names := []string{beacon}
+	for _, r := range rivals {
+		names = append(names, r.name)
+	}
+	stores, err := s.fresh(ctx, setup, names...)
+	if err != nil {
+		return err
+	}
+	got, err := s.compete(ctx, s.current, stores, j)
+	if err != nil {
+		return err
+	}
+	for _, r := range rivals {
+		s.row(r.name, measure, report.PerSecond, got.figure(beacon, report.Throughput), got.figure(r.name, report.Throughput), r.target)
+	}
+	return nil
+}
+
+func (s *suite) publishJob() job {
+	return job{workload: publishing, Shape: load.Shape{Connections: s.sizes.Connections}}
+}
+
+func (s *suite) publish(ctx context.Context) error {
+	measure := fmt.Sprintf("Durable Tells, %d connections", s.sizes.Connections)
+	return s.race(ctx, measure, peer.Setup{}, s.publishJob(), rival{valkey, 1.25}, rival{jetstream, 10}, rival{nothing, 0})
+}
+
+func (s *suite) publishOne(ctx context.Context) error {
+	j := job{workload: publishing, Shape: load.Shape{Connections: 1}}
+	return s.race(ctx, "Durable Tells, 1 connection", peer.Setup{}, j, rival{valkey, 1.25})
+}
+
+func (s *suite) connect(ctx context.Context) error {
+	j := s.publishJob()
+	j.ConnectEach = true
+	return s.race(ctx, "Durable Tells, a connection for each", peer.Setup{}, j, rival{nothing, 0.7})
+}
+
+func (s *suite) mix(ctx context.Context) error {
+	j := s.publishJob()
+	j.workload = mixing(j.Connections)
+	return s.race(ctx, "Tells, reads and acks, with the reaper running", peer.Setup{Retention: s.mixRetention()}, j, rival{valkey, 0})
+}
+
+func mixing(connections int) func(*store) load.Workload {
+	return func(s *store) load.Workload { return s.ledger.Mix(2 * connections) }
+}
+
+// mixRetention is short enough for the reaper to work in every round, and long enough to read back.
+func (r *runner) mixRetention() time.Duration { return max(r.Duration/2, 2*time.Second) }
+
+// emptyBeacon is the store that sets the publish rate.
+func (s *suite) emptyBeacon(ctx context.Context) (*store, error) {
+	empty, err := s.start(ctx, beacon, s.newDir(beacon), peer.Setup{})
+	if err == nil {
+		empty.label = "the publish rate"
+	}
+	return empty, err
+}
+
+// publishRate measures an empty beacon anew, since machines drift between cases.
+func (s *suite) publishRate(ctx context.Context) (report.Figure, error) {
+	empty, err := s.emptyBeacon(ctx)
+	if err != nil {
+		return report.Figure{}, err
+	}
+	got, err := s.compete(ctx, "publish", []*store{empty}, s.publishJob())
+	return got.figure(empty.label, report.Throughput), err
+}
+
+func (s *suite) wake(ctx context.Context) error {
+	stores, err := s.fresh(ctx, peer.Setup{Parks: true}, beacon, valkey)
+	if err != nil {
+		return err
+	}
+	got, err := s.wakes(ctx, stores, 0)
+	if err != nil {
+		return err
+	}
+	measure := "Publish-to-wake %s, " + number(s.Parked) + " parked"
+	s.row("p50", fmt.Sprintf(measure, "p50"), report.Microseconds, got.figure(beacon, report.P50), got.figure(valkey, report.P50), 0.8)
+	s.row("p99", fmt.Sprintf(measure, "p99"), report.Microseconds, got.figure(beacon, report.P99), got.figure(valkey, report.P99), 1)
+	return nil
+}
+
+func (r *runner) wakes(ctx context.Context, stores []*store, rate float64) (results, error) {
+	if err := within(limit{"parked", r.Parked, 1, r.Mailboxes}); err != nil {
+		return nil, err
+	}
+	return r.measure(ctx, "wake", stores, func(s *store) (report.Run, error) {
+		return s.wake(ctx, s.ledger.Spread(r.Parked), job{Shape: load.Shape{Rate: rate}, duration: r.Duration})
+	})
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package peer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+const startedRAIDA qmail.RAIDA = 11
+
+// Beacon is the given program, or else the beacon beside this one or on PATH. It runs with its
+// defaults, but for the rate limit and the extra flags and NAME=VALUE variables.
+func Beacon(program string, keys *Keys, flags, variables []string) (*Peer, error) {
+	candidates := []string{program}
+	if program == "" {
+		self, _ := os.Executable()
+		candidates = []string{filepath.Join(filepath.Dir(self), "beacon"), "beacon"}
+	}
+	program, err := find(`run "make build", or name it with --beacon`, candidates...)
+	if err != nil {
+		return nil, err
+	}
+	flags = append([]string{"--rate-limit", "0"}, flags...)
+	return &Peer{
+		Name: "beacon", Version: version(program, "version"), Settings: quote(slices.Concat(variables, flags)),
+		Protocol: &qmailProtocol{keys: keys, raida: startedRAIDA},
+		command: func(s *Server) ([]string, error) {
+			words := []string{program, "serve", "--data", s.Dir, "--coins", keys.Dir, "--raida-id", strconv.Itoa(int(startedRAIDA)),
+				"--listen", s.Address.String(), "--admin", s.Admin.String()}
+			if retention := s.setup.Retention; retention > 0 {
+				words = append(words, "--retention", retention.String(), "--reap-interval", (retention / 10).String())
+			}
+			return slices.Concat(words, s.setup.Flags, flags), nil
+		},
+		environment: func(*Server) []string { return variables },
+	}, nil
+}
+
+// RunningBeacon is a beacon that someone else started. If it is local, process may name it.
+func RunningBeacon(ctx context.Context, address string, raida qmail.RAIDA, keys *Keys, process Process) (*Server, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	p := &Peer{Name: "beacon", Version: "unknown", Settings: "already running at " + address, Protocol: &qmailProtocol{keys: keys, raida: raida}}
+	s := &Server{Peer: p, Process: process, Address: resolved.AddrPort()}
+	if err := s.probe(ctx); err != nil {
+		return nil, fmt.Errorf("%w; is a beacon there, with RAIDA id %d and the coins of %s?", err, raida, keys.Dir)
+	}
+	return s, nil
+}
+
+// Rebuild times "beacon rebuild" on the data of a stopped beacon.
+func (s *Server) Rebuild(ctx context.Context) (time.Duration, error) {
+	words, err := s.command(s)
+	if err != nil {
+		return 0, err
+	}
+	return timed(s.newChild(ctx, []string{words[0], "rebuild", "--data", s.Dir}))
+}
+
+func timed(child *exec.Cmd) (time.Duration, error) {
+	start := time.Now()
+	if output, err := child.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("%s: %w\n%s", child, err, output)
+	}
+	return time.Since(start), nil
+}
+
+// SaveProfile writes a beacon's CPU profile of the coming period to a file.
+func (s *Server) SaveProfile(ctx context.Context, period time.Duration, path string) error {
+	profile, err := s.pprof(ctx, fmt.Sprintf("profile?seconds=%.0f", math.Ceil(period.Seconds())))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, profile, 0o644)
+}
+
+// LiveBytes is what a beacon's heap and stacks hold after a collection.
+func (s *Server) LiveBytes(ctx context.Context) (int64, error) {
+	var text []byte
+	for range 2 { // The second one empties the pools.
+		var err error
+		if text, err = s.pprof(ctx, "heap?gc=1&debug=1"); err != nil {
+			return 0, err
+		}
+	}
+	heap := numberAfter(text, "# HeapAlloc =")
+	if heap == 0 {
+		return 0, fmt.Errorf("the heap profile of %s has no HeapAlloc", s.Admin)
+	}
+	return heap + numberAfter(text, "# Stack ="), nil
+}
+
+func (s *Server) pprof(ctx context.Context, what string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/%s", s.Admin, what), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("GET %s: %s", request.URL, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}

@@ -1,0 +1,168 @@
+//go:build linux
+
+package peer
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/beacon/beacon/bench/internal/load"
+)
+
+// JetStream is NATS JetStream, with one stream on disk and a subject for each mailbox. Reads are
+// direct gets. A parked poll is a subscription to what the stream republishes once it is stored.
+func JetStream() (*Peer, error) {
+	program, err := find("go install github.com/nats-io/nats-server/v2@v2.15.3", "nats-server")
+	if err != nil {
+		return nil, err
+	}
+	return &Peer{
+		Name: "jetstream", Version: version(program, "--version"), Protocol: nats{},
+		Settings: "sync_interval: always; one file stream, one replica, allow_direct, no compression",
+		command: func(s *Server) ([]string, error) {
+			config := fmt.Sprintf("listen: %q\nping_interval: \"24h\"\njetstream { store_dir: %q, sync_interval: always }\n", s.Address, s.Dir)
+			path := filepath.Join(s.Dir, "nats.conf")
+			return []string{program, "--config", path}, os.WriteFile(path, []byte(config), 0o600)
+		},
+		prepare: createStream,
+	}, nil
+}
+
+func createStream(ctx context.Context, s *Server) error {
+	republish := ""
+	if s.setup.Parks {
+		republish = `,"republish":{"src":"m.>","dest":"w.>"}`
+	}
+	config := fmt.Sprintf(`{"name":"T","subjects":["m.>","a.>"],"storage":"file","allow_direct":true,"max_age":%d%s}`, s.setup.Retention, republish)
+	c, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address.String())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_ = c.SetDeadline(time.Now().Add(10 * time.Second))
+	fmt.Fprintf(c, "%sPUB $JS.API.STREAM.CREATE.T %s00000 %d\r\n%s\r\n", nats{}.Greeting(0), inbox, len(config), config)
+	for lines := bufio.NewScanner(c); lines.Scan(); {
+		if line := lines.Text(); strings.Contains(line, `"error"`) || strings.HasPrefix(line, "NATS/1.0") {
+			return fmt.Errorf("create the stream: %s", line)
+		} else if strings.Contains(line, "stream_create_response") {
+			return nil
+		}
+	}
+	return fmt.Errorf("create the stream: no answer from %s", s.Address)
+}
+
+// nats speaks the NATS client protocol.
+type nats struct{}
+
+// A connection's replies go to the subject of inbox and five hex digits.
+const inbox, inboxDigits = "_I.", 5
+
+func (nats) Greeting(connection int) []byte {
+	return fmt.Appendf(nil, "CONNECT {\"verbose\":false,\"headers\":true,\"no_responders\":true}\r\nSUB %s%05x 1\r\n", inbox, connection)
+}
+
+func (nats) Route(request []byte, connection int) {
+	if at := bytes.Index(request, []byte(inbox)); at >= 0 {
+		for i := range inboxDigits {
+			request[at+len(inbox)+i] = "0123456789abcdef"[connection>>(4*(inboxDigits-1-i))&15]
+		}
+	}
+}
+
+func (nats) Append(b []byte, r load.Request) []byte {
+	mailbox := strconv.FormatUint(uint64(r.Tell.To), 36)
+	switch r.Kind {
+	case load.Publish:
+		return appendPub(b, "m."+mailbox, r.Tell.AppendRecord(make([]byte, 0, load.RecordSize)))
+	case load.Ack:
+		guid := r.Tell.GUID()
+		return appendPub(b, "a."+mailbox, guid[:])
+	case load.Park:
+		return b // The subscription stands.
+	case load.Listen:
+		b = fmt.Appendf(b, "SUB w.%s 2\r\n", mailbox)
+	}
+	get := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":"m.%s","batch":%d}`, decimal([]byte(r.After))+1, mailbox, load.PageSize)
+	return appendPub(b, "$JS.API.DIRECT.GET.T", get)
+}
+
+func appendPub(b []byte, subject string, payload []byte) []byte {
+	b = fmt.Appendf(b, "PUB %s %s00000 %d\r\n", subject, inbox, len(payload))
+	return append(append(b, payload...), crlf...)
+}
+
+func (nats) Scan(kind load.Kind, _, in []byte) (load.Reply, error) {
+	var reply load.Reply
+	var err error
+	reply.Size, err = walkNATS(kind, in, func(_, _ []byte) { reply.Tells++ })
+	return reply, err
+}
+
+func (p nats) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
+	return p.Append(b, r), func(reply []byte) (page load.Page, err error) {
+		_, err = walkNATS(r.Kind, reply, func(header, record []byte) {
+			_, sequence, _ := bytes.Cut(header, []byte("Nats-Sequence: "))
+			page.Records, page.Next = append(page.Records, record), load.Cursor(strconv.Itoa(decimal(sequence)))
+		})
+		return page, err
+	}
+}
+
+// walkNATS visits the Tells of the reply at the start of in, and returns its size or 0 if it is incomplete.
+func walkNATS(kind load.Kind, in []byte, visit func(header, record []byte)) (int, error) {
+	for rest := in; ; {
+		header, payload, size, err := nextMessage(rest)
+		if size == 0 {
+			return 0, err
+		}
+		rest = rest[size:]
+		status, hasStatus := bytes.CutPrefix(header, []byte("NATS/1.0 "))
+		const endOfBatch, nothingFound = 204, 404
+		switch code := decimal(status); {
+		case kind == load.Publish || kind == load.Ack:
+			if !bytes.HasPrefix(payload, []byte(`{"stream":`)) {
+				return 0, fmt.Errorf("jetstream answered %.200q %.200q", header, payload)
+			}
+		case !hasStatus:
+			if visit(header, payload); kind != load.Park {
+				continue
+			}
+		case code != endOfBatch && code != nothingFound:
+			return 0, fmt.Errorf("jetstream answered %.200q", header)
+		}
+		return len(in) - len(rest), nil
+	}
+}
+
+// nextMessage skips the server's own talk. The size is 0 if no whole message follows.
+func nextMessage(in []byte) (header, payload []byte, size int, err error) {
+	for {
+		line, rest, whole := bytes.Cut(in[size:], crlf)
+		size = len(in) - len(rest)
+		switch {
+		case !whole:
+			return nil, nil, 0, nil
+		case bytes.HasPrefix(line, []byte("INFO ")) || string(line) == "PING":
+			continue
+		case !bytes.HasPrefix(line, []byte("MSG ")) && !bytes.HasPrefix(line, []byte("HMSG ")):
+			return nil, nil, 0, fmt.Errorf("jetstream answered %.200q", line)
+		}
+		last := bytes.LastIndexByte(line, ' ')
+		total, headerSize := decimal(line[last+1:]), 0
+		if line[0] == 'H' {
+			headerSize = min(total, decimal(line[bytes.LastIndexByte(line[:last], ' ')+1:]))
+		}
+		if len(rest) < total+len(crlf) {
+			return nil, nil, 0, nil
+		}
+		return rest[:headerSize], rest[headerSize:total], size + total + len(crlf), nil
+	}
+}

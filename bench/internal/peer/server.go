@@ -1,0 +1,247 @@
+//go:build linux
+
+// Package peer starts, watches and ends the servers that are measured, and speaks their protocols.
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/beacon/beacon/bench/internal/load"
+)
+
+// Peer is a kind of server.
+type Peer struct {
+	Name, Version, Settings string
+	Protocol                load.Protocol
+	Forgets                 bool // It stores nothing.
+
+	command     func(*Server) ([]string, error)
+	environment func(*Server) []string               // May be nil.
+	prepare     func(context.Context, *Server) error // May be nil. It is tried until it succeeds.
+}
+
+// Setup is what a workload needs from a server. Each peer takes what applies to it.
+type Setup struct {
+	Retention time.Duration // Zero: the default, which no run outlasts.
+	Parks     bool
+	Flags     []string // For a beacon.
+}
+
+// Server is a running peer.
+type Server struct {
+	*Peer
+	Process
+	Address netip.AddrPort
+	Admin   netip.AddrPort // A beacon's.
+	Dir     string         // Empty for a server that we did not start.
+
+	setup  Setup
+	child  *exec.Cmd
+	exited chan struct{}
+}
+
+// Start runs the peer on free loopback ports with its data in dir, and waits for its first answer.
+func (p *Peer) Start(ctx context.Context, dir string, setup Setup) (*Server, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Server{Peer: p, Dir: dir, setup: setup}
+	return s, s.launch(ctx, 30*time.Second)
+}
+
+// Target is where load for the server goes.
+func (s *Server) Target() load.Target { return load.Target{Address: s.Address, Protocol: s.Protocol} }
+
+// Restart kills the server if it runs, starts it on the same data and waits for its first answer.
+func (s *Server) Restart(ctx context.Context) error {
+	s.Kill()
+	return s.launch(ctx, 10*time.Minute)
+}
+
+func (s *Server) launch(ctx context.Context, patience time.Duration) error {
+	err := s.spawn()
+	if err == nil {
+		err = s.awaitAnswer(ctx, patience)
+	}
+	if err != nil {
+		err = fmt.Errorf("start %s: %w", s.Name, s.Explain(err))
+		s.Kill()
+	}
+	return err
+}
+
+func (s *Server) spawn() error {
+	if err := freePorts(&s.Address, &s.Admin); err != nil {
+		return err
+	}
+	words, err := s.command(s)
+	if err != nil {
+		return err
+	}
+	output, err := os.Create(s.Dir + ".log")
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	child := s.newChild(context.Background(), words)
+	child.Stdout, child.Stderr = output, output
+	if err := child.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.child, s.Process, s.exited = child, Process(child.Process.Pid), exited
+	go func() {
+		_ = child.Wait()
+		close(exited)
+	}()
+	return nil
+}
+
+// newChild makes a process that the terminal does not signal and that cannot outlive this one.
+// It does not inherit the variables that would point a beacon at a real store or upstream.
+func (s *Server) newChild(ctx context.Context, words []string) *exec.Cmd {
+	child := exec.CommandContext(ctx, words[0], words[1:]...)
+	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	child.Env = []string{}
+	for _, variable := range os.Environ() {
+		if !strings.HasPrefix(variable, "BEACON_") {
+			child.Env = append(child.Env, variable)
+		}
+	}
+	if s.environment != nil {
+		child.Env = append(child.Env, s.environment(s)...)
+	}
+	return child
+}
+
+func freePorts(addresses ...*netip.AddrPort) error {
+	for _, address := range addresses {
+		l, err := net.Listen("tcp4", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		defer l.Close() // Not before all are chosen, so that they differ.
+		*address = l.Addr().(*net.TCPAddr).AddrPort()
+	}
+	return nil
+}
+
+// awaitAnswer asks often enough to time a start within a hundredth, or a millisecond.
+func (s *Server) awaitAnswer(ctx context.Context, patience time.Duration) error {
+	for start := time.Now(); ; {
+		err := s.probe(ctx)
+		if err == nil || time.Since(start) > patience {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.exited:
+			return errors.New("no answer")
+		case <-time.After(max(time.Millisecond, time.Since(start)/100)):
+		}
+	}
+}
+
+func (s *Server) probe(ctx context.Context) error {
+	if s.prepare != nil {
+		if err := s.prepare(ctx, s); err != nil {
+			return err
+		}
+	}
+	c, err := load.NewClient(ctx, s.Target())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.Touch(ctx)
+}
+
+// Explain adds a server's last words to an error, if it has died.
+func (s *Server) Explain(err error) error {
+	if err == nil || s.child == nil {
+		return err
+	}
+	select {
+	case <-s.exited:
+		output, _ := os.ReadFile(s.Dir + ".log")
+		return fmt.Errorf("%w; it ended with %s after writing:\n%s", err, s.child.ProcessState, strings.TrimSpace(string(output[max(0, len(output)-2000):])))
+	case <-time.After(100 * time.Millisecond): // Its sockets close before it has exited.
+		return err
+	}
+}
+
+// Freeze stops a server that we started from running until Thaw. It can then neither disturb
+// another's turn nor do its background work off the clock.
+func (s *Server) Freeze() { s.signal(syscall.SIGSTOP) }
+
+// Thaw undoes Freeze.
+func (s *Server) Thaw() { s.signal(syscall.SIGCONT) }
+
+// Kill ends a server that we started, as a crash would.
+func (s *Server) Kill() { s.end(syscall.SIGKILL) }
+
+// Stop shuts a server that we started down in good order.
+func (s *Server) Stop() {
+	if child := s.child; child != nil {
+		defer time.AfterFunc(time.Minute, func() { _ = child.Process.Kill() }).Stop()
+		s.end(syscall.SIGTERM)
+	}
+}
+
+func (s *Server) end(signal syscall.Signal) {
+	if s.child != nil {
+		s.signal(signal)
+		s.Thaw()
+		<-s.exited
+		s.child, s.Process = nil, 0
+	}
+}
+
+func (s *Server) signal(signal syscall.Signal) {
+	if s.child != nil {
+		_ = s.child.Process.Signal(signal)
+	}
+}
+
+// find returns the first of the programs that is on PATH.
+func find(remedy string, programs ...string) (string, error) {
+	for _, program := range programs {
+		if path, err := exec.LookPath(program); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("there is no %s on PATH: %s", strings.Join(programs, " or "), remedy)
+}
+
+func version(program, argument string) string {
+	output, err := exec.Command(program, argument).Output()
+	if err != nil {
+		return "unknown"
+	}
+	line, _, _ := strings.Cut(string(output), "\n")
+	line, _, _ = strings.Cut(line, " sha=")
+	return line
+}
+
+// quote writes arguments as a shell would take them.
+func quote(words []string) string {
+	var line strings.Builder
+	for _, word := range words {
+		if word == "" || strings.ContainsAny(word, " \t") {
+			word = strconv.Quote(word)
+		}
+		line.WriteString(" " + word)
+	}
+	return strings.TrimSpace(line.String())
+}

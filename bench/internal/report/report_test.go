@@ -1,0 +1,90 @@
+package report
+
+import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestRunHasNearestRankPercentiles(t *testing.T) {
+	var latencies []time.Duration
+	for i := 2000; i > 0; i-- {
+		latencies = append(latencies, time.Duration(i)*time.Microsecond)
+	}
+	want := Run{Requests: 2000, PerSecond: 500, P50: 1000, P99: 1980, P999: 1998, ServerCPU: 10, GeneratorCPU: 5}
+	if got := NewRun(latencies, 4*time.Second, 20*time.Millisecond, 10*time.Millisecond); got != want {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestVerdictFollowsTheUnitsDirection(t *testing.T) {
+	for _, c := range []struct {
+		unit        Unit
+		ours, other []float64
+		target      float64
+		want        Verdict
+	}{
+		{PerSecond, []float64{1, 125, 900}, []float64{100}, 1.25, Met},
+		{PerSecond, []float64{900, 124, 1}, []float64{100}, 1.25, Missed},
+		{Microseconds, []float64{70, 90}, []float64{100}, 0.8, Met},
+		{Bytes, []float64{101}, []float64{1500}, 1.0 / 15, Missed},
+		{Bytes, []float64{1}, nil, 1, NotCompared},
+		{Bytes, nil, []float64{1}, 1, NotCompared},
+		{Bytes, []float64{1}, []float64{1}, 0, ""},
+	} {
+		var r Report
+		r.Add(Row{Unit: c.unit, Ours: NewFigure("a", c.ours...), Other: NewFigure("b", c.other...), Target: c.target})
+		if got := r.Rows[0].Verdict; got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func save(t *testing.T, rates map[string]float64) string {
+	r := Report{Invocations: []Invocation{{}}}
+	for name, rate := range rates {
+		r.Add(Row{Name: name, Measure: name + " <&>", Unit: PerSecond, Ours: NewFigure("beacon", rate-1000, rate, rate+3000), Other: NewFigure("valkey", 40_000), Target: 1.25})
+		r.Runs = append(r.Runs, Run{Case: name, PerSecond: rate})
+	}
+	text, err := r.JSON()
+	path := filepath.Join(t.TempDir(), "report.json")
+	if err != nil || os.WriteFile(path, text, 0o600) != nil {
+		t.Fatal("cannot save the report", err)
+	}
+	return path
+}
+
+func TestLaterReportWinsInTableAndChart(t *testing.T) {
+	r, err := Read(save(t, map[string]float64{"publish": 20_000, "read": 30_000}), save(t, map[string]float64{"publish": 61_234}))
+	if err != nil || len(r.Rows) != 2 || len(r.Runs) != 2 {
+		t.Fatalf("%+v, %v", r, err)
+	}
+	for _, want := range []string{
+		"| publish <&> | 61,200/s (60,200 to 64,200) | valkey: 40,000/s | 1.53× | ≥ 1.25× | met |",
+		"| read <&> | 30,000/s (29,000 to 33,000) | valkey: 40,000/s | 0.75× | ≥ 1.25× | **missed** |",
+	} {
+		if !strings.Contains(r.Markdown(), want) {
+			t.Errorf("no %s in\n%s", want, r.Markdown())
+		}
+	}
+	var chart struct {
+		Texts []string `xml:"text"`
+	}
+	if err := xml.Unmarshal([]byte(r.Chart()), &chart); err != nil || !slices.Contains(chart.Texts, "1.53× met") || !slices.Contains(chart.Texts, "0.75× missed") {
+		t.Errorf("the chart says %q: %v", chart.Texts, err)
+	}
+}
+
+func TestOtherJSONIsNoReport(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "other.json")
+	if err := os.WriteFile(path, []byte("{}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
+	}
+}

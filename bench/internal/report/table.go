@@ -1,0 +1,167 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Text is the report for a terminal.
+func (r *Report) Text() string {
+	var out strings.Builder
+	for _, table := range r.tables() {
+		w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+		for _, cells := range table {
+			fmt.Fprintln(w, strings.Join(cells, "\t"))
+		}
+		fmt.Fprintln(w)
+		_ = w.Flush() // A Builder does not fail.
+	}
+	return out.String() + r.machines()
+}
+
+// Markdown is the report for a page of the manual.
+func (r *Report) Markdown() string {
+	var out strings.Builder
+	for _, table := range slices.Backward(r.tables()) {
+		for i, cells := range table {
+			fmt.Fprintf(&out, "| %s |\n", strings.ReplaceAll(strings.Join(cells, " | "), "| "+string(Missed), "| **"+string(Missed)+"**"))
+			if i == 0 {
+				fmt.Fprintf(&out, "%s|\n", strings.Repeat("|---", len(cells)))
+			}
+		}
+		out.WriteString("\n")
+	}
+	return out.String() + r.machines()
+}
+
+// tables ends with the most important, which a terminal then leaves in view.
+func (r *Report) tables() [][][]string {
+	return slices.DeleteFunc([][][]string{r.peerTable(), r.runTable(), r.rowTable()}, func(table [][]string) bool { return len(table) == 1 })
+}
+
+func (r *Report) rowTable() [][]string {
+	table := [][]string{{"Measure", "Beacon", "Against", "Ratio", "Target", "Result"}}
+	for _, row := range r.Rows {
+		other, ratio := "", ""
+		if row.compared() {
+			other, ratio = row.Other.Of+": "+row.Unit.spread(row.Other), times(row.Ratio)
+		} else if row.Other.Of != "" {
+			other = row.Other.Of + ": not run"
+		}
+		table = append(table, []string{row.Measure, row.Unit.spread(row.Ours), other, ratio, row.target(), string(row.Verdict)})
+	}
+	return table
+}
+
+func (r Row) target() string {
+	switch {
+	case r.Target == 0:
+		return ""
+	case r.Unit == PerSecond:
+		return "≥ " + times(r.Target)
+	}
+	return "≤ " + times(r.Target)
+}
+
+// runTable has the medians of each server's turns at each job.
+func (r *Report) runTable() [][]string {
+	type key struct{ name, job, server string }
+	var order []key
+	turns := map[key][]Run{}
+	for _, run := range r.Runs {
+		k := key{run.Case, run.Job, run.Server}
+		if turns[k] == nil {
+			order = append(order, k)
+		}
+		turns[k] = append(turns[k], run)
+	}
+	table := [][]string{{"Case", "Job", "Server", "Throughput", "p50", "p99", "p99.9", "Server CPU", "Generator CPU", "Memory", "Disk"}}
+	for _, k := range order {
+		median := func(u Unit, field func(Run) float64) string {
+			if value := FigureOf("", turns[k], field).Median; value > 0 {
+				return u.Format(value)
+			}
+			return ""
+		}
+		table = append(table, []string{k.name, k.job, k.server,
+			median(PerSecond, Throughput), median(Microseconds, P50), median(Microseconds, P99),
+			median(Microseconds, func(r Run) float64 { return r.P999 }),
+			median(Microseconds, ServerCPU), median(Microseconds, func(r Run) float64 { return r.GeneratorCPU }),
+			median(Bytes, Resident), median(Bytes, Disk)})
+	}
+	return table
+}
+
+// Fields of a run, for FigureOf.
+var (
+	Throughput = func(r Run) float64 { return r.PerSecond }
+	P50        = func(r Run) float64 { return r.P50 }
+	P99        = func(r Run) float64 { return r.P99 }
+	ServerCPU  = func(r Run) float64 { return r.ServerCPU }
+	Resident   = func(r Run) float64 { return float64(r.ResidentBytes) }
+	Disk       = func(r Run) float64 { return float64(r.DiskBytes) }
+)
+
+func (r *Report) peerTable() [][]string {
+	table := [][]string{{"Server", "Version", "Settings"}}
+	for _, invocation := range r.Invocations {
+		for _, p := range invocation.Peers {
+			table = slices.DeleteFunc(table, func(cells []string) bool { return cells[0] == p.Name })
+			table = append(table, []string{p.Name, p.Version, p.Settings})
+		}
+	}
+	return table
+}
+
+func (r *Report) machines() string {
+	var lines []string
+	for _, invocation := range r.Invocations {
+		m := invocation.Machine
+		lines = append(lines, fmt.Sprintf("Medians, with the least and greatest in brackets, on %d cores of %s with %s, Linux %s, %s, %s.\n",
+			m.Cores, m.CPU, humanize.IBytes(m.MemoryBytes), m.Kernel, m.FileSystem, m.Go))
+	}
+	return strings.Join(slices.Compact(lines), "")
+}
+
+// Format writes a value to three digits.
+func (u Unit) Format(value float64) string {
+	scale, suffix := u.scale(value)
+	return digits(value/scale) + suffix
+}
+
+func (u Unit) spread(f Figure) string {
+	if f.Samples < 2 {
+		return u.Format(f.Median)
+	}
+	scale, _ := u.scale(f.Median)
+	return fmt.Sprintf("%s (%s to %s)", u.Format(f.Median), digits(f.Min/scale), digits(f.Max/scale))
+}
+
+func (u Unit) scale(value float64) (divisor float64, suffix string) {
+	suffixes := map[Unit][]string{Microseconds: {" µs", " ms", " s"}, Bytes: {" B", " kB", " MB", " GB"}}[u]
+	if suffixes == nil {
+		return 1, "/s"
+	}
+	for divisor = 1; len(suffixes) > 1 && value >= 1000*divisor; suffixes = suffixes[1:] {
+		divisor *= 1000
+	}
+	return divisor, suffixes[0]
+}
+
+func digits(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	return humanize.Commaf(rounded)
+}
+
+// times writes a small ratio as a fraction, as the targets are stated.
+func times(ratio float64) string {
+	if ratio > 0 && ratio <= 0.2 {
+		return "1/" + digits(1/ratio)
+	}
+	return digits(ratio) + "×"
+}

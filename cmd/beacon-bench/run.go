@@ -1,0 +1,31 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/beacon/beacon/bench"
+)
+
+type runVerb struct {
+	Suite  bench.Suite `embed:""`
+	Output output      `embed:""`
+}
+
+func (*runVerb) Help() string {
+	return "The cases and their sets:\n\n" + bench.DescribeCases() + `
+A missed target is a result, not a failure. The exit status is 1 if a server refused a request or lost a Tell.
+
+Examples:
+
+  beacon-bench run --json results.json
+  beacon-bench run publish wake --peers valkey --rounds 1
+  beacon-bench run read --tells 500000 --peers none --profile profiles`
+}
+
+func (v *runVerb) Run(ctx context.Context) error {
+	v.Suite.Progress = os.Stderr
+	return v.Output.deliver(ctx, v.Suite.Run)
+}
