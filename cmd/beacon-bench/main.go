@@ -29,6 +29,7 @@ func main() {
 	}
 	// Signals stay caught to the end, so that a second one cannot leave gigabytes behind.
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Nor can a closed pipe.
 	command, err := kong.Must(&verbs{}, kong.Name("beacon-bench"), kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Description("A load generator for Beacon, Valkey and NATS JetStream."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true})).Parse(os.Args[1:])

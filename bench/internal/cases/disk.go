@@ -117,6 +117,16 @@ func (s *suite) jetStreamBytesEach(ctx context.Context) (report.Figure, error) {
 	return stores[0].bytesEach()
 }
 
+// chill empties the server's caches, and the kernel's of its files.
+func (s *store) chill(ctx context.Context) error {
+	s.Stop()
+	defer s.Freeze()
+	if err := peer.Evict(s.Dir); err != nil {
+		return err
+	}
+	return s.Restart(ctx)
+}
+
 // cold reads one mailbox at a time, first from the page cache and then from the disk.
 func (s *suite) cold(ctx context.Context) error {
 	plain, compressed, err := s.compressedPair(ctx)
@@ -136,7 +146,7 @@ func (s *suite) cold(ctx context.Context) error {
 
 	j.count = 1 + s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
 	cold, err := s.measure(ctx, "cold read", stores, func(st *store) (report.Run, error) {
-		if err := peer.Evict(st.Dir); err != nil {
+		if err := st.chill(ctx); err != nil {
 			return report.Run{}, err
 		}
 		return st.drive(ctx, j)

@@ -45,7 +45,8 @@ func (s *suite) steady(ctx context.Context) error {
 		s.row(name, measure+" in retention windows 4 and 5", unit,
 			report.FigureOf(beacon, runs[steadyWindows-1:], field), report.FigureOf("windows 1 and 2", runs[1:3], field), flat)
 	}
-	trend("disk", "Disk", report.Bytes, writes, report.Disk)
+	// For each Tell, or a falling rate would hide a leak.
+	trend("disk", "Disk for a Tell", report.Bytes, writes, func(r report.Run) float64 { return report.Disk(r) / float64(r.Requests) })
 	trend("read", "Read p50", report.Microseconds, reads, report.P50)
 	return nil
 }

@@ -61,7 +61,7 @@ func (s *suite) connect(ctx context.Context) error {
 func (s *suite) mix(ctx context.Context) error {
 	j := s.publishJob()
 	j.workload = mixing(j.Connections)
-	return s.race(ctx, "Tells, reads and acks, with the reaper running", peer.Setup{Retention: s.mixRetention()}, j, rival{valkey, 0})
+	return s.race(ctx, "Tells, reads and acks, with expiry on the beacon alone", peer.Setup{Retention: s.mixRetention()}, j, rival{valkey, 0})
 }
 
 func mixing(connections int) func(*store) load.Workload {

@@ -1,0 +1,208 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/beacon/beacon/bench"
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+)
+
+// bin holds beacon and beacon-bench, side by side as make build leaves them.
+var bin string
+
+func TestMain(m *testing.M) {
+	var err error
+	if bin, err = os.MkdirTemp("", "beacon-bench-test"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(bin)
+	if output, err := exec.Command("go", "build", "-o", bin+"/", ".", "../beacon").CombinedOutput(); err != nil {
+		panic(fmt.Sprint(err, string(output)))
+	}
+	m.Run()
+}
+
+// command is beacon-bench with no peer on its PATH. It must leave nothing behind.
+func command(t *testing.T, line string) *exec.Cmd {
+	temporary := t.TempDir()
+	c := exec.CommandContext(t.Context(), filepath.Join(bin, "beacon-bench"), strings.Fields(line)...)
+	c.Env = []string{"TMPDIR=" + temporary, "PATH=" + temporary}
+	t.Cleanup(func() {
+		if left, _ := os.ReadDir(temporary); len(left) > 0 {
+			t.Errorf("%s left %v behind", line, left)
+		}
+	})
+	return c
+}
+
+func measure(t *testing.T, line string) (report bench.Report, progress string) {
+	t.Helper()
+	var stderr bytes.Buffer
+	c := command(t, line+" --rounds 1 --duration 50ms --mailboxes 500 --parked 20 --json -")
+	c.Stderr = &stderr
+	output, err := c.Output()
+	if err == nil {
+		err = json.Unmarshal(output, &report)
+	}
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", line, err, &stderr)
+	}
+	return report, stderr.String()
+}
+
+func TestEveryCaseGivesItsRows(t *testing.T) {
+	t.Parallel()
+	const sizes = " --connections 8 --read-connections 4 --small-tells 300 --tells 2000 --scale-tells 4000 --scale-mailboxes 2000" +
+		" --sockets 300 --waiters 1000 --depth 400 --retention 1s --beacon-flag=--segment-size=64KiB"
+	for cases, want := range map[string]string{
+		"quick": "publish/valkey publish/jetstream publish/nothing publish-one/valkey connect/nothing wake/p50 wake/p99 mix/valkey " +
+			"parked/live parked/resident waiters/live deep/publish deep/cpu deep/wake deep/wait " +
+			"read-small/valkey memory/valkey read/valkey read/memory restart/valkey",
+		"scale rebuild cold disk": "disk/plain disk/compressed cold/cached cold/p50 cold/cpu rebuild/rate scale/memory scale/publish scale/read scale/restart",
+		"steady":                  "steady/publish steady/disk steady/read",
+	} {
+		t.Run(cases, func(t *testing.T) {
+			t.Parallel()
+			report, progress := measure(t, "run "+cases+sizes)
+			var names []string
+			for _, row := range report.Rows {
+				names = append(names, row.Name)
+				absent := strings.HasPrefix(row.Other.Of, "valkey") || row.Other.Of == "jetstream"
+				if row.Ours.Samples == 0 || row.Target > 0 && absent != (row.Verdict == "not compared") {
+					t.Errorf("%+v", row)
+				}
+			}
+			if !slices.Equal(names, strings.Fields(want)) {
+				t.Errorf("the rows are %v", names)
+			}
+			if !strings.Contains(progress, "Debian's redis-server") {
+				t.Errorf("nothing says how to install Valkey:\n%s", progress)
+			}
+		})
+	}
+}
+
+func TestFixedRateSendsExactlyItsShareAndCanBeProfiled(t *testing.T) {
+	t.Parallel()
+	profiles := t.TempDir()
+	report, _ := measure(t, "drive catch-up --preload 200 --rate 2000 --skewed --connect-each --profile "+profiles)
+	if last := report.Runs[len(report.Runs)-1]; last.Requests != 100 {
+		t.Errorf("50 ms at 2,000 a second were %d requests", last.Requests)
+	}
+	if info, err := os.Stat(filepath.Join(profiles, "catch-up_catch-up_beacon_1.pprof")); err != nil || info.Size() == 0 {
+		t.Errorf("no profile: %v", err)
+	}
+}
+
+// awaitLine returns the first line of a started command's standard error that contains the text.
+func awaitLine(t *testing.T, c *exec.Cmd, text string) string {
+	t.Helper()
+	stderr, err := c.StderrPipe()
+	if err != nil || c.Start() != nil {
+		t.Fatal("cannot start", c)
+	}
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		if strings.Contains(lines.Text(), text) {
+			return lines.Text()
+		}
+	}
+	t.Fatalf("%s never said %q", c, text)
+	return ""
+}
+
+func TestRunningBeaconGetsTellsAndAcksAndIsLeftRunning(t *testing.T) {
+	t.Parallel()
+	coins, data := filepath.Join(t.TempDir(), "coins"), t.TempDir()
+	if output, err := command(t, "issue --mailboxes 500 --coins "+coins).CombinedOutput(); err != nil {
+		t.Fatal(err, string(output))
+	}
+	serve := exec.CommandContext(t.Context(), filepath.Join(bin, "beacon"),
+		"serve", "--data", data, "--coins", coins, "--raida-id", "4", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--rate-limit", "0")
+	_, address, _ := strings.Cut(awaitLine(t, serve, "msg=listening"), "listen=")
+	running := fmt.Sprintf(" --server %s --coins %s --raida-id 4 --pid %d", strings.Fields(address)[0], coins, serve.Process.Pid)
+
+	measure(t, "drive wake --rate 500"+running)
+	if report, _ := measure(t, "drive mix --connections 1 --rate 4000"+running); report.Runs[0].ServerCPU <= 0 {
+		t.Errorf("no server CPU in %+v", report.Runs[0])
+	}
+	if err := serve.Process.Signal(os.Interrupt); err != nil || serve.Wait() != nil {
+		t.Fatal("the beacon did not last until it was stopped")
+	}
+
+	e, err := engine.Open(t.Context(), data, engine.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer e.Close()
+	tells, acked := 0, 0
+	for serial := range qmail.Serial(501) {
+		status, err := e.Status(qmail.Mailbox{Serial: serial}, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		tells, acked = tells+status.Retained, acked+status.Retained-status.Unacked
+	}
+	// 25 wakes, then a mix of 50 requests to warm up and one of 200, each starting with Tells alone.
+	if tells != 25+27+102 || acked != 11+49 {
+		t.Errorf("the store holds %d Tells, of which %d are acked", tells, acked)
+	}
+}
+
+func TestInterruptEndsTheServersAndKeepsWhatWasMeasured(t *testing.T) {
+	t.Parallel()
+	saved := filepath.Join(t.TempDir(), "report.json")
+	c := command(t, "run publish --peers nothing --rounds 1000 --duration 20ms --mailboxes 500 --json "+saved)
+	awaitLine(t, c, "nothing, publish")
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", c.Process.Pid))
+	var children []string
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		children = append(children, strings.Fields(string(text))...)
+	}
+	if err := c.Process.Signal(os.Interrupt); err != nil || c.Wait() == nil || c.ProcessState.ExitCode() != 1 {
+		t.Errorf("it ended with %s", c.ProcessState)
+	}
+	if len(lists) > 0 && len(children) != 2 { // Not every kernel has the lists.
+		t.Errorf("its servers were %v", children)
+	}
+	for _, child := range children {
+		if _, err := os.Stat("/proc/" + child); err == nil {
+			t.Errorf("process %s is still there", child)
+		}
+	}
+	if output, err := command(t, "render "+saved).Output(); err != nil || !bytes.Contains(output, []byte("| publish | publish | nothing |")) {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}
+
+func TestBadInputIsExplained(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{
+		"run publsh":                                       "publish-one",
+		"run --peers kafka":                                `no peer "kafka"`,
+		"run --rounds 0":                                   "--rounds is 0",
+		"run --beacon /nonexistent":                        "make build",
+		"run --json /nonexistent/a.json":                   "--json /nonexistent/a.json",
+		"drive wake --mailboxes 10":                        "--parked is 10000",
+		"drive publish --rate=-1":                          "--rate must not be negative",
+		"issue --mailboxes 10 --coins " + bin:              "is not empty",
+		"run publish --mailboxes 10 --beacon-flag=--bogus": "--bogus",
+	} {
+		if output, err := command(t, line).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("%s: %v, and no %s in:\n%s", line, err, strconv.Quote(want), output)
+		}
+	}
+}
