@@ -229,8 +229,6 @@ func (s *store) profile(ctx context.Context, job string, round int) (saved func(
 	return func(abandon bool) error {
 		defer cancel()
 		if abandon {
-			cancel()
-			<-done
 			return nil
 		}
 		return s.awake(func() error { return <-done })
