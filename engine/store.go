@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/engine/internal/private"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -65,6 +66,9 @@ func openStore(dir string, opts Options) (*store, error) {
 		return nil, err
 	}
 	err := s.identify(opts) // Another process may have created it meanwhile.
+	if err == nil && !s.identified {
+		err = s.checkUnidentifiedLog()
+	}
 	if err == nil && !opts.ReadOnly {
 		err = s.prepare(opts)
 	}
@@ -84,6 +88,23 @@ func (s *store) identify(opts Options) (err error) {
 		err = wrongRAIDA(s.dir, s.raida, *opts.RAIDA)
 	}
 	return err
+}
+
+// checkUnidentifiedLog refuses a log that has lost its identityFile and is another RAIDA's.
+func (s *store) checkUnidentifiedLog() error {
+	l, err := log.Open(s.path(logDir), log.Options{FS: s.fs, ReadOnly: true})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer l.Close()
+	for _, segment := range l.Segments() {
+		if _, raida, ok := decodeHeader(segment.State); ok && raida != s.raida {
+			return wrongRAIDA(s.dir, raida, s.raida)
+		}
+	}
+	return nil
 }
 
 func wrongRAIDA(dir string, has, wanted qmail.RAIDA) error {

@@ -67,6 +67,9 @@ func (x *Index) writeRun(r *run, swept Offset) error {
 	if err := x.db.Ingest(context.Background(), paths); err != nil {
 		return err
 	}
+	for _, path := range paths {
+		_ = x.opts.FS.Remove(path) // Pebble leaves the empty ones, which do no harm.
+	}
 	x.mu.Lock()
 	stale := x.iterators.refresh()
 	x.runs = slices.Delete(x.runs, 0, 1)

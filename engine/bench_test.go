@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+func randomMailbox(among int) qmail.Mailbox {
+	return qmail.Mailbox{Serial: qmail.Serial(rand.IntN(among))}
+}
+
+// renew makes a write into a new Tell, without the cost of a new record.
+func renew(w *Write, mailboxes int) {
+	binary.BigEndian.PutUint64(w.Publication.Record, rand.Uint64())
+	binary.BigEndian.PutUint64(w.Publication.Record[8:], rand.Uint64())
+	w.Publication.To[0] = randomMailbox(mailboxes)
+}
+
+func (b *beacon) load(tells, mailboxes int) {
+	writes := make([]*Write, 1000)
+	for i := range writes {
+		writes[i] = tellTo(bob, newRecord(alice))
+	}
+	for chunk := range slices.Chunk(make([]struct{}, tells), len(writes)) {
+		for _, w := range writes {
+			renew(w, mailboxes)
+		}
+		b.together(writes[:len(chunk)]...)
+	}
+}
+
+// BenchmarkPublish reports, beside the time, how many Tells share each sync.
+func BenchmarkPublish(b *testing.B) {
+	for _, publishers := range []int{1, 256} {
+		b.Run(fmt.Sprint("publishers=", publishers), func(b *testing.B) {
+			e := openIn(b, b.TempDir(), Options{})
+			var sent atomic.Int64
+			var group sync.WaitGroup
+			b.ResetTimer()
+			for range publishers {
+				group.Go(func() {
+					for w := tellTo(bob, newRecord(alice)); sent.Add(1) <= int64(b.N); {
+						renew(w, 1_000_000)
+						if _, err := e.Publish(w.Publication); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			group.Wait()
+			b.ReportMetric(float64(b.N)/float64(e.Stats().Commits), "tells/sync")
+		})
+	}
+}
+
+// BenchmarkLoad publishes in batches so large that the index is the cost.
+func BenchmarkLoad(b *testing.B) {
+	e := openIn(b, b.TempDir(), Options{})
+	b.ResetTimer()
+	e.load(b.N, 1_000_000)
+}
+
+func BenchmarkScanMailbox(b *testing.B) {
+	for _, tells := range []int{300_000, 2_000_000} {
+		b.Run(fmt.Sprint("tells=", tells), func(b *testing.B) {
+			const mailboxes = 1_000_000
+			e := openIn(b, b.TempDir(), Options{})
+			e.load(tells, mailboxes)
+			var p Page
+			for b.Loop() {
+				if err := e.Read(Query{Mailbox: randomMailbox(mailboxes)}, &p); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
