@@ -33,6 +33,8 @@ func TestAckNamesTheExactVersion(t *testing.T) {
 	equal(t, "the old version's result", b.ack(bob, phone, first, 1), qmail.OtherVersion)
 	equal(t, "an unknown Tell's result", b.ack(bob, phone, newRecord(alice), 1), qmail.NoSuchTell)
 	sameRecords(t, recordsOf(b.page(bob, phone, wire.Wait{HideAcked: true})), edited)
+	equal(t, "the new version's result", b.ack(bob, phone, edited, 2), qmail.Acked)
+	sameRecords(t, recordsOf(b.page(bob, phone, wire.Wait{HideAcked: true})))
 }
 
 func TestReplyCarriesItsLastRecordsCursorOrTheRequests(t *testing.T) {

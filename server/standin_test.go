@@ -15,7 +15,7 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-// standIn serves one connection at a time with handle and then closes it, as raidax does.
+// standIn serves each connection with handle and then closes it, as raidax does.
 func standIn(t *testing.T, handle func(*net.TCPConn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -85,11 +85,11 @@ func (g *Gate) ask(ctx context.Context, tell *wire.Tell, address int) (wire.Stat
 	if _, err := io.ReadFull(conn, header[:]); err != nil {
 		return 0, fmt.Errorf("read the reply of %s: %w", g.address, err)
 	}
-	// Open lets some refusals go unsigned. The gate's must all pass the checks of a success.
-	status := wire.Status(header[2])
-	header[2] = byte(wire.StatusOK)
-	if _, err := call.Open(header[:], nil); err != nil {
-		return 0, fmt.Errorf("status %d from %s fails the checks of a reply; does it have our RAIDA id and coins?", uint8(status), g.address)
+	reply, err := call.Open(header[:], nil)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", g.address, err)
+	} else if !reply.Signed {
+		return 0, fmt.Errorf("%s answered %d without its signature; does it have our RAIDA id and coins?", g.address, uint8(reply.Status))
 	}
-	return status, nil
+	return reply.Status, nil
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -58,7 +59,7 @@ func (r *Relay) Run(client *net.TCPConn, received []byte) error {
 		switch readErr, writeErr := pump(server, io.MultiReader(bytes.NewReader(received), client), dog); {
 		case writeErr != nil: // The upstream has stopped reading, but its reply may be on the way.
 			_, _ = io.Copy(io.Discard, client)
-		case readErr == io.EOF:
+		case errors.Is(readErr, io.EOF):
 			_ = server.CloseWrite()
 		default:
 			server.Close()

@@ -1,0 +1,120 @@
+# Prometheus alert rules for Beacon. docs/alerts.md says what to do about each.
+groups:
+  - name: beacon
+    rules:
+      - alert: BeaconDown
+        expr: up{job="beacon"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: The beacon does not answer scrapes"
+
+      - alert: BeaconNotReady
+        expr: beacon_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: The beacon is up but not ready"
+
+      - alert: BeaconRefusingTells
+        expr: beacon_refusing_tells == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: Tells are being refused"
+
+      - alert: BeaconDiskFilling
+        expr: predict_linear(beacon_free_disk_bytes[6h], 86400) < beacon_min_free_disk_bytes
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The disk will reach its floor within a day"
+
+      - alert: BeaconWritesFailing
+        expr: increase(beacon_non_deliveries_total{reason="disk_refused"}[5m]) > 0 and on (job, instance) beacon_refusing_tells == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: Writes fail although the disk has room"
+
+      - alert: BeaconDamagedRecords
+        expr: beacon_damaged_records_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: The log holds damaged records"
+
+      - alert: BeaconIndexRebuilt
+        expr: beacon_index_rebuilds_total > 0 and on (job, instance) (increase(beacon_index_rebuilds_total[1h]) > 0 or time() - process_start_time_seconds < 3600)
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }}: The index was rebuilt from the log"
+
+      - alert: BeaconReaperFailing
+        expr: increase(beacon_reaper_errors_total[30m]) > 0 or min_over_time(beacon_pending_unlinks[6h]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Expired Tells are not leaving the disk"
+
+      - alert: BeaconExpiryStalled
+        expr: beacon_oldest_tell_age_seconds > beacon_retention_seconds + 2 * beacon_reap_interval_seconds + 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Tells outlive their retention"
+
+      - alert: BeaconBackupStale
+        expr: beacon_last_backup_age_seconds > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The last backup is over an hour old"
+
+      - alert: BeaconNeverBackedUp
+        expr: beacon_log_bytes unless beacon_last_backup_age_seconds
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The store has no backup"
+
+      - alert: BeaconCoinPagesUnreadable
+        expr: increase(beacon_coin_page_errors_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: Coin pages cannot be read"
+
+      - alert: BeaconInternalErrors
+        expr: sum by (job, instance) (rate(beacon_requests_total{status="252"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Requests fail with status 252"
+
+      - alert: BeaconUpstreamFailing
+        expr: increase(beacon_relay_failures_total[2m]) > 0 or on (job, instance) increase(beacon_non_deliveries_total{reason="gate_down"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: The upstream is down, slow or not to be believed"
+
+      - alert: BeaconSlowSyncs
+        expr: histogram_quantile(0.99, rate(beacon_sync_duration_seconds_bucket[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Syncs take over 100 ms"
+
+      - alert: BeaconSocketsNearLimit
+        expr: beacon_sockets_open / beacon_sockets_max > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Clients hold most of the descriptors"
+
+      - alert: BeaconOverloaded
+        expr: increase(beacon_non_deliveries_total{reason="busy"}[5m]) > 0 or on (job, instance) beacon_buffered_reply_bytes > 50e6
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The commit queue or the reply buffers are full"
