@@ -1,0 +1,109 @@
+// Package backup keeps an up-to-date copy of a store, and makes a store from it again.
+//
+// A backup is a directory:
+//
+//	beacon-backup.json   the manifest: each file's copy, length and checksum
+//	beacon-backup.lock
+//	copies/              the log's segments, the coin pages and the store's identity
+//	earlier-N/           a former backup, set aside because it holds what the store no longer does
+//
+// No byte that the manifest names is ever overwritten. An update adds copies or appends to them,
+// replaces the manifest in one rename, and only then removes what is no longer named. So at every
+// moment the directory is the last complete backup, or none.
+package backup
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/private"
+	"github.com/beacon/beacon/qmail"
+)
+
+// Source is a store at the moment that a backup begins.
+type Source struct {
+	RAIDA   qmail.RAIDA
+	Began   time.Time
+	Files   []engine.File
+	Horizon engine.Offset // Tells a segment that expired from one that was lost.
+}
+
+// Hold describes an open store for Update, and keeps its files on disk until release is called.
+// An Update that outlasts the hold either fails or is complete.
+func Hold(e *engine.Engine) (source Source, release func(), err error) {
+	source = Source{RAIDA: e.RAIDA(), Began: time.Now()}
+	source.Files, release, err = e.Hold()
+	source.Horizon = e.Stats().Horizon // After the list, so that all it leaves out as expired lies before it.
+	return source, release, err
+}
+
+// Options configure Update, Check and Restore.
+type Options struct {
+	// FS holds both the store and the backup. Nil is the real file system.
+	FS vfs.FS
+	// Recheck, if positive, is about how many bytes of its older copies an Update reads back, those
+	// checked longest ago first. Otherwise it reads all.
+	Recheck int64
+	// DespiteDamage lets Restore use copies that fail their checksums.
+	DespiteDamage bool
+	// OnProgress is called now and then with bytes.
+	OnProgress func(done, total int64)
+}
+
+// fileSystem makes new files private, and gives those of root to the owner of dir.
+func (o Options) fileSystem(dir string) vfs.FS {
+	if o.FS != nil {
+		return o.FS
+	}
+	return private.FS(dir)
+}
+
+// Report describes a backup, and the work just done on it.
+type Report struct {
+	RAIDA       qmail.RAIDA `json:"raida"`
+	Began       time.Time   `json:"began"` // It holds all that was accepted before this.
+	Files       int         `json:"files"`
+	Bytes       int64       `json:"bytes"`
+	CopiedBytes int64       `json:"copied_bytes"`
+	PrunedFiles int         `json:"pruned_files"`
+	Warnings    []string    `json:"warnings"`
+}
+
+// job is what all operations on a backup share.
+type job struct {
+	ctx         context.Context
+	opts        Options
+	backup      folder
+	report      Report
+	done, total int64
+	buffer      []byte
+}
+
+func newJob(ctx context.Context, dir string, opts Options) *job {
+	return &job{
+		ctx: ctx, opts: opts, backup: folder{opts.fileSystem(dir), dir},
+		report: Report{Warnings: []string{}}, buffer: make([]byte, 256<<10),
+	}
+}
+
+func (j *job) warn(format string, args ...any) {
+	j.report.Warnings = append(j.report.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (j *job) describe(m *manifest) {
+	j.report.RAIDA, j.report.Began, j.report.Files = m.RAIDA, m.Began, len(m.Files)
+	for _, c := range m.Files {
+		j.report.Bytes += c.Size
+	}
+}
+
+func (j *job) advance(bytes int) error {
+	if j.done += int64(bytes); j.opts.OnProgress != nil {
+		j.opts.OnProgress(j.done, max(j.done, j.total))
+	}
+	return j.ctx.Err()
+}

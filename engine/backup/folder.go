@@ -1,0 +1,167 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc64"
+	"io"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// folder is a directory whose files are named with forward slashes.
+type folder struct {
+	fs  vfs.FS
+	dir string
+}
+
+func (d folder) path(name string) string { return d.fs.PathJoin(d.dir, name) }
+
+// list is sorted, and leaves out what an empty file system has.
+func (d folder) list(name string) ([]string, error) {
+	names, err := d.fs.List(d.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(n string) bool { return n == "lost+found" }), err
+}
+
+func (d folder) read(name string) ([]byte, error) {
+	f, err := d.fs.Open(d.path(name))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(f)
+}
+
+// write syncs the file but not its name. It may scramble b.
+func (d folder) write(name string, b []byte) error {
+	return d.fill(name, 0, func(w io.Writer) error {
+		_, err := w.Write(b)
+		return err
+	})
+}
+
+// fill writes a file from a position on and syncs it. Position 0 makes a new file.
+func (d folder) fill(name string, position int64, contents func(io.Writer) error) error {
+	open := d.fs.Create
+	if position > 0 {
+		open = func(name string, c vfs.DiskWriteCategory) (vfs.File, error) { return d.fs.OpenReadWrite(name, c) }
+	}
+	f, err := open(d.path(name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	if err = contents(io.NewOffsetWriter(f, position)); err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
+}
+
+func (d folder) rename(from, to string) error {
+	if err := d.fs.Rename(d.path(from), d.path(to)); err != nil {
+		return err
+	}
+	return d.sync(".")
+}
+
+func (d folder) sync(name string) error {
+	f, err := d.fs.OpenDir(d.path(name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// make creates a directory and its parents durably. It syncs the name of one that exists too,
+// since whoever made it may have been killed before that.
+func (d folder) make(name string) error {
+	dir := d.path(name)
+	parent := folder{d.fs, d.fs.PathDir(dir)}
+	if _, err := d.fs.Stat(dir); errors.Is(err, fs.ErrNotExist) && parent.dir != dir {
+		if err := parent.make("."); err != nil {
+			return err
+		}
+		if err := d.fs.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	} else if err != nil {
+		return err
+	}
+	err := parent.sync(".")
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
+		return nil // Not a directory that we made.
+	}
+	return err
+}
+
+var errBusy = errors.New("is in use by another backup or restore: wait for it to end")
+
+func (d folder) lock() (io.Closer, error) {
+	lock, err := d.fs.Lock(d.path(lockFile))
+	if errors.Is(err, syscall.EAGAIN) {
+		err = fmt.Errorf("%s %w", d.dir, errBusy)
+	}
+	return lock, err
+}
+
+// checksum is a CRC, so that a growing segment's can be carried on without reading its start.
+type checksum uint64
+
+var checksumTable = crc64.MakeTable(crc64.ECMA)
+
+func (c checksum) add(b []byte) checksum { return checksum(crc64.Update(uint64(c), checksumTable, b)) }
+
+// summer checksums what it passes on, and stops when its job is cancelled.
+type summer struct {
+	job *job
+	to  io.Writer
+	sum checksum
+}
+
+func (s *summer) Write(b []byte) (int, error) {
+	if err := s.job.advance(len(b)); err != nil {
+		return 0, err
+	}
+	s.sum = s.sum.add(b) // First, because a vfs.File may scramble what it writes.
+	return s.to.Write(b)
+}
+
+var (
+	errShort    = errors.New("it is cut short")
+	errMismatch = errors.New("checksum mismatch")
+)
+
+// send passes a stretch of a file to w.
+func (j *job) send(w io.Writer, d folder, name string, from, to int64) error {
+	f, err := d.fs.Open(d.path(name))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	n, err := io.CopyBuffer(w, io.NewSectionReader(f, from, to-from), j.buffer)
+	if err == nil && n < to-from {
+		return errShort
+	}
+	return err
+}
+
+// sendCopy passes a copy to w, and says afterwards if it was not as the manifest has it.
+func (j *job) sendCopy(w io.Writer, e entry) error {
+	s := summer{job: j, to: w}
+	err := j.send(&s, j.backup, e.copyPath(), 0, e.Size)
+	if err == nil && s.sum != e.Checksum {
+		return errMismatch
+	}
+	return err
+}
+
+// isDamage tells a copy that is known to be wrong from one that could not be read.
+func isDamage(err error) bool {
+	return errors.Is(err, errShort) || errors.Is(err, errMismatch) || errors.Is(err, fs.ErrNotExist)
+}
