@@ -138,9 +138,9 @@ func wantRecords(t testing.TB, p Page, records ...qmail.Record) {
 
 func unackedBy(d qmail.Device) Query { return Query{Mailbox: bob, Device: d, HideAcked: true} }
 
-func (b *beacon) status(d qmail.Device) MailboxStatus {
+func (b *beacon) status() MailboxStatus {
 	b.t.Helper()
-	s, err := b.Status(bob, d)
+	s, err := b.Status(bob, phone)
 	must(b.t, err)
 	return s
 }

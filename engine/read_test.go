@@ -18,7 +18,7 @@ func TestReplyCarriesItsLastCursorOrTheRequestsUnchanged(t *testing.T) {
 		q.After = p.Next
 	}
 	equal(t, "next of an empty page", b.want(q).Next, q.After)
-	equal(t, "newest", b.status(phone).Newest, q.After)
+	equal(t, "newest", b.status().Newest, q.After)
 }
 
 func TestPageStopsAtItsBytesButAlwaysMovesOn(t *testing.T) {
@@ -60,11 +60,11 @@ func TestCursorFromBeforeARebuildOrFromAnotherStoreStartsOver(t *testing.T) {
 	other.send(bob, 1)
 	sent := b.send(bob, 2)
 	b.ack(qmail.Acked, phone, sent[0], 1)
-	before := b.status(phone).Newest
+	before := b.status().Newest
 	must(t, b.Close())
 	must(t, Rebuild(t.Context(), b.dir, b.opts, false))
 	b.open()
-	for _, stale := range []qmail.Cursor{before, other.status(phone).Newest} {
+	for _, stale := range []qmail.Cursor{before, other.status().Newest} {
 		p := b.want(Query{Mailbox: bob, After: stale}, sent...)
 		equal(t, "expired", p.CursorExpired, true)
 		equal(t, "the new cursor expired", b.want(Query{Mailbox: bob, After: p.Next}).CursorExpired, false)

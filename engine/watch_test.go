@@ -28,7 +28,7 @@ func TestTellWakesEveryDeviceOfItsMailboxOnly(t *testing.T) {
 		start := time.Now()
 		first, second := b.park(unackedBy(phone), time.Hour), b.park(unackedBy(laptop), time.Hour)
 		b.send(carol, 1)
-		equal(t, "parked", b.status(phone).Parked, 2)
+		equal(t, "parked", b.status().Parked, 2)
 		sent := b.send(bob, 1)
 		wantRecords(t, <-first, sent...)
 		wantRecords(t, <-second, sent...)

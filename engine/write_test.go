@@ -20,7 +20,7 @@ func TestAckHidesTellFromThatDeviceOnly(t *testing.T) {
 		b.want(unackedBy(phone), sent[1])
 		b.want(unackedBy(laptop), sent...)
 		equal(t, "acked", b.want(Query{Mailbox: bob, Device: phone}, sent...).Tells[0].Acked, true)
-		equal(t, "unacked", b.status(phone).Unacked, 1)
+		equal(t, "unacked", b.status().Unacked, 1)
 		b.restart()
 	}
 }
@@ -33,6 +33,8 @@ func TestEditIsANewVersionThatNobodyHasAcked(t *testing.T) {
 	edit := b.publish(Edited, edited(sent[0]), bob)
 	equal(t, "version", b.want(unackedBy(phone), sent[1], edit).Tells[1].Version, 2)
 	b.ack(qmail.OtherVersion, phone, edit, 1)
+	b.ack(qmail.Acked, phone, edit, 2)
+	b.want(unackedBy(phone), sent[1])
 }
 
 func TestRetryKeepsVersionAndAcks(t *testing.T) {
@@ -176,7 +178,7 @@ func TestFullQueueRefusesAndCloseFinishesTheRest(t *testing.T) {
 	_, err := b.Publish(tellTo(bob, newRecord(alice)).Publication)
 	equal(t, "the error after Close", err, ErrClosed)
 	b.open()
-	equal(t, "retained", b.status(phone).Retained, maxQueuedWrites)
+	equal(t, "retained", b.status().Retained, maxQueuedWrites)
 }
 
 func TestWritesThatArriveDuringACommitShareTheNextSync(t *testing.T) {
