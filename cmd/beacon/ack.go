@@ -14,7 +14,7 @@ import (
 type ackVerb struct {
 	clientFlags
 	Tells  []ackArgument `arg:"" name:"guid[:version]" help:"The Tells, with the versions that wait showed. Without one, version 1 is meant."`
-	Device qmail.Device  `default:"0" placeholder:"N" help:"The device that has stored them (default 0)."`
+	Device deviceFlag    `placeholder:"N" help:"The device that has stored them (default 0)."`
 }
 
 func (*ackVerb) Help() string {
@@ -58,7 +58,7 @@ func (v *ackVerb) Run(ctx context.Context) error {
 	for i, argument := range v.Tells {
 		acks[i] = qmail.Ack(argument)
 	}
-	results, err := beacons[0].Ack(ctx, v.Device, acks...)
+	results, err := beacons[0].Ack(ctx, qmail.Device(v.Device), acks...)
 	if err != nil {
 		return explainInterrupt(ctx, err)
 	}
@@ -67,7 +67,7 @@ func (v *ackVerb) Run(ctx context.Context) error {
 		if result != qmail.Acked {
 			missed++
 		}
-		if err := out.result(ackLine{acks[i].GUID, acks[i].Version, v.Device, ackResultNames[result]}); err != nil {
+		if err := out.result(ackLine{acks[i].GUID, acks[i].Version, qmail.Device(v.Device), ackResultNames[result]}); err != nil {
 			return err
 		}
 	}

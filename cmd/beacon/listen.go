@@ -13,7 +13,7 @@ type listenVerb struct {
 	clientFlags
 	Inbox       string        `required:"" env:"BEACON_INBOX" placeholder:"DIR" help:"Where Tells and cursors are kept. It is created if need be."`
 	Once        bool          `help:"Catch up and exit."`
-	Device      *qmail.Device `placeholder:"N" help:"An id from 0 to 255 that no other device of the mailbox uses. Beacons then leave out what it has acked. Without it the inbox keeps a random id."`
+	Device      *deviceFlag   `placeholder:"N" help:"An id from 0 to 255 that no other device of the mailbox uses. Beacons then leave out what it has acked. Without it the inbox keeps a random id."`
 	SkipBacklog bool          `help:"With a new inbox, pass over the Tells that are already there."`
 	Hold        time.Duration `default:"5m" help:"How long each poll may stay parked."`
 	Health      time.Duration `default:"1m" help:"How often to check that each beacon is up."`
@@ -54,7 +54,7 @@ func (v *listenVerb) Run(ctx context.Context) error {
 
 	out, printed := v.output(), 0
 	listener := client.Listener{
-		Beacons: beacons, Store: inbox, Device: v.Device, SkipBacklog: v.SkipBacklog,
+		Beacons: beacons, Store: inbox, Device: (*qmail.Device)(v.Device), SkipBacklog: v.SkipBacklog,
 		NoFallback: v.NoFallback, Hold: v.Hold, HealthInterval: v.Health,
 		OnTell: func(tell client.Tell) error {
 			line := newTellLine(tell.Beacon, tell.Record, tell.Version, tell.Published)

@@ -15,7 +15,7 @@ import (
 
 type peekVerb struct {
 	clientFlags
-	Since sinceFlag `placeholder:"TIME" help:"List only Tells that their senders dated at or after this: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
+	Since timestampFlag `placeholder:"TIME" help:"List only Tells that their senders dated at or after this: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
 	replyCounterFlag
 }
 
@@ -59,9 +59,9 @@ func (v *peekVerb) query(out *clientOutput, command func(*client.Client, context
 	}
 }
 
-type sinceFlag qmail.Timestamp
+type timestampFlag qmail.Timestamp
 
-func (s *sinceFlag) UnmarshalText(text []byte) error {
+func (s *timestampFlag) UnmarshalText(text []byte) error {
 	value := strings.ToUpper(strings.TrimSpace(string(text)))
 	seconds, err := strconv.ParseInt(value, 10, 64)
 	if t, timeErr := time.Parse(time.RFC3339, value); timeErr == nil {
@@ -70,6 +70,6 @@ func (s *sinceFlag) UnmarshalText(text []byte) error {
 	if err != nil || seconds < 0 || seconds > math.MaxUint32 {
 		return fmt.Errorf("%q is not a time from 1970 to 2106: write Unix seconds, or like 2026-01-31T09:00:00Z", text)
 	}
-	*s = sinceFlag(seconds)
+	*s = timestampFlag(seconds)
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 
 type statusVerb struct {
 	clientFlags
-	Device qmail.Device `default:"0" placeholder:"N" help:"The device whose unacked Tells are counted (default 0)."`
+	Device deviceFlag `placeholder:"N" help:"The device whose unacked Tells are counted (default 0)."`
 }
 
 func (*statusVerb) Help() string {
@@ -36,7 +36,7 @@ func (v *statusVerb) Run(ctx context.Context) error {
 	out := v.output()
 	return beacons.askEach(ctx, out, func(ctx context.Context, beacon *client.Client) (bool, error) {
 		sent := time.Now()
-		info, err := beacon.Status(ctx, v.Device)
+		info, err := beacon.Status(ctx, qmail.Device(v.Device))
 		if err != nil {
 			return false, err
 		}
@@ -75,7 +75,7 @@ func (v *statusVerb) line(beacon *client.Client, info wire.Info, sent time.Time)
 		}
 	}
 	return statusLine{
-		Beacon: beacon.Server().RAIDA, Address: beacon.Server().Address, Mailbox: beacon.Mailbox(), Device: v.Device,
+		Beacon: beacon.Server().RAIDA, Address: beacon.Server().Address, Mailbox: beacon.Mailbox(), Device: qmail.Device(v.Device),
 		RoundTripMillis: float64(took.Microseconds()) / 1000, Commands: commands,
 		ServerTime: jsonTime(info.ServerTime), ClockSkewSeconds: int64(info.ServerTime.Sub(sent.Add(took / 2)).Seconds()),
 		Retained: info.Retained, Unacked: info.Unacked, NewestCursor: info.NewestCursor,

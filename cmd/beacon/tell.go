@@ -17,11 +17,11 @@ import (
 
 type tellVerb struct {
 	clientFlags
-	Recipients []qmail.Mailbox  `arg:"" optional:"" name:"address" help:"Recipients, like 51.254@bit or 0:13310."`
-	To         []qmail.Mailbox  `placeholder:"ADDRESS" help:"A recipient; repeatable, and the same as an argument."`
-	Record     string           `placeholder:"FILE" xor:"time" help:"Send this record, or - for standard input. Without it a sample record is made."`
-	GUID       *qmail.GUID      `name:"guid" placeholder:"GUID" help:"Publish under this GUID. If you sent it before, this is an edit."`
-	Timestamp  *qmail.Timestamp `placeholder:"SECONDS" xor:"time" help:"The sample record's Unix time, instead of now."`
+	Recipients []qmail.Mailbox `arg:"" optional:"" name:"address" help:"Recipients, like 51.254@bit or 0:13310."`
+	To         []qmail.Mailbox `placeholder:"ADDRESS" help:"A recipient; repeatable, and the same as an argument."`
+	Record     string          `placeholder:"FILE" xor:"time" help:"Send this record, or - for standard input. Without it a sample record is made."`
+	GUID       *qmail.GUID     `name:"guid" placeholder:"GUID" help:"Publish under this GUID. If you sent it before, this is an edit."`
+	Timestamp  *timestampFlag  `placeholder:"TIME" xor:"time" help:"Date the sample record: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
 }
 
 func (*tellVerb) Help() string {
@@ -70,7 +70,7 @@ func (v *tellVerb) record(sender qmail.Mailbox) (record qmail.Record, err error)
 		_, _ = rand.Read(guid[:]) // It never fails.
 		sent := qmail.Timestamp(time.Now().Unix())
 		if v.Timestamp != nil {
-			sent = *v.Timestamp
+			sent = qmail.Timestamp(*v.Timestamp)
 		}
 		record = qmail.SampleRecord(guid, sender, sent)
 	} else if record, err = readRecordFlag(v.Record); err != nil {

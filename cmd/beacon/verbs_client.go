@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/client"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -37,6 +40,18 @@ type replyCounterFlag struct {
 
 func (f replyCounterFlag) options() client.Options {
 	return client.Options{ContinueLegacyCounter: f.LegacyReplyCounter == "continue"}
+}
+
+// deviceFlag is always decimal: read as octal, 010 would be another device's id.
+type deviceFlag qmail.Device
+
+func (d *deviceFlag) UnmarshalText(text []byte) error {
+	id, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 8)
+	if err != nil {
+		return fmt.Errorf("%q is not a device id: it must be a number from 0 to 255", text)
+	}
+	*d = deviceFlag(id)
+	return nil
 }
 
 // beaconClients are the beacons of one mailbox, the primary first.

@@ -17,7 +17,7 @@ type waitVerb struct {
 	NoPark     bool          `help:"Answer at once, even with nothing to list."`
 	Hold       time.Duration `default:"5m" help:"How long to wait for a Tell, if the beacon allows as much."`
 	MaxRecords int           `placeholder:"N" help:"List no more than this many."`
-	Device     *qmail.Device `placeholder:"N" help:"The device whose acks are shown (default 0)."`
+	Device     *deviceFlag   `placeholder:"N" help:"The device whose acks are shown (default 0)."`
 	HideAcked  bool          `help:"Leave out what --device has acked."`
 }
 
@@ -51,7 +51,7 @@ func (v *waitVerb) Run(ctx context.Context) error {
 	defer beacons.close()
 	var device qmail.Device
 	if v.Device != nil {
-		device = *v.Device
+		device = qmail.Device(*v.Device)
 	}
 	out := v.output()
 	query := func(ctx context.Context, beacon *client.Client) (bool, error) {

@@ -25,11 +25,16 @@ type StatusError struct {
 
 // Error explains the status in words, with what to do about it.
 func (e *StatusError) Error() string {
-	advice := e.Status.Advice()
-	if e.Status == wire.StatusWrongRAIDA && e.answeredBy != e.Server.RAIDA {
+	meaning, advice := e.Status.Meaning(), e.Status.Advice()
+	switch {
+	case e.Command == wire.CommandTell && e.Status == wire.StatusNotHere:
+		meaning, advice = "no recipient could take the Tell", "check the addresses, that this is their beacon, and that no other sender has used the GUID"
+	case e.Command == wire.CommandWait && (e.Status == wire.StatusNotHere || e.Status == wire.StatusBadField):
+		meaning, advice = "the cursor is not one of this beacon's", "use one that it listed, or none to start at the oldest Tell"
+	case e.Status == wire.StatusWrongRAIDA && e.answeredBy != e.Server.RAIDA:
 		advice = fmt.Sprintf("it says that it is RAIDA %d, so write it as %[1]d=%s", e.answeredBy, e.Server.Address)
 	}
-	return fmt.Sprintf("%s refused %s with status %d: %s; %s", e.Server, e.Command, e.Status, e.Status.Meaning(), advice)
+	return fmt.Sprintf("%s refused %s with status %d: %s; %s", e.Server, e.Command, e.Status, meaning, advice)
 }
 
 func hasStatus(err error, statuses ...wire.Status) bool {

@@ -67,18 +67,23 @@ func backOff(ctx context.Context, failed int) error {
 	}
 }
 
-// session returns nil only when a single catch-up was asked for and is done.
+// session returns nil only when a single catch-up was asked for and is done. A beacon may gain or
+// lose group 22 at any time, as when its operator migrates or rolls back.
 func (f *follower) session(ctx context.Context) error {
-	f.current = false
-	info, err := f.health(ctx)
-	if f.mustFallBack(err) {
+	for f.current = false; ; f.clear(EventFallback) {
+		if err := f.followCursor(ctx); !f.mustFallBack(err) {
+			return err
+		}
 		f.report(Event{Kind: EventFallback})
 		if err := f.followLegacy(ctx); err != nil || f.once {
 			return err
 		}
-		f.clear(EventFallback)
-		info, err = f.health(ctx)
 	}
+}
+
+// followCursor follows the beacon with group 22.
+func (f *follower) followCursor(ctx context.Context) error {
+	info, err := f.health(ctx)
 	if err != nil {
 		return err
 	}
@@ -94,8 +99,8 @@ func (f *follower) session(ctx context.Context) error {
 	return f.pollWhileHealthy(ctx, info)
 }
 
-func (f *follower) mustFallBack(statusErr error) bool {
-	return !f.NoFallback && hasStatus(statusErr, wire.StatusUnknownGroup, wire.StatusUnknownCommand)
+func (f *follower) mustFallBack(err error) bool {
+	return !f.NoFallback && hasStatus(err, wire.StatusUnknownGroup, wire.StatusUnknownCommand)
 }
 
 // pollWhileHealthy gives up a parked poll when a health check fails, because a dead connection

@@ -40,7 +40,10 @@ func (f *follower) followLegacy(ctx context.Context) error {
 	if f.caughtUp(); f.once {
 		return nil
 	}
-	return l.listen(ctx)
+	if err := l.listen(ctx); !hasStatus(err, wire.StatusUnknownCommand) {
+		return err
+	}
+	return nil // Peek worked a moment ago, so an upgrade has turned it off.
 }
 
 func (l *legacyFollower) listen(ctx context.Context) error {

@@ -110,6 +110,26 @@ func TestListenerLeavesTheFallbackWhenTheBeaconIsUpgraded(t *testing.T) {
 	})
 }
 
+func TestListenerSurvivesARollBackAndAnUpgradeThatTurnsPeekOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, mail := newBeacon(11), records(1, 3)
+		r := newRig(t, b)
+		r.listen()
+		b.with(func() { b.old = true; b.add(mail[0]) })
+		pass(time.Second)
+		b.publish(mail[1])
+		pass(maxPeekDelay)
+		r.wantDelivered(mail[:2])
+		b.with(func() {
+			b.old, b.refuse = false, map[wire.Command]wire.Status{wire.CommandPeek: wire.StatusUnknownCommand}
+			b.add(mail[2])
+		})
+		pass(maxPeekDelay)
+		r.wantDelivered(mail)
+		wantRecords(t, "acked", b.acked(), mail)
+	})
+}
+
 func TestNoFallbackSendsNoPeek(t *testing.T) {
 	b := oldBeacon()
 	r := newRig(t, b)

@@ -53,7 +53,7 @@ type Command uint16
 
 // The commands of a beacon.
 const (
-	CommandEcho         Command = 0<<8 | 0
+	CommandEcho         Command = 0
 	CommandTell         Command = 6<<8 | 71
 	CommandPing         Command = 6<<8 | 72
 	CommandPeek         Command = 6<<8 | 73
