@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -13,13 +14,12 @@ import (
 // manifest, and retries a failed compaction without a pause.
 //
 // At the first failure the guard freezes the directory: Pebble is told that its bookkeeping
-// succeeds while nothing more is written or removed, and a new table waits for Close. The disk
+// succeeds while nothing more is written or removed, and no compaction starts. The disk
 // then holds what a crash at that moment would have left, and reads go on.
 type guardFS struct {
 	vfs.FS
-	frozen  atomic.Bool
-	failed  func(error)
-	closing <-chan struct{}
+	frozen atomic.Bool
+	failed func(error)
 }
 
 var errFrozen = errors.New("the index has stopped writing")
@@ -37,7 +37,6 @@ func (g *guardFS) attempt(change func() error) error {
 func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if strings.HasSuffix(name, ".sst") { // Pebble reads tables back, so their errors must be real.
 		if g.frozen.Load() {
-			<-g.closing
 			return nil, errFrozen
 		}
 		return g.FS.Create(name, category)
@@ -104,4 +103,32 @@ func (f guardedFile) Close() error {
 		f.guard.failed(err)
 	}
 	return nil
+}
+
+// scheduler starts no compaction in a frozen directory.
+type scheduler struct {
+	*pebble.ConcurrencyLimitScheduler
+	guard *guardFS
+}
+
+// newScheduler does without Pebble's polling for a change in concurrency, which is fixed here. After
+// a failed Open that goroutine would go on polling a database that was freed.
+func newScheduler(guard *guardFS) scheduler {
+	return scheduler{pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), guard}
+}
+
+func (s scheduler) Register(goroutines int, db pebble.DBForCompaction) {
+	s.ConcurrencyLimitScheduler.Register(goroutines, guardedDB{db, s.guard})
+}
+
+type guardedDB struct {
+	pebble.DBForCompaction
+	guard *guardFS
+}
+
+func (db guardedDB) GetAllowedWithoutPermission() int {
+	if db.guard.frozen.Load() {
+		return 0
+	}
+	return db.DBForCompaction.GetAllowedWithoutPermission()
 }

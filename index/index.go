@@ -74,7 +74,7 @@ type Index struct {
 func Open(dir string, opts Options) (_ *Index, err error) {
 	x := &Index{dir: dir, opts: opts, work: make(chan struct{}, 1), closing: make(chan struct{})}
 	x.progress = sync.NewCond(&x.mu)
-	x.guard = &guardFS{FS: opts.FS, failed: x.fail, closing: x.closing}
+	x.guard = &guardFS{FS: opts.FS, failed: x.fail}
 	x.pebble = x.pebbleOptions()
 	if x.db, err = openPebble(dir, x.pebble); err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)

@@ -32,6 +32,7 @@ func (x *Index) pebbleOptions() *pebble.Options {
 		Comparer:           comparer,
 		FormatMajorVersion: pebble.FormatVirtualSSTables,
 		DisableWAL:         true,
+		DisableTableStats:  true,      // Their collector retries a failed read without a pause.
 		MemTableSize:       256 << 10, // It stays empty.
 		Logger:             quietLogger{},
 		EventListener: &pebble.EventListener{
@@ -44,6 +45,7 @@ func (x *Index) pebbleOptions() *pebble.Options {
 		},
 	}
 	o.Experimental.ReadSamplingMultiplier = -1
+	o.Experimental.CompactionScheduler = newScheduler(x.guard)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
