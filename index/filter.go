@@ -156,7 +156,9 @@ func (x *Index) loadFilter(stored Checkpoint) (_ *filter, err error) {
 	if err != nil {
 		return nil, err
 	}
+	done := x.iterators.steadily()
 	it, err := x.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	done()
 	if err != nil {
 		return nil, err
 	}

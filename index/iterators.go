@@ -22,25 +22,59 @@ type iterator struct {
 // iteratorPool reuses iterators, since setting one up costs as much as a seek. Pebble changes only
 // when a run is ingested or tables are compacted, and each of those calls refresh.
 type iteratorPool struct {
-	db *pebble.DB
+	db       *pebble.DB
+	excising sync.Mutex
 
-	mu    sync.Mutex
-	shape uint64 // Counts the refreshes.
-	idle  []*iterator
+	mu     sync.Mutex
+	shape  uint64 // Counts the refreshes.
+	idle   []*iterator
+	pinned *pebble.Iterator // Set during an excision.
 }
 
 func (p *iteratorPool) get() (*iterator, error) {
 	p.mu.Lock()
-	shape := p.shape
+	defer p.mu.Unlock()
 	if n := len(p.idle); n > 0 {
 		it := p.idle[n-1]
 		p.idle = p.idle[:n-1]
-		p.mu.Unlock()
 		return it, nil
 	}
-	p.mu.Unlock()
+	if p.pinned != nil {
+		it, err := p.pinned.Clone(pebble.CloneOptions{})
+		return &iterator{Iterator: it, shape: p.shape}, err
+	}
 	it, err := p.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
-	return &iterator{Iterator: it, shape: shape}, err
+	return &iterator{Iterator: it, shape: p.shape}, err
+}
+
+// excise runs a change that replaces a range of keys. Pebble takes the old keys away before it
+// shows the new ones, and an iterator opened in between sees neither. So readers meanwhile get
+// clones of one from before, and whoever else opens one waits in steadily.
+func (p *iteratorPool) excise(replace func() error) error {
+	p.excising.Lock()
+	defer p.excising.Unlock()
+	before, err := p.get()
+	if err != nil {
+		return err
+	}
+	p.pin(before.Iterator)
+	err = replace()
+	p.pin(nil)
+	p.close()
+	_ = before.Close() // It read nothing.
+	return err
+}
+
+func (p *iteratorPool) pin(it *pebble.Iterator) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pinned = it
+}
+
+// steadily keeps excisions away until done is called. It comes before Index.mu.
+func (p *iteratorPool) steadily() (done func()) {
+	p.excising.Lock()
+	return p.excising.Unlock
 }
 
 func (p *iteratorPool) put(it *iterator) {

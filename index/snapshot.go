@@ -26,6 +26,7 @@ func (w batchWriter) Delete(key []byte) error     { return w.batch.Delete(key, n
 // Snapshot captures the index. Apply waits while the runs are copied.
 func (x *Index) Snapshot() (_ *Snapshot, err error) {
 	s := &Snapshot{index: x, runs: x.db.NewIndexedBatch()}
+	defer x.iterators.steadily()()
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, r := range x.runs {

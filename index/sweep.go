@@ -37,10 +37,13 @@ func (x *Index) sweepSlice(s *sweep, horizon Offset) error {
 	if err != nil {
 		return err
 	}
-	if _, err := x.db.IngestAndExcise(context.Background(), []string{path}, nil, nil, pebble.KeyRange{Start: s.next, End: end}); err != nil {
+	err = x.iterators.excise(func() error {
+		_, err := x.db.IngestAndExcise(context.Background(), []string{path}, nil, nil, pebble.KeyRange{Start: s.next, End: end})
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	x.iterators.close()
 	switch s.next = end; end[0] {
 	case guidSpace + 1:
 		s.next = []byte{orderSpace}
