@@ -4,5 +4,5 @@
 bench: build ## Measure against the peers, in a few minutes
 	bin/beacon-bench run quick --json bin/bench.json $(BENCH)
 
-bench-scale: build ## Measure the large cases, in about 20 minutes and 15 GB of disk
+bench-scale: build ## Measure the large cases, with up to 20 million Tells on disk
 	bin/beacon-bench run large --json bin/bench-scale.json $(BENCH)

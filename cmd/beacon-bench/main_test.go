@@ -80,7 +80,7 @@ func TestEveryCaseGivesItsRows(t *testing.T) {
 			var names []string
 			for _, row := range report.Rows {
 				names = append(names, row.Name)
-				absent := strings.HasPrefix(row.Other.Of, "valkey") || row.Other.Of == "jetstream"
+				absent := strings.HasPrefix(row.Other.Of, "Valkey") || row.Other.Of == "JetStream"
 				if row.Ours.Samples == 0 || row.Target > 0 && absent != (row.Verdict == "not compared") {
 					t.Errorf("%+v", row)
 				}

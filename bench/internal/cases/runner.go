@@ -195,7 +195,11 @@ func (r *runner) compete(ctx context.Context, name string, stores []*store, j jo
 	return r.measure(ctx, name, stores, func(s *store) (report.Run, error) { return s.drive(ctx, j) })
 }
 
+// titles turns the servers' names into what a reader knows them by.
+var titles = strings.NewReplacer(beacon, "Beacon", valkey, "Valkey", jetstream, "JetStream", nothing, "a server that does nothing")
+
 // row adds a row to the report. A target of 0 is none.
 func (r *runner) row(name, measure string, unit report.Unit, ours, other report.Figure, target float64) {
+	ours.Of, other.Of = titles.Replace(ours.Of), titles.Replace(other.Of)
 	r.report.Add(report.Row{Name: r.current + "/" + name, Measure: measure, Unit: unit, Ours: ours, Other: other, Target: target})
 }

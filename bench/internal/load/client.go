@@ -68,7 +68,7 @@ func (c *Client) End(ctx context.Context, m Mailbox) (Cursor, error) {
 
 // walk visits a mailbox's records until visit returns false, and returns how far it has read.
 func (c *Client) walk(ctx context.Context, connection int, kind Kind, m Mailbox, visit func(record []byte) bool) (Cursor, error) {
-	for r := (Request{Kind: kind, Tell: Tell{To: m}}); ; r.Kind = Read {
+	for r := (Request{Kind: kind, Tell: Tell{To: m}, bulk: true}); ; r.Kind = Read {
 		if err := c.exchange(ctx, connection, r); err != nil {
 			return "", err
 		}

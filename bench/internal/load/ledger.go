@@ -80,7 +80,7 @@ func (l *Ledger) read(m Mailbox) (r Request, tells int) {
 	if l.Inexact {
 		tells = Unknown
 	} else if int(m) < len(l.held) {
-		tells = min(int(l.held[m]), PageSize)
+		tells = min(int(l.held[m]), pageSize)
 	}
 	return Request{Kind: Read, Tell: Tell{To: m}}, tells
 }

@@ -73,8 +73,8 @@ const (
 	Park   // List what comes next, waiting for it.
 )
 
-// PageSize is the most Tells that a request lists.
-const PageSize = 100
+// The most Tells that a request lists: in a workload, and when walking through a whole mailbox.
+const pageSize, bulkPageSize = 100, 2500
 
 // Cursor is a server's own mark for a place in a mailbox. The empty one stands at the start.
 type Cursor string
@@ -84,6 +84,15 @@ type Request struct {
 	Kind  Kind
 	Tell  Tell
 	After Cursor
+	bulk  bool
+}
+
+// PageSize is the most Tells to list.
+func (r Request) PageSize() int {
+	if r.bulk {
+		return bulkPageSize
+	}
+	return pageSize
 }
 
 // Page is a decoded list of Tells.

@@ -90,7 +90,7 @@ func (nats) Append(b []byte, r load.Request) []byte {
 	case load.Listen:
 		b = fmt.Appendf(b, "SUB w.%s 2\r\n", mailbox)
 	}
-	get := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":"m.%s","batch":%d}`, decimal([]byte(r.After))+1, mailbox, load.PageSize)
+	get := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":"m.%s","batch":%d}`, decimal([]byte(r.After))+1, mailbox, r.PageSize())
 	return appendPub(b, "$JS.API.DIRECT.GET.T", get)
 }
 

@@ -85,7 +85,7 @@ func (p *qmailProtocol) call(b []byte, r load.Request) ([]byte, wire.Call) {
 	case load.Ack:
 		return as(r.Tell.To).AppendAck(b, qmail.Ack{GUID: r.Tell.GUID(), Version: 1})
 	}
-	return as(r.Tell.To).AppendWait(b, wire.Wait{Cursor: cursorOf(r), NoPark: r.Kind != load.Park, MaxRecords: load.PageSize})
+	return as(r.Tell.To).AppendWait(b, wire.Wait{Cursor: cursorOf(r), NoPark: r.Kind != load.Park, MaxRecords: r.PageSize()})
 }
 
 func cursorOf(r load.Request) (c qmail.Cursor) {

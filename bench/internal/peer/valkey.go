@@ -39,7 +39,7 @@ type resp struct{}
 var crlf = []byte("\r\n")
 
 func (resp) Append(b []byte, r load.Request) []byte {
-	key, page := strconv.FormatUint(uint64(r.Tell.To), 36), strconv.Itoa(load.PageSize)
+	key, page := strconv.FormatUint(uint64(r.Tell.To), 36), strconv.Itoa(r.PageSize())
 	switch r.Kind {
 	case load.Publish:
 		return appendCommand(b, "XADD", key, "*", "r", string(r.Tell.AppendRecord(make([]byte, 0, load.RecordSize))))

@@ -10,10 +10,10 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth = 1040
-	labelsEnd  = 540
-	axisStart  = 555
-	axisEnd    = 930
+	chartWidth = 1080
+	labelsEnd  = 570
+	axisStart  = 585
+	axisEnd    = 960
 	chartTop   = 76
 	rowHeight  = 24
 )
