@@ -115,3 +115,24 @@ func (l *Log) wasDropped(d *Damage) bool {
 	defer l.mu.Unlock()
 	return slices.ContainsFunc(l.dropped, func(s span) bool { return s.from <= d.From && d.To <= s.to })
 }
+
+// CopyRaw writes one segment's bytes between two offsets to w, as they were before any
+// compression and without checking them. What a truncated file lacks is written as zeros.
+func (l *Log) CopyRaw(w io.Writer, from, to Offset) error {
+	s, h, end, err := l.locate(from)
+	if err != nil {
+		return err
+	} else if h != nil {
+		defer l.release(h)
+	}
+	if h == nil || from < s.base+dataStart || to > end {
+		return fmt.Errorf("no readable segment holds log offsets %d to %d", from, to)
+	}
+	block := make([]byte, blockSize)
+	for position := int64(from - s.base); position < int64(to-s.base) && err == nil; position += blockSize {
+		if block, err = readPadded(h, block, position, int64(to-s.base)); err == nil {
+			_, err = w.Write(block)
+		}
+	}
+	return err
+}
