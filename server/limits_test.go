@@ -3,10 +3,9 @@
 package server
 
 import (
+	"bytes"
 	"encoding/hex"
-	"io"
 	"math"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 	"github.com/beacon/beacon/server/internal/poller"
@@ -111,6 +111,21 @@ func TestFullReplyBuffersShortenPagesAndHideNoMail(t *testing.T) {
 	equal(t, "total_tells", page.Total, len(sent))
 	b.expect(wire.StatusLimited, peek(bob))
 	b.expect(wire.StatusOK, peek(carol))
+
+	b.dial().write(bytes.Repeat(wait(bob, wire.Wait{}).packet, 500))
+	eventually(t, "a client that does not read is dropped", func() bool { return b.metrics.dropped[droppedBuffersFull].Get() == 1 })
+}
+
+func TestFullCommitQueueRefusesAtOnce(t *testing.T) {
+	b := run(t, Options{})
+	for err := error(nil); err == nil; {
+		acks := engine.Acknowledgement{Mailbox: bob, Acks: []qmail.Ack{{Version: 1}}}
+		err = b.engine.Submit(&engine.Write{Acknowledgement: acks, Done: func(*engine.Write) {}})
+	}
+	b.expect(wire.StatusLimited, tell(newRecord(alice), bob))
+	b.wantNonDeliveries("2@bit busy")
+	b.engine.Commit()
+	b.wantMail(bob, b.send(bob, 1)...)
 }
 
 func TestLargeRequestIsRefusedWhenRequestBuffersAreFull(t *testing.T) {
@@ -228,16 +243,7 @@ func TestFullDiskRefusesTellsWith194WhileReadsGoOn(t *testing.T) {
 }
 
 func TestNoSecretReachesTheLogOrTheMetrics(t *testing.T) {
-	refusing, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer refusing.Close()
-	go func() { // An upstream that sends each request back, which makes the server complain.
-		for conn, err := refusing.Accept(); err == nil; conn, err = refusing.Accept() {
-			_, _ = io.CopyN(conn, conn, 100)
-			conn.Close()
-		}
-	}()
-	b := run(t, Options{Upstream: refusing.Addr().String()})
+	b := run(t, Options{Upstream: standIn(t, mirror)}) // Its answers make the server complain.
 	record := newRecord(alice)
 	b.expect(wire.StatusUpstreamDown, tell(record, bob, unissued))
 	must(t, os.Truncate(b.pagePath("0001"), 500))

@@ -93,7 +93,7 @@ func (w workplace) stop(s served) {
 	w.check(s.Wait())
 }
 
-// contents describes every file but those of the store that a running server owns.
+// contents describes every file but those in "busy", which a running server owns.
 func (w workplace) contents() map[string]string {
 	files := map[string]string{}
 	w.check(filepath.WalkDir(w.dir, func(path string, entry fs.DirEntry, err error) error {

@@ -1,6 +1,7 @@
 package coins
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -193,9 +194,7 @@ func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
 		err = f.scratch.read(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = f.Check(); err == nil {
-			err = ErrNotIssued
-		}
+		err = f.explainMissingPage()
 	}
 	if err != nil {
 		return qmail.AN{}, err
@@ -214,6 +213,14 @@ func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
 		return an, nil
 	}
 	return qmail.AN{}, ErrNotIssued
+}
+
+// explainMissingPage tells a coin without a page from a folder that has vanished.
+func (f *Folder) explainMissingPage() error {
+	if info, err := os.Stat(f.dir); err == nil && os.SameFile(info, f.identity) {
+		return ErrNotIssued
+	}
+	return cmp.Or(f.Check(), ErrNotIssued)
 }
 
 // claim returns the page's slot, locked. The caller holds f.mu.
