@@ -2,9 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"io"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/server/control"
 )
 
 type rebuildVerb struct {
@@ -12,10 +13,60 @@ type rebuildVerb struct {
 	KeepCursors bool `help:"Leave earlier cursors valid."`
 }
 
+func (*rebuildVerb) Help() string {
+	return `The beacon must be stopped. Tells and acks survive. Earlier cursors get cursor_expired, so that each client catches up on whatever a wrong index hid from it. After an interruption the next start finishes the work.
+
+Examples:
+
+    beacon rebuild --data /var/lib/beacon
+    beacon rebuild --data /var/lib/beacon --keep-cursors`
+}
+
 func (v *rebuildVerb) Run(ctx context.Context) error {
-	if err := engine.Rebuild(ctx, v.Data, engine.Options{}, v.KeepCursors); err != nil {
+	if err := v.checkStore(); err != nil {
 		return err
 	}
-	fmt.Println("rebuilt the index of", v.Data)
-	return nil
+	bar := newByteBar("rebuilding")
+	err := engine.Rebuild(ctx, v.dir(), engine.Options{OnReplay: bar.set, Logger: warningLogger()}, v.KeepCursors)
+	bar.clear()
+	r := rebuildReport{CursorsKept: v.KeepCursors}
+	if err == nil {
+		r.storeCounts, err = v.count(ctx)
+	}
+	if err != nil {
+		return interrupted(ctx, err, "the store is usable, and the next start finishes its index")
+	}
+	return printReport(r, v.JSON)
+}
+
+type storeCounts struct {
+	Mailboxes int64 `json:"mailboxes"`
+	Tells     int64 `json:"tells"`
+}
+
+func (c storeCounts) String() string {
+	return countOf(c.Tells, "Tell") + " in " + countOf(c.Mailboxes, "mailbox")
+}
+
+func (f *storeFlags) count(ctx context.Context) (c storeCounts, err error) {
+	err = f.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+		s, err := store.Summary(ctx)
+		c = storeCounts{s.Mailboxes, s.Tells}
+		return err
+	})
+	return c, err
+}
+
+type rebuildReport struct {
+	storeCounts
+	CursorsKept bool `json:"cursors_kept"`
+}
+
+func (r rebuildReport) describe(w io.Writer) {
+	printRow(w, "Rebuilt the index: %s.", r.storeCounts)
+	if r.CursorsKept {
+		printRow(w, "Earlier cursors stay valid.")
+	} else {
+		printRow(w, "Earlier cursors have expired, so each client catches up once.")
+	}
 }

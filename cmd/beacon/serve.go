@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/server"
+	"github.com/beacon/beacon/server/control"
 )
 
 func (*serveVerb) Help() string {
@@ -29,6 +30,7 @@ func (v *serveVerb) Run(ctx context.Context) error {
 	announce := sync.OnceFunc(func() { v.announce(log, s) })
 	options := v.options(log)
 	options.Engine.OnReplay = reportReplay(log, announce)
+	socket := control.NewSocket(&options)
 
 	s, err := server.Listen(options)
 	if err != nil {
@@ -42,12 +44,16 @@ func (v *serveVerb) Run(ctx context.Context) error {
 		return errors.Join(err, s.Close())
 	}
 	announce()
+	if err := socket.Listen(s); err != nil {
+		log.Error("there is no control socket, so backup and the other verbs cannot reach this beacon", "error", err)
+	}
 	log.Info("ready", "data", v.Data, "took", time.Since(started).Round(time.Millisecond))
 	notifySystemd(log, "READY=1")
 
 	<-ctx.Done()
 	log.Info("stopping")
 	notifySystemd(log, "STOPPING=1")
+	socket.Close()
 	if err := s.Close(); err != nil {
 		return fmt.Errorf("close %s: %w", v.Data, err)
 	}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/importer"
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/control"
+)
+
+type importVerb struct {
+	storeFlags
+	From  dirFlag `required:"" placeholder:"ROOT" help:"The folder that holds DENOMINATION/SERIAL/inbox/*.tell."`
+	Apply bool    `help:"Publish the Tells. Without it nothing is changed."`
+	RAIDA *int    `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
+
+	MaxTellsPerMailbox int `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
+}
+
+func (*importVerb) Help() string {
+	return `Without --apply it reports what it would do, and each file that it would skip. With it, it publishes each mailbox's files in order of modification time, with a full retention window. It works on a running beacon, can be interrupted and repeated, and never changes a source file. A file replaces a held Tell only if its bytes differ and it is newer.
+
+Examples:
+
+    beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes
+    beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes --raida-id 11 --apply`
+}
+
+func (v *importVerb) Validate() error {
+	if v.MaxTellsPerMailbox < 1 {
+		return errors.New("--max-tells-per-mailbox must be at least 1")
+	} else if v.RAIDA != nil {
+		return checkRAIDAFlag(*v.RAIDA)
+	}
+	return nil
+}
+
+func (v *importVerb) Run(ctx context.Context) error {
+	options, storeExists, err := v.storeOptions()
+	if err != nil {
+		return err
+	}
+	tree, err := importer.Scan(string(v.From))
+	if err != nil {
+		return fmt.Errorf("%w; check --from", err)
+	}
+	r := importReport{Applied: v.Apply, needsID: !storeExists && v.RAIDA == nil}
+	publish := func(target importer.Target) (err error) {
+		bar := newBar("mailboxes")
+		defer bar.clear()
+		r.Report, err = tree.Import(ctx, target, !v.Apply, bar.set)
+		return err
+	}
+	if storeExists || v.Apply {
+		err = v.withStore(ctx, options, func(store control.Store) error { return publish(store) })
+	} else {
+		err = publish(importer.EmptyStore{Quota: v.MaxTellsPerMailbox})
+	}
+	if err != nil {
+		return v.explain(ctx, err, r.New+r.Replaced)
+	}
+	if err := printReport(r, v.JSON); err != nil || !v.Apply {
+		return err
+	}
+	if left := r.Recoverable(); left > 0 {
+		return fmt.Errorf("%s could not be read or had no room: mend that, and run it again", countOf(left, "path"))
+	}
+	return nil
+}
+
+func (v *importVerb) storeOptions() (options engine.Options, storeExists bool, err error) {
+	options = engine.Options{ReadOnly: !v.Apply, MaxTellsPerMailbox: v.MaxTellsPerMailbox}
+	if v.RAIDA != nil {
+		options.RAIDA = new(qmail.RAIDA(*v.RAIDA))
+	}
+	switch id, err := engine.ReadRAIDA(v.dir()); {
+	case errors.Is(err, engine.ErrNoStore) && v.Apply && v.RAIDA == nil:
+		return options, false, fmt.Errorf("%w: check --data, or give --raida-id to create one", err)
+	case errors.Is(err, engine.ErrNoStore):
+		return options, false, nil
+	case err == nil && v.RAIDA != nil && id != *options.RAIDA:
+		return options, true, fmt.Errorf("%s belongs to RAIDA %d, not %d; check --data and --raida-id", v.Data, id, *v.RAIDA)
+	}
+	return options, true, v.checkStore()
+}
+
+func (v *importVerb) explain(ctx context.Context, err error, published int) error {
+	consequence := nothingChanged
+	if v.Apply {
+		consequence = "what was imported stays, and running it again does the rest"
+	}
+	if ctx.Err() == nil && v.Apply && published > 0 {
+		return fmt.Errorf("%w; %s", err, consequence)
+	}
+	return interrupted(ctx, err, consequence)
+}
+
+type importReport struct {
+	Applied bool `json:"applied"`
+	importer.Report
+	needsID bool
+}
+
+func (r importReport) describe(w io.Writer) {
+	skip, publish := "would skip", "Would import"
+	if r.Applied {
+		skip, publish = "skipped", "Imported"
+	}
+	for _, s := range r.Skipped {
+		printRow(w, "%s %s: %s", skip, s.Path, s.Detail)
+	}
+	printRow(w, "Found %s in %s.", countOf(r.Tells, "Tell"), countOf(r.Mailboxes, "mailbox"))
+	printRow(w, "%s %d new and %d edited; %d already held, %d skipped.", publish, r.New, r.Replaced, r.Held, len(r.Skipped))
+	if r.needsID {
+		printRow(w, "Nothing was changed. There is no store yet: add --apply and --raida-id to import.")
+	} else if !r.Applied {
+		printRow(w, "Nothing was changed. Add --apply to import.")
+	}
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// report is the result of a verb. Its fields are its JSON.
+type report interface {
+	// describe writes it for a person. Tabs separate the columns of a table.
+	describe(w io.Writer)
+}
+
+func printReport(r report, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(r)
+	}
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	r.describe(w)
+	return w.Flush()
+}
+
+// printRow writes a line of a report. A failure shows when the report is flushed.
+func printRow(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+
+func countOf[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
+}
+
+func sizeText(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func spanText(seconds int64) string {
+	const day = 24 * 60 * 60
+	if seconds >= day {
+		return fmt.Sprintf("%dd%dh", seconds/day, seconds%day/3600)
+	}
+	return (time.Duration(seconds) * time.Second).String()
+}
+
+func wholeSeconds(d time.Duration) int64 { return int64(d / time.Second) }
+
+// orEmpty makes a list print as [] rather than null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+// progressBar shows on standard error, if that is a terminal, from the first call of set.
+type progressBar struct {
+	options []progressbar.Option // Nil without a terminal.
+	bar     *progressbar.ProgressBar
+}
+
+func newByteBar(label string) *progressBar {
+	return newBar(label, progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
+}
+
+func newBar(label string, options ...progressbar.Option) *progressBar {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return new(progressBar)
+	}
+	return &progressBar{options: append(options,
+		progressbar.OptionSetDescription(label), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(20),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())}
+}
+
+func (p *progressBar) set(done, total int64) {
+	if p.options == nil || total <= 0 {
+		return
+	}
+	if p.bar == nil {
+		p.bar = progressbar.NewOptions64(total, p.options...)
+	} else if p.bar.GetMax64() != total {
+		p.bar.ChangeMax64(total)
+	}
+	_ = p.bar.Set64(min(done, total)) // A bar that cannot be drawn is no reason to stop.
+}
+
+func (p *progressBar) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+		p.bar = nil
+	}
+}
+
+// warningLogger shows what the engine has to say of damage and torn tails while it mends a store.
+func warningLogger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// TestStoreScripts runs testdata/store/*.txtar. They have the commands of TestScripts, and:
+//
+//	flip FILE BYTE          invert one byte, as a rotting disk might
+//	tellfile FILE N AGE     write a new record under the GUID that repeats digit N, modified AGE ago
+//	fingerprint DIR FILE    write the name, time and checksum of each file in DIR
+func TestStoreScripts(t *testing.T) {
+	params := scriptParams("testdata/store")
+	params.Cmds["flip"], params.Cmds["tellfile"], params.Cmds["fingerprint"] = scriptFlip, scriptTellFile, scriptFingerprint
+	testscript.Run(t, params)
+}
+
+func scriptFlip(ts *testscript.TestScript, _ bool, args []string) {
+	b := []byte(ts.ReadFile(args[0]))
+	at, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	b[at] = ^b[at]
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), b, 0o600))
+}
+
+func scriptTellFile(ts *testscript.TestScript, _ bool, args []string) {
+	var guid qmail.GUID
+	ts.Check(guid.UnmarshalText([]byte(strings.Repeat(args[1], 32))))
+	age, err := time.ParseDuration(args[2])
+	ts.Check(err)
+	path := ts.MkAbs(args[0])
+	ts.Check(os.MkdirAll(filepath.Dir(path), 0o700))
+	ts.Check(os.WriteFile(path, qmail.SampleRecord(guid, qmail.Mailbox{Serial: 1}, 1), 0o600))
+	ts.Check(os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
+}
+
+func scriptFingerprint(ts *testscript.TestScript, _ bool, args []string) {
+	var list []byte
+	ts.Check(filepath.WalkDir(ts.MkAbs(args[0]), func(path string, d fs.DirEntry, err error) error {
+		if err != nil || !d.Type().IsRegular() {
+			return err
+		}
+		info, err := d.Info()
+		if err == nil {
+			list = fmt.Appendf(list, "%s %v %x\n", path, info.ModTime(), sha256.Sum256([]byte(ts.ReadFile(path))))
+		}
+		return err
+	}))
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), list, 0o600))
+}
+
+func TestEveryStoreVerbHasExamplesThatParse(t *testing.T) {
+	for _, verb := range kong.Must(&storeVerbs{}).Model.Leaves(false) {
+		_, examples, _ := strings.Cut(verb.Detail, "Examples:\n\n")
+		if examples == "" {
+			t.Errorf("%s has no examples", verb.Path())
+		}
+		for line := range strings.Lines(examples) {
+			line, _, _ = strings.Cut(line, " | ")
+			if before, _, substitutes := strings.Cut(line, `"$(`); substitutes {
+				line = before + "0"
+			}
+			if _, err := kong.Must(&storeVerbs{}).Parse(strings.Fields(line)[1:]); err != nil {
+				t.Errorf("%s: %v", line, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package control
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+)
+
+const socketFile = "control.sock"
+
+type operation string
+
+const (
+	opSummary operation = "summary"
+	opMailbox operation = "mailbox"
+	opVerify  operation = "verify"
+	opRetire  operation = "retire"
+	opHold    operation = "hold"
+	opImport  operation = "import"
+	opEvents  operation = "events"
+)
+
+// request has the arguments of every operation.
+type request struct {
+	Operation operation
+	Mailbox   qmail.Mailbox
+	Device    qmail.Device
+	From      engine.Offset
+	Follow    bool
+	Tells     []ImportedTell
+	Preview   bool
+}
+
+// reply has at most one field set. The last of a connection is a result or an error.
+type reply struct {
+	Progress *[2]int64       `json:",omitempty"`
+	Event    *engine.Event   `json:",omitempty"`
+	Damage   *engine.Damage  `json:",omitempty"`
+	Result   json.RawMessage `json:",omitempty"`
+	Error    string          `json:",omitempty"`
+}
+
+// withAddress calls use with an address for the socket in dir. An address holds about a hundred
+// bytes, so a deeper directory is reached through a descriptor.
+func withAddress(dir string, use func(address string) error) error {
+	const longest = 100
+	address := filepath.Join(dir, socketFile)
+	if len(address) <= longest && address[0] != '@' { // That would mean the abstract namespace.
+		return use(address)
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", f.Fd(), socketFile))
+}
