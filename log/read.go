@@ -55,7 +55,7 @@ func (l *Log) Scan(from, to Offset, visit func(at, end Offset, record []byte) er
 			return err
 		}
 		if from < s.base {
-			report(l.damage(&segment{header: header{base: max(from, s.previous)}}, from, s.base, causeMissing))
+			report(l.damage(&segment{header: header{base: s.previous}}, from, s.base, causeMissing))
 			from = s.base
 		}
 		if s.lost != "" {

@@ -244,6 +244,17 @@ func TestGoodCopyOutlivesDamageToTheStore(t *testing.T) {
 	}
 }
 
+func TestCopyOfASegmentsStartIsCompletedFromItsRottedCompressedForm(t *testing.T) {
+	w := newWorld(t)
+	w.send(5)
+	w.update()
+	w.send(2 * tellsPerSegment)
+	w.rot(firstSegment, insideATell)
+	w.pass(2 * engine.DefaultCompressAfter)
+	w.wantWarning(w.update(), "keeps its own copy")
+	w.wantRestores("backup", w.sent)
+}
+
 func TestLostCoinPageStaysInTheBackupAndAChangedOneIsCopied(t *testing.T) {
 	w := newWorld(t)
 	w.update()

@@ -104,19 +104,19 @@ func (u *update) rotted(s entry) (rotted bool, err error) {
 			return false, err
 		}
 	}
-	end := u.endOf(s)
+	end, _ := u.endOf(s)
 	err = u.log.Scan(s.base(), end,
 		func(_, _ log.Offset, _ []byte) error { return u.ctx.Err() },
 		func(*log.Damage) { rotted = true })
 	return rotted || end < s.End && !s.compressed(), err
 }
 
-// endOf is where the records of a segment end. The log must be open.
-func (u *update) endOf(s entry) engine.Offset {
+// endOf says where the records of a segment end, and whether it has a header. The log must be open.
+func (u *update) endOf(s entry) (end engine.Offset, readable bool) {
 	for _, segment := range u.log.Segments() {
 		if segment.Base == s.base() {
-			return min(segment.End, s.End)
+			return min(segment.End, s.End), segment.State != nil
 		}
 	}
-	return s.End
+	return s.End, false
 }

@@ -169,10 +169,7 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 		return entry{}, err
 	case rotted && fault == nil: // The compressor copies damage faithfully.
 		u.warnOfRot(s)
-		if c.End >= u.endOf(s) {
-			return c, nil
-		}
-		u.keepLast = true
+		return u.extendFromCompressed(c, s)
 	case rotted:
 		u.warn("both %s and its copy (%v) are damaged; the backup now has the store's", u.store.path(s.Path), fault)
 		u.keepLast = true
@@ -193,6 +190,16 @@ func (u *update) warnOfBadCopy(c entry) {
 func (u *update) copyAnew(s entry) (entry, error) {
 	c := entry{Path: s.Path, Epoch: s.Epoch, Copied: u.next.Generation, Checked: u.next.Generation}
 	return u.extend(c, s, func(w io.Writer) error { return u.send(w, u.store, s.Path, 0, s.Size) })
+}
+
+// extendFromCompressed completes a raw copy with whatever can be read of the rest.
+func (u *update) extendFromCompressed(c, s entry) (entry, error) {
+	end, readable := u.endOf(s)
+	if !readable || end <= c.End {
+		return c, nil
+	}
+	whole := entry{Size: int64(end - c.base()), End: end}
+	return u.extend(c, whole, func(w io.Writer) error { return u.log.CopyRaw(w, c.End, end) })
 }
 
 // extend appends what a copy lacks of s.
