@@ -2,7 +2,6 @@ package index
 
 import (
 	"errors"
-	"hash/maphash"
 	"math"
 	"math/bits"
 	"slices"
@@ -20,7 +19,6 @@ import (
 // expired. Nothing is saved: the filter of what Open found on disk is loaded in the background,
 // and until then every answer is yes.
 type filters struct {
-	seed    maphash.Seed // Random, so that no sender can aim at false positives.
 	stored  atomic.Pointer[filter]
 	loading bool
 	all     []*filter // Oldest first.
@@ -78,10 +76,6 @@ func (f *filter) has(hash, picks uint64) uint64 {
 	return found
 }
 
-func (s *filters) init(stored Checkpoint) {
-	s.seed, s.loading = maphash.MakeSeed(), stored.End > 0
-}
-
 func (s *filters) ready() bool {
 	if s.loading {
 		if f := s.stored.Swap(nil); f != nil {
@@ -95,7 +89,7 @@ func (s *filters) add(holdings []namedHolding, c Checkpoint) {
 	s.all = slices.DeleteFunc(s.all, func(f *filter) bool { return f.end <= c.Horizon })
 	for i := range holdings {
 		f := s.open()
-		f.add(maphash.Comparable(s.seed, holdings[i].name), holdings[i].box)
+		f.add(holdings[i].hash(), holdings[i].box)
 		f.end = c.End
 	}
 }
@@ -113,12 +107,11 @@ func (s *filters) open() *filter {
 	return s.all[len(s.all)-1]
 }
 
-func (s *filters) mayHold(n name) bool {
+func (s *filters) mayHold(hash uint64) bool {
 	if !s.ready() {
 		return true
 	}
-	hash, found := maphash.Comparable(s.seed, n), uint64(0)
-	picks := spread(hash)
+	picks, found := spread(hash), uint64(0)
 	for _, f := range s.all {
 		found |= f.has(hash, picks)
 	}
@@ -169,7 +162,7 @@ func (x *Index) loadFilter(stored Checkpoint) (_ *filter, err error) {
 			return nil, x.badKey(it)
 		}
 		n := name{boxOfKey(it.Key()), qmail.GUID(it.Key()[mailboxKeySize:])}
-		f.add(maphash.Comparable(x.filters.seed, n), n.box)
+		f.add(n.hash(), n.box)
 		if f.tells%4096 == 0 && x.isClosing() {
 			return nil, nil
 		}

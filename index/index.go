@@ -87,7 +87,7 @@ func Open(dir string, opts Options) (_ *Index, err error) {
 	}
 	x.swept = stored.swept
 	x.runs = []*run{newRun(stored.Checkpoint)}
-	x.filters.init(stored.Checkpoint)
+	x.filters.loading = stored.End > 0
 	if !opts.ReadOnly {
 		x.startLoadingFilter(stored.Checkpoint)
 		x.workers.Go(func() { x.runWorker(stored.Checkpoint) })

@@ -156,7 +156,7 @@ func TestFilterIsLoadedAfterARestartAndSparesMostLookups(t *testing.T) {
 		falsePositives := 0
 		for i := 1; i <= 2*tells; i++ {
 			m, guid := tellAt(i, 1000)
-			if maybe := x.filters.mayHold(name{boxOf(m), guid}); i <= tells && !maybe {
+			if maybe := x.filters.mayHold(name{boxOf(m), guid}.hash()); i <= tells && !maybe {
 				t.Fatalf("the filter denies Tell %d", i)
 			} else if i > tells && maybe {
 				falsePositives++

@@ -19,8 +19,9 @@ func (x *Index) Scan(m qmail.Mailbox, from Offset, visit func(Entry, Devices) bo
 	}
 	defer x.iterators.put(it)
 	it.rows = it.rows[:0]
+	hash := b.hash()
 	for _, r := range slices.Backward(x.runs) {
-		it.rows = r.collect(it.rows, b, from)
+		it.rows = r.collect(it.rows, r.findBox(b, hash).id, from)
 	}
 	inPebble := from < x.runs[0].start
 	x.mu.RUnlock()
@@ -85,14 +86,15 @@ func (f *folder) flush() {
 // hold, the answer comes from memory.
 func (x *Index) Lookup(m qmail.Mailbox, guid qmail.GUID) (Holding, bool, error) {
 	n := name{boxOf(m), guid}
-	if !x.filters.mayHold(n) {
+	hash := n.hash()
+	if !x.filters.mayHold(hash) {
 		return Holding{}, false, nil
 	}
 	x.mu.RLock()
 	horizon := x.runs[len(x.runs)-1].checkpoint.Horizon
 	for _, r := range slices.Backward(x.runs) {
-		if i, ok := r.named[n]; ok {
-			h := r.holdings[i].Holding
+		if id := r.findName(n, uint32(hash)).id; id != 0 {
+			h := r.holdings[id-1].Holding
 			x.mu.RUnlock()
 			return h, h.Offset >= horizon, nil
 		}

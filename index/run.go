@@ -1,8 +1,8 @@
 package index
 
 import (
-	"bytes"
 	"cmp"
+	"hash/maphash"
 	"slices"
 
 	"github.com/beacon/beacon/qmail"
@@ -26,7 +26,7 @@ type row struct {
 	removed  bool
 }
 
-// rowID is one more than an index into a run's rows, so that zero means none.
+// rowID is one more than an index into a run's rows or holdings, so that zero means none.
 type rowID int32
 
 func compareRows(a, b *row) int {
@@ -42,6 +42,12 @@ type name struct {
 	guid qmail.GUID
 }
 
+// hashSeed is random, so that no sender can aim at collisions or false positives.
+var hashSeed = maphash.MakeSeed()
+
+func (n name) hash() uint64 { return maphash.Comparable(hashSeed, n) }
+func (b box) hash() uint32  { return uint32(maphash.Comparable(hashSeed, b)) }
+
 type namedHolding struct {
 	name
 	Holding
@@ -52,32 +58,47 @@ type run struct {
 	start      Offset
 	checkpoint Checkpoint
 	rows       []row
-	newest     map[box]rowID
+	newest     table // Each mailbox's last row.
 	holdings   []namedHolding
-	named      map[name]int32 // The latest of each name in holdings.
+	named      table // Each name's last holding.
 }
 
 func newRun(after Checkpoint) *run {
-	return &run{start: after.End, checkpoint: after, newest: map[box]rowID{}, named: map[name]int32{}}
+	r := &run{start: after.End, checkpoint: after}
+	r.newest.reserve(1)
+	r.named.reserve(1)
+	return r
 }
 
 func (r *run) empty() {
 	r.rows, r.holdings = r.rows[:0], r.holdings[:0]
-	clear(r.newest)
-	clear(r.named)
+	r.newest.empty()
+	r.named.empty()
+}
+
+func (r *run) findBox(b box, hash uint32) *cell {
+	return r.newest.find(hash, func(id rowID) bool { return r.rows[id-1].box == b })
+}
+
+func (r *run) findName(n name, hash uint32) *cell {
+	return r.named.find(hash, func(id rowID) bool { return r.holdings[id-1].name == n })
 }
 
 func (r *run) add(b *Batch, c Checkpoint) {
+	r.newest.reserve(len(b.rows))
 	for _, added := range b.rows {
-		added.reach, added.previous = added.Offset, r.newest[added.box]
+		hash := added.box.hash()
+		added.reach = added.Offset
+		added.previous = r.newest.replace(r.findBox(added.box, hash), hash, rowID(len(r.rows)+1))
 		if added.previous != 0 {
 			added.reach = max(added.reach, r.rows[added.previous-1].reach)
 		}
 		r.rows = append(r.rows, added)
-		r.newest[added.box] = rowID(len(r.rows))
 	}
+	r.named.reserve(len(b.holdings))
 	for _, h := range b.holdings {
-		r.named[h.name] = int32(len(r.holdings))
+		hash := uint32(h.hash())
+		r.named.replace(r.findName(h.name, hash), hash, rowID(len(r.holdings)+1))
 		r.holdings = append(r.holdings, h)
 	}
 	r.checkpoint = c
@@ -85,8 +106,8 @@ func (r *run) add(b *Batch, c Checkpoint) {
 
 // collect appends a mailbox's rows from an offset on, the newest first. It stops where no earlier
 // row can reach that offset, so the end of a deep mailbox is as cheap as an empty one.
-func (r *run) collect(into []row, b box, from Offset) []row {
-	for id := r.newest[b]; id != 0 && r.rows[id-1].reach >= from; id = r.rows[id-1].previous {
+func (r *run) collect(into []row, newest rowID, from Offset) []row {
+	for id := newest; id != 0 && r.rows[id-1].reach >= from; id = r.rows[id-1].previous {
 		if r.rows[id-1].Offset >= from {
 			into = append(into, r.rows[id-1])
 		}
@@ -109,62 +130,4 @@ func settle(rows []row) []row {
 		return cmp.Compare(a.previous, b.previous)
 	})
 	return slices.CompactFunc(rows, func(a, b row) bool { return compareRows(&a, &b) == 0 })
-}
-
-// keyWriter takes keys in order.
-type keyWriter interface {
-	Set(key, value []byte) error
-	Delete(key []byte) error
-}
-
-func (r *run) writeOrder(w keyWriter) error {
-	boxes := make([]box, 0, len(r.newest))
-	for b := range r.newest {
-		boxes = append(boxes, b)
-	}
-	slices.Sort(boxes)
-	var rows []row
-	var key, value []byte
-	for _, b := range boxes {
-		rows = settle(r.collect(rows[:0], b, 0))
-		for i := range rows {
-			var err error
-			if key = rows[i].appendKey(key[:0]); rows[i].removed {
-				err = w.Delete(key)
-			} else {
-				value = rows[i].appendValue(value[:0])
-				err = w.Set(key, value)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *run) writeGUIDs(w keyWriter) error {
-	type place struct {
-		head  uint64 // The key's first bytes, which nearly always decide.
-		index int32
-	}
-	order := make([]place, 0, len(r.named))
-	for n, i := range r.named {
-		order = append(order, place{uint64(n.box)<<24 | uint64(be.Uint32(n.guid[:])>>8), i})
-	}
-	slices.SortFunc(order, func(a, b place) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return bytes.Compare(r.holdings[a.index].guid[:], r.holdings[b.index].guid[:])
-	})
-	var key, value []byte
-	for _, p := range order {
-		h := &r.holdings[p.index]
-		key, value = h.appendKey(key[:0]), h.appendValue(value[:0])
-		if err := w.Set(key, value); err != nil {
-			return err
-		}
-	}
-	return nil
 }
