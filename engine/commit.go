@@ -9,6 +9,10 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
+// maxBatchRows bounds a batch's memory. One write can change tens of thousands of index rows: a
+// retry to 255 recipients carries all their acks along.
+const maxBatchRows = 1 << 15
+
 // batch is decided events that are not durable yet. The engine has one, which it reuses.
 type batch struct {
 	wall    time.Time
@@ -19,7 +23,7 @@ type batch struct {
 
 	// What later writes of the batch must see, since the index does not show it yet.
 	published map[tellName]pendingTell
-	acks      []pendingAck
+	acked     map[delivery]index.Devices
 	added     []qmail.Mailbox // One for each new GUID.
 
 	delivered []qmail.Mailbox
@@ -35,7 +39,8 @@ func (e *Engine) beginLocked() *batch {
 	b.state.running = e.running()
 	b.events.Reset(e.log.Next())
 	b.changes.Reset()
-	b.acks, b.added, b.delivered = b.acks[:0], b.added[:0], b.delivered[:0]
+	b.added, b.delivered = b.added[:0], b.delivered[:0]
+	clear(b.acked)
 	clear(b.published)
 	return b
 }
@@ -49,40 +54,55 @@ func (b *batch) add(ev *Event) int {
 	return len(b.encoded)
 }
 
-// commit decides the writes in order and makes them durable together. It appends the mailboxes
-// that got a Tell to delivered.
+// commit decides the writes in order and makes them durable, in one batch unless they are huge. It
+// appends the mailboxes that got a Tell to delivered.
 func (e *Engine) commit(writes []*Write, delivered []qmail.Mailbox) []qmail.Mailbox {
 	e.writer.Lock()
 	defer e.writer.Unlock()
-	b, refusal := e.beginLocked(), e.writableLocked()
+	for len(writes) > 0 {
+		b := e.beginLocked()
+		decided := writes[:e.decide(b, writes)]
+		writes = writes[len(decided):]
+		if b.events.Empty() {
+			continue
+		}
+		start := time.Now()
+		if err := e.appendLocked(b); err != nil {
+			// Even a write that added no event may have been decided by one that is now void.
+			for _, w := range decided {
+				w.Err = err
+			}
+			continue
+		}
+		e.counters.commits.Add(1)
+		e.counters.delivered.Add(uint64(len(b.delivered)))
+		if e.opts.OnCommit != nil {
+			e.opts.OnCommit(Commit{Writes: len(decided), Sync: time.Since(start)})
+		}
+		delivered = append(delivered, b.delivered...)
+	}
+	return delivered
+}
+
+// decide adds writes to the batch until it is full, and returns how many it took.
+func (e *Engine) decide(b *batch, writes []*Write) int {
+	refusal := e.writableLocked()
 	for i, w := range writes {
+		if b.changes.Len() >= maxBatchRows {
+			return i
+		}
 		w.Outcomes, w.AckResults = w.Outcomes[:0], w.AckResults[:0]
+		last := i == len(writes)-1
 		switch {
 		case refusal != nil && (!e.opts.ReadOnly || !w.Publication.Preview || e.index == nil):
 			w.Err = refusal
 		case w.isPublication():
-			w.Err = e.decidePublication(b, w, i < len(writes)-1)
+			w.Err = e.decidePublication(b, w, !last)
 		default:
-			w.Err = e.decideAcks(b, w)
+			w.Err = e.decideAcks(b, w, !last)
 		}
 	}
-	if b.events.Empty() {
-		return delivered
-	}
-	start := time.Now()
-	if err := e.appendLocked(b); err != nil {
-		// Even a write that added no event may have been decided by one that is now void.
-		for _, w := range writes {
-			w.Err = err
-		}
-		return delivered
-	}
-	e.counters.commits.Add(1)
-	e.counters.delivered.Add(uint64(len(b.delivered)))
-	if e.opts.OnCommit != nil {
-		e.opts.OnCommit(Commit{Writes: len(writes), Sync: time.Since(start)})
-	}
-	return append(delivered, b.delivered...)
+	return len(writes)
 }
 
 // writableLocked says why no event that changes the index can be taken now.

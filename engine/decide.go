@@ -21,10 +21,10 @@ type pendingTell struct {
 	publication *Publication
 }
 
-type pendingAck struct {
+// delivery names one publication in one mailbox.
+type delivery struct {
 	mailbox qmail.Mailbox
-	tell    Offset
-	device  qmail.Device
+	at      Offset
 }
 
 // decidePublication adds a publication to the batch, or nothing if it returns an error. remember
@@ -65,14 +65,17 @@ func (e *Engine) decidePublication(b *batch, w *Write, remember bool) error {
 }
 
 func (b *batch) remember(p *Publication, d Delivery, at Offset) {
-	if b.published == nil {
-		b.published = map[tellName]pendingTell{}
-	}
 	held := index.Holding{Offset: index.Offset(at), Version: d.Version, Sender: p.Record.Sender()}
 	b.published[tellName{d.Mailbox, p.Record.GUID()}] = pendingTell{held, p}
 	for _, device := range d.AckedBy {
-		b.acks = append(b.acks, pendingAck{d.Mailbox, at, device})
+		b.rememberAck(delivery{d.Mailbox, at}, device)
 	}
+}
+
+func (b *batch) rememberAck(of delivery, d qmail.Device) {
+	devices := b.acked[of]
+	devices.Add(d)
+	b.acked[of] = devices
 }
 
 // decideDelivery settles one recipient, and adds it to the batch's event if the Tell goes there.
@@ -154,24 +157,21 @@ func (ev *Event) written() time.Time {
 }
 
 func (e *Engine) ackedBy(b *batch, m qmail.Mailbox, tell Offset) ([]qmail.Device, error) {
-	var devices index.Devices
+	devices := b.acked[delivery{m, tell}]
 	err := e.index.Scan(m, index.Offset(tell), func(entry index.Entry, acked index.Devices) bool {
 		if Offset(entry.Offset) == tell {
-			devices = acked
+			for d := range acked.All() {
+				devices.Add(d)
+			}
 		}
 		return false
 	})
-	for _, a := range b.acks {
-		if a.mailbox == m && a.tell == tell {
-			devices.Add(a.device)
-		}
-	}
 	return slices.Collect(devices.All()), err
 }
 
 // decideAcks adds an ack event to the batch, or nothing if it returns an error. An ack that was
 // recorded before is recorded again, which is cheaper than finding out.
-func (e *Engine) decideAcks(b *batch, w *Write) error {
+func (e *Engine) decideAcks(b *batch, w *Write, remember bool) error {
 	a, ev := &w.Acknowledgement, &b.event
 	*ev = Event{Kind: AckEvent, Mailbox: a.Mailbox, Device: a.Device, Deliveries: ev.Deliveries[:0], Acks: ev.Acks[:0]}
 	for _, ack := range a.Acks {
@@ -192,8 +192,10 @@ func (e *Engine) decideAcks(b *batch, w *Write) error {
 		b.add(ev)
 		projectAcks(&b.changes, ev)
 	}
-	for _, acked := range ev.Acks {
-		b.acks = append(b.acks, pendingAck{a.Mailbox, acked.Publication, a.Device})
+	if remember {
+		for _, acked := range ev.Acks {
+			b.rememberAck(delivery{a.Mailbox, acked.Publication}, a.Device)
+		}
 	}
 	return nil
 }

@@ -109,6 +109,7 @@ func openLog(dir string, opts Options) (*Engine, error) {
 	e := &Engine{opts: opts, store: s}
 	e.life, e.end = context.WithCancel(context.Background())
 	e.closeOnce = sync.OnceValue(e.close)
+	e.batch.published, e.batch.acked = map[tellName]pendingTell{}, map[delivery]index.Devices{}
 	e.queue.init()
 	e.watches.init(opts.MaxParkedPerMailbox)
 	e.space.init(s, opts)

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	maxRecipients = 255
-	maxAcks       = 1024
+	maxRecipients  = 255
+	maxAcks        = 1024
+	maxRetiredAcks = 10_000_000 // They must fit one batch of the index.
 )
 
 // Publication is a Tell on its way to its recipients. The sender is the record's.
@@ -137,6 +138,9 @@ func (e *Engine) Retire(m qmail.Mailbox, d qmail.Device) (int, error) {
 	ev := Event{Kind: RetirementEvent, Mailbox: m, Device: d}
 	if err := projectRetirement(e.index, &b.changes, &ev, b.state.horizon); err != nil {
 		return 0, err
+	}
+	if b.changes.Len() > maxRetiredAcks {
+		return 0, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", d, b.changes.Len(), maxRetiredAcks)
 	}
 	b.add(&ev)
 	if err := e.appendLocked(b); err != nil {

@@ -87,6 +87,23 @@ func TestWritesInOneBatchSeeEachOther(t *testing.T) {
 	b.want(unackedBy(laptop), other, edit)
 }
 
+func TestHugeWritesAreSplitOverBatchesAndStillSeeEachOther(t *testing.T) {
+	b := openInMemory(t, Options{})
+	to := make([]qmail.Mailbox, maxRecipients)
+	for i := range to {
+		to[i].Serial = qmail.Serial(i)
+	}
+	r := newRecord(alice)
+	writes := make([]*Write, 100)
+	for i := range writes {
+		r = edited(r)
+		writes[i] = &Write{Publication: Publication{Record: r, To: to}}
+	}
+	b.together(writes...)
+	equal(t, "commits", b.Stats().Commits, 2)
+	equal(t, "version", b.want(Query{Mailbox: bob}, r).Tells[0].Version, 100)
+}
+
 func TestQuotaOfADeepMailboxFollowsExpiry(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const quota = 2 * minRememberedCount

@@ -72,6 +72,7 @@ type Index struct {
 
 // Open opens or creates an index. After any error, Destroy and another Open are the remedy.
 func Open(dir string, opts Options) (_ *Index, err error) {
+	opts.RunSize = min(opts.RunSize, maxRunSize)
 	x := &Index{dir: dir, opts: opts, work: make(chan struct{}, 1), closing: make(chan struct{})}
 	x.progress = sync.NewCond(&x.mu)
 	x.guard = &guardFS{FS: opts.FS, failed: x.fail}
@@ -124,7 +125,7 @@ func (x *Index) Checkpoint() Checkpoint {
 	return x.runs[len(x.runs)-1].checkpoint
 }
 
-// Apply makes a batch visible at once. It does no I/O and cannot fail.
+// Apply makes a batch of at most 12 million rows visible at once. It does no I/O and cannot fail.
 func (x *Index) Apply(b *Batch, c Checkpoint) {
 	x.filters.add(b.holdings, c)
 	x.mu.Lock()

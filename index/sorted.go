@@ -16,9 +16,8 @@ type keyWriter interface {
 type place uint64
 
 const (
-	rowIDBits = 24
-	// MaxRunSize leaves a place room for the batch that fills a run.
-	MaxRunSize = 1 << 22
+	rowIDBits  = 24
+	maxRunSize = 1 << 22 // It leaves a place room for the batch that fills the run.
 )
 
 func (p place) box() box  { return box(p >> rowIDBits) }
