@@ -1,0 +1,44 @@
+# The latest tag, or else a version that sorts by the commit's time.
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),0.0.0$(shell \
+	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=+git%cd.%h 2>/dev/null))
+DIST_ARCHS ?= amd64 arm64
+MAINTAINER ?= Beacon <root@localhost>
+
+.PHONY: dist dist-clean
+
+dist: $(DIST_ARCHS:%=dist-deb-%) ## Make static Linux archives and Debian packages in dist/
+	rm -rf dist/stage
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) beacon* >SHA256SUMS
+
+dist-clean:
+	rm -rf dist
+
+DIST_NAME = beacon_$(VERSION)_linux_$*
+DIST_TREE = dist/stage/$(DIST_NAME)
+DEB_ROOT = dist/stage/deb-$*
+
+dist-archive-%: dist-clean
+	mkdir -p $(DIST_TREE)/deploy
+	CGO_ENABLED=0 GOOS=linux GOARCH=$* $(GO) build -trimpath -ldflags '-s -X main.release=$(VERSION)' -o $(DIST_TREE)/ ./cmd/beacon
+	cp -R README.md docs $(DIST_TREE)
+	cp -R $(filter-out deploy/debian deploy/dist.mk,$(wildcard deploy/*)) $(DIST_TREE)/deploy
+	chmod -R u=rwX,go=rX $(DIST_TREE)
+	tar -C dist/stage --owner=0 --group=0 -czf dist/$(DIST_NAME).tar.gz $(DIST_NAME)
+
+dist-deb-%: dist-archive-%
+ifeq ($(shell command -v dpkg-deb),)
+	@echo 'There is no dpkg-deb here, so $* gets an archive and no Debian package.'
+else
+	mkdir -p $(addprefix $(DEB_ROOT)/,DEBIAN etc/default usr/bin usr/share/doc lib/systemd/system)
+	mv $(DIST_TREE)/beacon $(DEB_ROOT)/usr/bin
+	mv $(DIST_TREE)/deploy/systemd/beacon.env $(DEB_ROOT)/etc/default/beacon
+	mv $(DIST_TREE)/deploy/systemd/* $(DEB_ROOT)/lib/systemd/system
+	rmdir $(DIST_TREE)/deploy/systemd
+	mv $(DIST_TREE) $(DEB_ROOT)/usr/share/doc/beacon
+	cp deploy/debian/* $(DEB_ROOT)/DEBIAN
+	sed -e 's/@VERSION@/$(VERSION)/; s/@ARCH@/$*/; s/@MAINTAINER@/$(MAINTAINER)/' \
+		-e "s/@SIZE@/$$(du -sk $(DEB_ROOT) | cut -f 1)/" deploy/debian/control >$(DEB_ROOT)/DEBIAN/control
+	cd $(DEB_ROOT) && find lib usr -type f -exec md5sum {} + >DEBIAN/md5sums
+	chmod -R u=rwX,go=rX,a-s $(DEB_ROOT)
+	dpkg-deb --root-owner-group -Zgzip --build $(DEB_ROOT) dist/beacon_$(VERSION)_$*.deb
+endif
