@@ -1,0 +1,119 @@
+package fuzz
+
+import (
+	"bytes"
+	"errors"
+	"path"
+	"slices"
+	"testing"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/index"
+	"github.com/beacon/beacon/qmail"
+)
+
+func TestBadIndexIsRebuiltAtStartAndCostsNoSegment(t *testing.T) {
+	eachFile := func(change func([]byte) []byte) func(*rig) {
+		return func(r *rig) {
+			for _, name := range r.files("index") {
+				r.alter(name, change)
+			}
+		}
+	}
+	foreign := func(tells int) func(*rig) {
+		return func(r *rig) {
+			other := newRig(r.t)
+			other.publish(tells)
+			other.stop()
+			r.dropIndex()
+			for _, name := range other.files("index") {
+				r.disk.Put(name, other.disk.Image()[name])
+			}
+		}
+	}
+	for name, spoil := range map[string]func(*rig){
+		"missing":         (*rig).dropIndex,
+		"garbled":         eachFile(func(b []byte) []byte { return noise(len(b)) }),
+		"emptied":         eachFile(func([]byte) []byte { return nil }),
+		"halved":          eachFile(func(b []byte) []byte { return b[:len(b)/2] }),
+		"a file":          func(r *rig) { r.dropIndex(); r.disk.Put(dataDir+"/index", noise(10)) },
+		"foreign, behind": foreign(5),
+		"foreign, ahead":  foreign(threeFiles + 50),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.publish(threeFiles - 1)
+			cursor := r.read(qmail.Cursor{}).Next
+			r.publish(1)
+			r.stop()
+			before, segments := r.disk.Image(), r.files("log")
+			spoil(r)
+
+			r.start()
+			r.age(0)
+			r.wantLost()
+			r.wantSound()
+			if p := r.read(cursor); p.CursorExpired || len(p.Tells) != 1 {
+				t.Fatalf("a kept cursor finds %d Tells, expired %t", len(p.Tells), p.CursorExpired)
+			}
+			for _, segment := range segments {
+				if !bytes.Equal(r.disk.Image()[segment], before[segment]) {
+					t.Fatalf("%s was changed or removed", segment)
+				}
+			}
+		})
+	}
+}
+
+// Whichever single file of the index is harmed, and wherever, a reader gets the truth or an error.
+func TestHarmToOneIndexFileNeverHidesATell(t *testing.T) {
+	r := newRig(t, func(o *engine.Options) { o.IndexRunSize = 64 })
+	r.publish(200)
+	r.stop()
+	good := r.disk.Image()
+	for _, name := range r.files("index") {
+		size := len(good[name])
+		harms := []func(){func() { r.disk.Delete(name) }, func() { r.disk.Put(name, good[name][:size*2/3]) }}
+		for at := size / 7; at < size; at += size/4 + 1 {
+			harms = append(harms, func() { r.flip(name, at) })
+		}
+		for _, harm := range harms {
+			r.disk.Delete(dataDir)
+			for name, contents := range good {
+				r.disk.Put(name, contents)
+			}
+			harm()
+			r.start()
+			if err := r.Read(engine.Query{Mailbox: bob}, &engine.Page{}); err != nil {
+				r.age(0)
+			}
+			r.wantLost()
+			r.stop()
+		}
+	}
+}
+
+func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
+	r := newRig(t)
+	r.publish(threeFiles)
+	r.restart()
+	cursor := r.read(qmail.Cursor{}).Next
+	for _, name := range slices.DeleteFunc(r.files("index"), func(name string) bool { return path.Ext(name) != ".sst" }) {
+		r.flip(name, 20)
+	}
+	r.publish(1)
+
+	var p engine.Page
+	if err := r.Read(engine.Query{Mailbox: bob}, &p); err == nil {
+		t.Fatalf("a read through a corrupt table listed %d Tells", len(p.Tells))
+	}
+	if v, err := r.Verify(t.Context()); err != nil || !errors.Is(v.IndexFault, index.ErrCorrupt) {
+		t.Fatalf("Verify found %+v, %v", v, err)
+	}
+	r.age(0)
+	r.wantLost()
+	r.wantSound()
+	if p := r.read(cursor); p.CursorExpired || len(p.Tells) != 1 || r.Stats().IndexRebuilds != 1 {
+		t.Fatalf("after %d rebuilds a kept cursor finds %d Tells, expired %t", r.Stats().IndexRebuilds, len(p.Tells), p.CursorExpired)
+	}
+}
