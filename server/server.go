@@ -150,8 +150,9 @@ func listenError(flag, address string, err error) error {
 }
 
 func (s *Server) start() {
-	// One loop may be waiting for the disk, so there are at least two.
-	for range min(max(runtime.NumCPU(), 2), 8) {
+	// One loop may be waiting for the disk, so there are at least two. Where there are enough
+	// processors, two are left for commits that outlast a pass and for the store's upkeep.
+	for range min(max(runtime.GOMAXPROCS(0)-2, 2), 8) {
 		s.routines.Go(func() {
 			if err := s.poller.Loop(s.handle); err != nil {
 				panic(err) // Only a closed or corrupt epoll set fails, and then nothing can be served.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ Examples:
 
 func (v *serveVerb) Run(ctx context.Context) error {
 	started, log := time.Now(), v.logger()
+	addSpareProcessors()
 	var s *server.Server
 	// Nothing is logged until the store has passed its checks, so that a refusal is one line.
 	announce := sync.OnceFunc(func() { v.announce(log, s) })
@@ -59,6 +61,14 @@ func (v *serveVerb) Run(ctx context.Context) error {
 	}
 	log.Info("stopped")
 	return nil
+}
+
+// addSpareProcessors keeps a commit from queueing behind the server's loops. A loop that waits
+// for sockets holds on to its processor until the runtime notices, which can take milliseconds.
+func addSpareProcessors() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
 }
 
 func (v *serveVerb) logger() *slog.Logger {
