@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/beacon/beacon/cmd/beacon/internal/importer"
 	"github.com/beacon/beacon/engine"
@@ -18,7 +21,8 @@ type importVerb struct {
 	Apply bool    `help:"Publish the Tells. Without it nothing is changed."`
 	RAIDA *int    `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
 
-	MaxTellsPerMailbox int `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
+	NewerThan          durationFlag `placeholder:"DURATION" help:"Only files modified within this time, so that a scheduled import does not bring back what has expired."`
+	MaxTellsPerMailbox int          `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
 }
 
 func (*importVerb) Help() string {
@@ -27,7 +31,8 @@ func (*importVerb) Help() string {
 Examples:
 
     beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes
-    beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes --raida-id 11 --apply`
+    beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes --raida-id 11 --apply
+    beacon import --data /var/lib/beacon --from /srv/raidax/mailboxes --newer-than 1d --apply`
 }
 
 func (v *importVerb) Validate() error {
@@ -47,6 +52,9 @@ func (v *importVerb) Run(ctx context.Context) error {
 	tree, err := importer.Scan(string(v.From))
 	if err != nil {
 		return fmt.Errorf("%w; check --from", err)
+	}
+	if v.NewerThan > 0 {
+		tree.Since = time.Now().Add(-time.Duration(v.NewerThan))
 	}
 	r := importReport{Applied: v.Apply, needsID: !storeExists && v.RAIDA == nil}
 	publish := func(target importer.Target) (err error) {
@@ -113,8 +121,12 @@ func (r importReport) describe(w io.Writer) {
 	for _, s := range r.Skipped {
 		printRow(w, "%s %s: %s", skip, s.Path, s.Detail)
 	}
+	if r.Older > 0 {
+		printRow(w, "Left out %s by --newer-than.", countOf(r.Older, "file"))
+	}
 	printRow(w, "Found %s in %s.", countOf(r.Tells, "Tell"), countOf(r.Mailboxes, "mailbox"))
-	printRow(w, "%s %d new and %d edited; %d already held, %d skipped.", publish, r.New, r.Replaced, r.Held, len(r.Skipped))
+	n := func(count int) string { return humanize.Comma(int64(count)) }
+	printRow(w, "%s %s new and %s edited; %s already held, %s skipped.", publish, n(r.New), n(r.Replaced), n(r.Held), n(len(r.Skipped)))
 	if r.needsID {
 		printRow(w, "Nothing was changed. There is no store yet: add --apply and --raida-id to import.")
 	} else if !r.Applied {

@@ -79,7 +79,7 @@ func newBar(label string, options ...progressbar.Option) *progressBar {
 }
 
 func (p *progressBar) set(done, total int64) {
-	if p.options == nil || total <= 0 {
+	if p.options == nil || p.bar == nil && done >= total {
 		return
 	}
 	if p.bar == nil {

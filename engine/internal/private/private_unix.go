@@ -107,4 +107,19 @@ func (p privateFS) MkdirAll(dir string, _ os.FileMode) error {
 	return os.Lchown(dir, p.uid, p.gid)
 }
 
+// Lock may create its file. One that root kept would shut the owner out from then on.
+func (p privateFS) Lock(name string) (io.Closer, error) {
+	lock, err := p.FS.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	if err = tighten(name); err == nil && p.uid != 0 {
+		err = os.Lchown(name, p.uid, p.gid)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
 func (p privateFS) Unwrap() vfs.FS { return p.FS }

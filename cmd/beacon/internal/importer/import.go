@@ -41,6 +41,7 @@ type Report struct {
 	New       int    `json:"new"`
 	Replaced  int    `json:"edited"`
 	Held      int    `json:"already_held"`
+	Older     int    `json:"older,omitempty"` // Files from before Tree.Since, which were not read.
 	Skipped   []Skip `json:"skipped"`
 }
 
@@ -126,7 +127,7 @@ func (t *Tree) inboxes(ctx context.Context) iter.Seq[inbox] {
 				readers.Go(func() {
 					defer close(read)
 					for i := 0; i < len(group) && !stop(); i++ {
-						read <- group[i].read(stop)
+						read <- group[i].read(t.Since, stop)
 					}
 				})
 			}
@@ -153,6 +154,7 @@ type publisher struct {
 
 func (p *publisher) add(in inbox) error {
 	p.report.Skipped = append(p.report.Skipped, in.skipped...)
+	p.report.Older += in.older
 	p.report.Mailboxes += min(len(in.files), 1)
 	for _, f := range in.files {
 		if p.batch = append(p.batch, f); len(p.batch) == batchSize {

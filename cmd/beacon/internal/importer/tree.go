@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server/control"
@@ -24,6 +25,9 @@ import (
 
 // Tree is the mailboxes under a root.
 type Tree struct {
+	// Since, unless it is zero, leaves out the files that were modified before it.
+	Since time.Time
+
 	mailboxes []mailbox
 	skipped   []Skip
 }
@@ -115,10 +119,11 @@ type file struct {
 // inbox is the files of a mailbox, in the order in which they are published.
 type inbox struct {
 	files   []file
+	older   int
 	skipped []Skip
 }
 
-func (m mailbox) read(stop func() bool) (in inbox) {
+func (m mailbox) read(since time.Time, stop func() bool) (in inbox) {
 	for _, folder := range m.folders {
 		entries, err := os.ReadDir(folder)
 		if err != nil {
@@ -126,7 +131,7 @@ func (m mailbox) read(stop func() bool) (in inbox) {
 		}
 		for _, entry := range entries {
 			if path := filepath.Join(folder, entry.Name()); strings.EqualFold(entry.Name(), "inbox") {
-				in.readFolder(path, m.address, stop)
+				in.readFolder(path, m.address, since, stop)
 			} else if isTellName(path) {
 				in.skipped = append(in.skipped, Skip{path, misplaced, outsideInbox})
 			}
@@ -136,7 +141,7 @@ func (m mailbox) read(stop func() bool) (in inbox) {
 	return in
 }
 
-func (in *inbox) readFolder(dir string, address qmail.Mailbox, stop func() bool) {
+func (in *inbox) readFolder(dir string, address qmail.Mailbox, since time.Time, stop func() bool) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		in.skipped = append(in.skipped, cannotRead(dir, err))
@@ -146,12 +151,22 @@ func (in *inbox) readFolder(dir string, address qmail.Mailbox, stop func() bool)
 			return
 		}
 		f := file{control.ImportedTell{Mailbox: address}, filepath.Join(dir, entry.Name())}
-		if skip := f.read(entry); skip != nil {
+		if modifiedBefore(f.path, since) {
+			in.older++
+		} else if skip := f.read(entry); skip != nil {
 			in.skipped = append(in.skipped, *skip)
 		} else {
 			in.files = append(in.files, f)
 		}
 	}
+}
+
+func modifiedBefore(path string, since time.Time) bool {
+	if since.IsZero() {
+		return false
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.ModTime().Before(since)
 }
 
 func (f *file) read(entry fs.DirEntry) *Skip {
