@@ -30,6 +30,11 @@ func (l *Log) Compress(ctx context.Context, base Offset) (bool, error) {
 		return false, nil
 	}
 	packed := &segment{header: s.header, end: end, compressed: true}
+	// An earlier attempt's leavings must not be unlinked once this one has given them a meaning.
+	leavings := []string{packed.name(), packed.name() + temporarySuffix}
+	l.mu.Lock()
+	l.obsolete = slices.DeleteFunc(l.obsolete, func(name string) bool { return slices.Contains(leavings, name) })
+	l.mu.Unlock()
 	f, err := l.install(packed.name(), func(f vfs.File) (err error) {
 		if packed.size, err = pack(ctx, f, packed, h); err != nil {
 			return err
@@ -37,6 +42,10 @@ func (l *Log) Compress(ctx context.Context, base Offset) (bool, error) {
 		return comparePacked(f, h, int64(end-base))
 	})
 	if err != nil {
+		l.mu.Lock()
+		l.obsolete = append(l.obsolete, leavings...)
+		l.mu.Unlock()
+		_ = l.unlinkObsolete() // The next Trim tries again, and reports it.
 		return false, err
 	}
 	_ = f.Close() // It is synced.
