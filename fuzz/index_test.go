@@ -5,9 +5,12 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/fuzz/internal/disk"
 	"github.com/beacon/beacon/index"
 	"github.com/beacon/beacon/qmail"
 )
@@ -116,4 +119,36 @@ func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
 	if p := r.read(cursor); p.CursorExpired || len(p.Tells) != 1 || r.Stats().IndexRebuilds != 1 {
 		t.Fatalf("after %d rebuilds a kept cursor finds %d Tells, expired %t", r.Stats().IndexRebuilds, len(p.Tells), p.CursorExpired)
 	}
+}
+
+// A rebuild loses nothing, but for a large store it is a long outage.
+func TestFaultInTheIndexCostsAReplayAndNoRebuild(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		for _, fault := range []disk.Fault{disk.IOError, disk.PowerLoss} {
+			for at, struck := 0, true; struck; at++ {
+				r := newRig(t, func(o *engine.Options) { o.IndexRunSize = 1 })
+				left := at
+				r.disk.Inject(func(op disk.Op) disk.Fault {
+					if strings.HasPrefix(op.Path, dataDir+"/index") && (op.Kind == disk.Write || op.Kind == disk.Sync) {
+						if left--; left == -1 {
+							return fault
+						}
+					}
+					return disk.None
+				})
+				for range 4 {
+					_ = r.tryPublish() // Those that are refused are not expected later.
+					synctest.Wait()
+				}
+				r.disk.Inject(nil)
+				struck = left < 0
+				r.crash(disk.PowerLoss)
+				r.start()
+				if r.wantLost(); r.Stats().IndexRebuilds > 0 {
+					t.Fatalf("%s at operation %d forced a rebuild:\n%s", fault, at, r.logged.String())
+				}
+				r.stop()
+			}
+		}
+	})
 }

@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,6 +116,23 @@ func TestFailedSyncIsNeverAccepted(t *testing.T) {
 	}
 }
 
+func TestRefusedBatchNeverComesBackBehindAnAcceptedOne(t *testing.T) {
+	r := newRig(t)
+	for range 8 { // What a failed sync leaves is a matter of chance.
+		r.fail(disk.Sync, "log")
+		for n := range 3 {
+			p := engine.Publication{Record: qmail.SampleRecord(guid(1000+n), alice, 0), To: []qmail.Mailbox{bob}}
+			must(t, r.Submit(&engine.Write{Publication: p, Done: func(*engine.Write) {}}))
+		}
+		r.Commit()
+		r.disk.Inject(nil)
+		r.publish(1)
+		r.crash(disk.Kill)
+		r.start()
+		r.wantLost()
+	}
+}
+
 func TestBelowTheFloorOnlyTellsAreRefused(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		r := newRig(t, inBackground, func(o *engine.Options) { o.MinFreeDisk = 64 << 20 })
@@ -219,5 +237,26 @@ func TestFailedUnlinkStaysTrackedAndIsRetried(t *testing.T) {
 		if files := r.files("log"); len(files) != r.Stats().Segments || len(files) > 2 || r.Stats().PendingUnlinks != 0 {
 			t.Fatalf("%v are left, with %d unlinks pending", files, r.Stats().PendingUnlinks)
 		}
+	}
+}
+
+func TestFailedCompressionLeavesNoFileBehind(t *testing.T) {
+	for _, failing := range []string{".segz.tmp", "/log"} { // The sync of the copy, or of its name.
+		r := newRig(t, compressing)
+		r.publish(threeFiles)
+		r.clock.pass(time.Minute)
+		r.disk.Inject(func(op disk.Op) disk.Fault {
+			if op.Kind == disk.Remove || op.Kind == disk.Sync && strings.HasSuffix(op.Path, failing) {
+				return disk.IOError
+			}
+			return disk.None
+		})
+		if r.Upkeep() == nil {
+			t.Fatal("the failed compression was not reported")
+		}
+		r.disk.Inject(nil)
+		r.wantLost()
+		r.age(retention)
+		must(t, leavesNoFileBehind(r.Engine, r.disk.Start()))
 	}
 }

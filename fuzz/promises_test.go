@@ -148,11 +148,8 @@ func expiryDoesNotStall(store *model.Store) error {
 }
 
 // indexEqualsReplay also finds any damage that a crash left in the log.
-func indexEqualsReplay(ctx context.Context, e *engine.Engine, excused bool) error {
+func indexEqualsReplay(ctx context.Context, e *engine.Engine) error {
 	v, err := e.Verify(ctx)
-	if excused {
-		v.IndexFault = nil // Pebble may take a failed read for corruption, which costs a rebuild and no more.
-	}
 	if err != nil || !v.Sound() {
 		return errors.Join(fmt.Errorf("the index equals a replay of an undamaged log, but Verify found %+v", v), err)
 	}

@@ -133,7 +133,7 @@ func (r *rig) wantLogged(texts ...string) {
 
 func (r *rig) wantSound() {
 	r.t.Helper()
-	must(r.t, indexEqualsReplay(r.t.Context(), r.Engine, false))
+	must(r.t, indexEqualsReplay(r.t.Context(), r.Engine))
 }
 
 // verifyStopped does what "beacon verify" does to a store that is not open.

@@ -73,7 +73,7 @@ func (s *sim) start() {
 		s.settle(true, s.doubts)
 		s.doubts = nil
 		if !s.full {
-			s.keep(indexEqualsReplay(s.t.Context(), e, s.excused))
+			s.keep(indexEqualsReplay(s.t.Context(), e))
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"github.com/beacon/beacon/engine"
@@ -130,7 +131,9 @@ func (s *sim) retire() {
 }
 
 func (s *sim) failedRead(err error) bool {
-	if err != nil {
+	if synctest.Wait(); err != nil && !s.excused {
+		s.t.Fatalf("reads go on even on a full disk, but one failed: %v", err)
+	} else if err != nil {
 		s.tally["a failed read"]++
 	}
 	return s.failed("a read", err)

@@ -43,6 +43,8 @@ func (v *sighting) shows(d *model.Delivery) bool {
 	return !d.Replaced && t != nil && bytes.Equal(t.Record, d.Record)
 }
 
+var errDamage = errors.New("no fault here damages a record, but the index has a Tell that cannot be read")
+
 func look(e *engine.Engine, cursors []keptCursor) (*sighting, error) {
 	v := &sighting{map[qmail.Mailbox][]seenTell{}, map[keptCursor]bool{}}
 	for _, m := range mailboxes {
@@ -54,7 +56,7 @@ func look(e *engine.Engine, cursors []keptCursor) (*sighting, error) {
 		if err != nil {
 			return nil, err
 		} else if len(held) != len(p.Tells) {
-			return nil, errors.New("a page and an inspection list different Tells")
+			return nil, errDamage
 		}
 		for i, t := range p.Tells {
 			v.tells[m] = append(v.tells[m], seenTell{t, held[i].AckedBy})
@@ -78,7 +80,10 @@ func (s *sim) settle(thorough bool, others []*model.Store) {
 		cursors = s.cursors
 	}
 	v, err := look(s.engine, cursors)
-	if s.failed("a look", err) { // An index that failed to open again answers nothing until it is mended.
+	if errors.Is(err, errDamage) {
+		s.t.Fatal(err)
+	}
+	if s.failedRead(err) { // An index that failed to open again answers nothing until it is mended.
 		s.freeDisk()
 		must(s.t, s.engine.Upkeep())
 		v, err = look(s.engine, s.cursors)

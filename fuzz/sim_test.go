@@ -89,9 +89,9 @@ var rareEvents = []string{
 // simulate runs a story in which the seed decides all: the engine's random ids come from it, and
 // its goroutines take turns on one processor and come to rest between steps.
 func simulate(t *testing.T, name string, seed uint64, again string, story func(*sim)) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	t.Run(name, func(t *testing.T) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+		defer debug.SetGCPercent(debug.SetGCPercent(800))
 		cryptotest.SetGlobalRandom(t, seed)
 		// The label names the run in the traceback of a panic, on whichever goroutine.
 		t.Setenv("GODEBUG", "tracebacklabels=1")
@@ -194,7 +194,7 @@ func TestEveryFaultAtEveryFileOperation(t *testing.T) {
 	for i, fault := range []disk.Fault{disk.PowerLoss, disk.Kill, disk.IOError, disk.NoSpace} {
 		for at, struck := i*stride/4, true; struck && !t.Failed(); at += stride {
 			name := fmt.Sprintf("%d-%d", i, at)
-			struck = at < 5000 // Unless the story runs, and ends first.
+			struck = at < 100_000 // This ends the search if -run leaves the story out.
 			simulate(t, name, 1, fmt.Sprintf("go test ./fuzz -run '%s/^%s$'", t.Name(), name), func(s *sim) {
 				s.opts.IndexRunSize, s.opts.CompressAfter = 4, time.Second
 				s.trouble = trouble{fault: fault, after: at, strikes: 1}
