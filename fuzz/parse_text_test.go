@@ -14,21 +14,26 @@ import (
 
 func FuzzRecord(f *testing.F) {
 	old := withFiles(slices.Clone(sample), 0)
-	f.Add([]byte(sample))
-	f.Add([]byte(slices.Concat(old, []byte{0x50, 0x10}, make([]byte, 16), old, sample)))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		record, rest, err := qmail.CutRecord(b)
+	f.Add([]byte(sample), uint8(1))
+	f.Add([]byte(slices.Concat(old, []byte{0x50, 0x10}, make([]byte, 16), old, sample)), uint8(3))
+	f.Fuzz(func(t *testing.T, b []byte, count uint8) {
+		records, err := qmail.ParseRecords(nil, b, int(count))
+		if _, alone := qmail.ParseRecord(b); count == 1 && (alone == nil) != (err == nil) {
+			t.Fatalf("as a record: %v; as a list of one: %v", alone, err)
+		}
 		if err != nil {
 			if !errors.Is(err, qmail.ErrRecord) {
 				t.Fatal(err)
 			}
 			return
 		}
-		if !bytes.Equal(slices.Concat(record, rest), b) || len(record) > qmail.MaxRecordSize {
-			t.Fatalf("%d bytes were cut into %d and %d", len(b), len(record), len(rest))
+		if len(records) != int(count) || !bytes.Equal(slices.Concat(records...), b) {
+			t.Fatalf("%d bytes and a count of %d were read as %v", len(b), count, records)
 		}
-		_, err = qmail.ParseRecord(record)
-		must(t, err)
+		for _, record := range records {
+			_, err = qmail.ParseRecord(record)
+			must(t, err)
+		}
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 // Record is a Tell as its sender wrote it, stored and returned byte for byte: a 64-byte header,
 // an entry for each storage server, and a manifest with an entry for each file.
 //
-// Its methods expect bytes that ParseRecord or CutRecord accepted. A record holds a locker
+// Its methods expect bytes that ParseRecord or ParseRecords accepted. A record holds a locker
 // code, which is a secret, so it prints as its GUID alone.
 type Record []byte
 
@@ -55,34 +55,78 @@ var ErrRecord = errors.New("malformed record")
 // ParseRecord checks that b is exactly one record. It takes those from before manifests too,
 // which only an import may publish: see HasManifest. The result shares b's memory.
 func ParseRecord(b []byte) (Record, error) {
-	r, rest, err := CutRecord(b)
-	if err == nil && len(rest) > 0 {
-		return nil, fmt.Errorf("%w: %d bytes follow its end at byte %d", ErrRecord, len(rest), len(r))
-	}
-	return r, err
-}
-
-// CutRecord takes the first record from b and returns what follows it.
-//
-// Two bytes mark the footer of a record from before manifests, and the next record's GUID may
-// begin with the same two. They count as a footer unless a record starts there and none starts
-// after them.
-func CutRecord(b []byte) (r Record, rest []byte, err error) {
 	size, err := measure(b)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if rest = b[size:]; !Record(b).HasManifest() && len(rest) >= footerSize && bytes.HasPrefix(rest, footerStart) {
-		if !startsRecord(rest) || startsRecord(rest[footerSize:]) {
-			size += footerSize
-		}
+	if mayHaveFooter(b, size) {
+		size += footerSize
 	}
-	return Record(b[:size:size]), b[size:], nil
+	if len(b) > size {
+		return nil, fmt.Errorf("%w: %d bytes follow its end at byte %d", ErrRecord, len(b)-size, size)
+	}
+	return Record(b[:size:size]), nil
 }
 
-func startsRecord(b []byte) bool {
-	_, err := measure(b)
-	return err == nil
+// ParseRecords checks that b is exactly count records, back to back, and appends them to dst.
+// They share b's memory.
+//
+// Two bytes mark the footer of a record from before manifests, and any sender can start a GUID
+// with the same two. So only the whole list can tell: they are a footer if the rest then fits.
+func ParseRecords(dst []Record, b []byte, count int) ([]Record, error) {
+	l := listParser{count: count}
+	records, err := l.parse(dst, b, 0)
+	if err != nil {
+		return dst, err
+	}
+	return records, nil
+}
+
+type listParser struct {
+	count   int
+	refuted map[listPlace]error // Where neither reading fits. It bounds the search.
+}
+
+type listPlace struct{ recordsRead, bytesLeft int }
+
+func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
+	for ; read < l.count; read++ {
+		size, err := measure(b)
+		if err != nil {
+			return nil, fmt.Errorf("record %d of %d: %w", read+1, l.count, err)
+		}
+		if mayHaveFooter(b, size) {
+			return l.parseEither(dst, b, read, size)
+		}
+		dst, b = append(dst, Record(b[:size:size])), b[size:]
+	}
+	if len(b) > 0 {
+		return nil, fmt.Errorf("%w: %d bytes follow the last of %d", ErrRecord, len(b), l.count)
+	}
+	return dst, nil
+}
+
+// parseEither reads on from a record of the given size, first with a footer and then without.
+func (l *listParser) parseEither(dst []Record, b []byte, read, size int) (records []Record, err error) {
+	place := listPlace{read, len(b)}
+	if err := l.refuted[place]; err != nil {
+		return nil, err
+	}
+	for _, end := range [...]int{size + footerSize, size} {
+		if records, err = l.parse(append(dst, Record(b[:end:end])), b[end:], read+1); err == nil {
+			return records, nil
+		}
+	}
+	if l.refuted == nil {
+		l.refuted = map[listPlace]error{}
+	}
+	l.refuted[place] = err
+	return nil, err
+}
+
+// mayHaveFooter looks behind the record of the given size at the start of b.
+func mayHaveFooter(b []byte, size int) bool {
+	return !Record(b).HasManifest() && len(b) >= size+footerSize && bytes.HasPrefix(b[size:], footerStart)
 }
 
 // measure checks the header at the start of b and returns the record's length without a footer.

@@ -54,9 +54,10 @@ func TestMalformedRecordIsRejected(t *testing.T) {
 		"26 servers": {29, 26}, "manifest version": {51, 2}, "no files": {52, 0}, "247 files": {52, 247},
 		"entry size": {53, 15}, "manifest length": {55, 48},
 	} {
-		r := append(sample(), make([]byte, qmail.MaxRecordSize)...) // So that length is not the reason.
+		r := append(sample(), make([]byte, qmail.MaxRecordSize)...)
 		r[change[0]] = change[1]
-		if _, _, err := qmail.CutRecord(r); !errors.Is(err, qmail.ErrRecord) {
+		r = r[:64+32*r.Servers()+r.ManifestLength()] // So that length is not the reason.
+		if _, err := qmail.ParseRecord(r); !errors.Is(err, qmail.ErrRecord) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -71,19 +72,20 @@ func TestMalformedRecordIsRejected(t *testing.T) {
 func TestFooterBelongsOnlyToARecordFromBeforeManifests(t *testing.T) {
 	footer := append([]byte{0x50, 0x10}, make([]byte, 16)...)
 	withFooter := append(oldRecord(1), footer...)
+	hollow := sample(0x50, 0x10) // From its 18th byte on, it reads as a record from before manifests.
+	clear(hollow[64:])
 	for name, list := range map[string][]qmail.Record{
 		"footer at the end":             {withFooter},
 		"footer and then a record":      {withFooter, sample(2)},
 		"no footer":                     {oldRecord(1), sample(2)},
 		"GUID like a footer after new":  {sample(1), sample(0x50, 0x10)},
 		"footer and then one like that": {withFooter, sample(0x50, 0x10)},
+		"GUID like a footer after old":  {oldRecord(1), sample(0x50, 0x10)},
+		"and a record inside it":        {oldRecord(1), hollow, sample(2)},
 	} {
-		rest := []byte(slices.Concat(list...))
-		for i, want := range list {
-			got, after, err := qmail.CutRecord(rest)
-			if rest = after; err != nil || !bytes.Equal(got, want) {
-				t.Fatalf("%s: record %d is %v, %v; want %v", name, i, got, err, want)
-			}
+		got, err := qmail.ParseRecords(nil, slices.Concat(list...), len(list))
+		if err != nil || !slices.EqualFunc(got, list, func(a, b qmail.Record) bool { return bytes.Equal(a, b) }) {
+			t.Errorf("%s: got %v, %v; want %v", name, got, err, list)
 		}
 	}
 	if _, err := qmail.ParseRecord(append(sample(), footer...)); err == nil {

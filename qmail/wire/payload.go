@@ -13,55 +13,12 @@ func ParseList(payload []byte, list *List) error {
 	if len(payload) < listHeaderSize {
 		return tooShort(payload, "list")
 	}
-	reader := listReader{count: int(payload[0])}
-	records, err := reader.read(list.Records[:0], payload[listHeaderSize:])
+	records, err := qmail.ParseRecords(list.Records[:0], payload[listHeaderSize:], int(payload[0]))
 	*list = List{Records: records, LeftOut: int(be.Uint16(payload[1:]))}
-	return err
-}
-
-// listReader splits records that have no delimiters. The footer of a record from before manifests
-// looks like the start of a GUID, which any sender can choose, so where qmail.CutRecord's guess
-// leads nowhere it tries the other reading.
-type listReader struct {
-	count   int
-	refuted map[[2]int]error // By records read and bytes left. It bounds the search.
-}
-
-const footerSize = 18
-
-func (l *listReader) read(records []qmail.Record, b []byte) ([]qmail.Record, error) {
-	for len(records) < l.count {
-		record, rest, err := qmail.CutRecord(b)
-		if err != nil {
-			return records, fmt.Errorf("%w: record %d of %d: %w", ErrReply, len(records)+1, l.count, err)
-		}
-		bare := qmail.RecordHeaderSize + record.Servers()*qmail.ServerEntrySize
-		if !record.HasManifest() && len(b) >= bare+footerSize && b[bare] == 0x50 && b[bare+1] == 0x10 {
-			return l.readEither(records, b, len(record), bare+bare+footerSize-len(record))
-		}
-		records, b = append(records, record), rest
-	}
-	return records, consumed(b, l.count)
-}
-
-// readEither reads on from a record that has one of two sizes.
-func (l *listReader) readEither(records []qmail.Record, b []byte, sizes ...int) ([]qmail.Record, error) {
-	place := [2]int{len(records), len(b)}
-	err := l.refuted[place]
 	if err != nil {
-		return records, err
+		return fmt.Errorf("%w: %w", ErrReply, err)
 	}
-	for _, size := range sizes {
-		var all []qmail.Record
-		if all, err = l.read(append(records, b[:size:size]), b[size:]); err == nil {
-			return all, nil
-		}
-	}
-	if l.refuted == nil {
-		l.refuted = map[[2]int]error{}
-	}
-	l.refuted[place] = err
-	return records, err
+	return nil
 }
 
 // ParsePage reads the payload of a wait into page, reusing its slice. from is the cursor that
