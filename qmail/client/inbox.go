@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
@@ -84,6 +85,7 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 		in.state = inboxState{Format: inboxFormat, Mailbox: mailbox, Device: qmail.Device(2 + rand.N(254)), Beacons: map[qmail.RAIDA]savedPosition{}}
 		return in.writeState()
 	}
+	maps.DeleteFunc(in.state.Edits, func(guid qmail.GUID, _ latestEdit) bool { return !in.guids[guid] })
 	// After a kill, files that we can read may still be unsynced, and cursors are about to pass them.
 	return in.disk.sync()
 }
@@ -122,15 +124,15 @@ func (in *Inbox) Device() (qmail.Device, error) {
 // that no list named would pass for delivered after a crash.
 func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
 	err = in.change(func() error {
-		var files []file
-		if added, files, err = in.sift(tells); err != nil || len(added) == 0 {
+		sifted, err := in.sift(tells)
+		if added = sifted.fresh; err != nil || len(added) == 0 && !sifted.editsChanged {
 			return err
 		}
 		in.undelivered = append(in.undelivered, added...)
 		if err := in.writeState(); err != nil {
 			return err
 		}
-		return replaceFiles(in.disk, files...)
+		return replaceFiles(in.disk, sifted.files...)
 	})
 	if err != nil {
 		return nil, err
@@ -138,23 +140,39 @@ func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
 	return added, nil
 }
 
-// sift picks out the Tells that have no file yet, or a damaged one.
-func (in *Inbox) sift(tells []Tell) (fresh []Tell, files []file, err error) {
+// sifting is what a call of Add has to write.
+type sifting struct {
+	fresh        []Tell
+	files        []file
+	editsChanged bool
+}
+
+// sift picks out the Tells that have no file yet or a damaged one, and the edits that go back to
+// the bytes of an earlier file.
+func (in *Inbox) sift(tells []Tell) (s sifting, err error) {
 	seen := map[string]bool{}
 	for _, tell := range tells {
-		name := fileOf(tell.Record)
+		name, guid := fileOf(tell.Record), tell.Record.GUID()
 		held, err := in.disk.read(name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, nil, err
+			return sifting{}, err
 		}
-		if seen[name] || bytes.Equal(held, tell.Record) {
+		switch latest := in.state.Edits[guid]; {
+		case !seen[name] && !bytes.Equal(held, tell.Record):
+			tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.guids[guid]
+			seen[name], in.guids[guid] = true, true
+			s.files = append(s.files, file{name, tell.Record})
+		case latest.replacedBy(tell, name):
+			tell.Record, tell.Edit = bytes.Clone(tell.Record), true
+		default:
+			s.editsChanged = latest.note(tell, name) || s.editsChanged
 			continue
 		}
-		tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.guids[tell.Record.GUID()]
-		seen[name], in.guids[tell.Record.GUID()] = true, true
-		fresh, files = append(fresh, tell), append(files, file{name, tell.Record})
+		if s.fresh = append(s.fresh, tell); tell.Edit {
+			in.state.setLatestEdit(tell, name)
+		}
 	}
-	return fresh, files, nil
+	return s, nil
 }
 
 // Undelivered implements Store.

@@ -39,7 +39,9 @@ type Store interface {
 	Device() (qmail.Device, error)
 
 	// Add keeps the Tells that are new, as undelivered, and returns them. A Tell is new unless the
-	// store holds a record with the same bytes, which start with the GUID.
+	// store holds a record with the same bytes, which start with the GUID. So that an edit back to
+	// earlier bytes is not lost, those are new too if they differ from what was last added under
+	// the GUID, and their beacon has listed that under a lower version.
 	Add(tells []Tell) (added []Tell, err error)
 	// Undelivered returns the Tells that were added and not yet marked, oldest first.
 	Undelivered() ([]Tell, error)
