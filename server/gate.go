@@ -130,11 +130,16 @@ func (s *Server) heed(answer upstream.Answer, v *verdict, record qmail.Record, m
 // specificRefusals are raidax's blacklist and fee statuses, the most specific first.
 var specificRefusals = []wire.Status{236, 237, 168, 169, 167}
 
+// vagueness puts a refusal that is worth a retry before the other unspecific ones, so that the
+// order of the addresses does not decide whether the sender tries again.
 func vagueness(refusal wire.Status) int {
-	if i := slices.Index(specificRefusals, refusal); i >= 0 {
+	switch i := slices.Index(specificRefusals, refusal); {
+	case i >= 0:
 		return i
-	} else if refusal != wire.StatusNotHere {
+	case refusal.Retryable():
 		return len(specificRefusals)
+	case refusal != wire.StatusNotHere:
+		return len(specificRefusals) + 1
 	}
-	return len(specificRefusals) + 1
+	return len(specificRefusals) + 2
 }

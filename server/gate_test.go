@@ -42,7 +42,7 @@ func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing
 }
 
 func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
-	order := []wire.Status{236, 237, 168, 169, 167, 99, 18}
+	order := []wire.Status{236, 237, 168, 169, 167, 252, 99, 18}
 	behaviours := map[qmail.Mailbox]behaviour{}
 	var to []qmail.Mailbox
 	for i, status := range order {
@@ -55,6 +55,13 @@ func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
 		b.expect(want, tell(newRecord(alice), append(to[min(i+1, len(to)-1):], to[i])...))
 	}
 	equal(t, "deliveries", b.engine.Stats().Delivered, 0)
+}
+
+func TestFullMailboxOutranksTheGatesRefusalOfAnother(t *testing.T) {
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{carol: answers(236)})
+	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b.send(bob, 1)
+	b.expect(wire.StatusLimited, tell(newRecord(alice), bob, carol)) // After 236, nobody would try again for bob.
 }
 
 func TestGateNeverFailsOpen(t *testing.T) {
