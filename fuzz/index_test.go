@@ -101,10 +101,10 @@ func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
 	r.publish(threeFiles)
 	r.restart()
 	cursor := r.read(qmail.Cursor{}).Next
+	r.publish(1) // First, since it reads a table too while the filters load.
 	for _, name := range slices.DeleteFunc(r.files("index"), func(name string) bool { return path.Ext(name) != ".sst" }) {
 		r.flip(name, 20)
 	}
-	r.publish(1)
 
 	var p engine.Page
 	if err := r.Read(engine.Query{Mailbox: bob}, &p); err == nil {

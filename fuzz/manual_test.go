@@ -1,0 +1,31 @@
+package fuzz
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+func TestManualNamesOnlyTestsAndCheckersThatExist(t *testing.T) {
+	files, err := filepath.Glob("../*/*_test.go")
+	must(t, err)
+	var source []byte
+	for _, file := range files {
+		b, err := os.ReadFile(file)
+		must(t, err)
+		source = append(source, b...)
+	}
+	page, err := os.ReadFile("../docs/durability.md")
+	must(t, err)
+	names := regexp.MustCompile("`((?:Test|[a-z]+)[A-Z]\\w+)`").FindAllSubmatch(page, -1)
+	if len(names) == 0 {
+		t.Fatal("docs/durability.md names no test")
+	}
+	for _, name := range names {
+		if !bytes.Contains(source, []byte("func "+string(name[1])+"(")) {
+			t.Errorf("docs/durability.md names %s, which does not exist", name[1])
+		}
+	}
+}
