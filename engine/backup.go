@@ -14,9 +14,10 @@ import (
 type File struct {
 	Path string // Within the data directory, with forward slashes.
 	Size int64  // Only the first Size bytes belong in the copy.
-	// Identity is the same for two segments only if the shorter is the start of the longer, damage
-	// aside. It is empty for other files, which are small and are replaced whole.
-	Identity string
+
+	// Only a segment has these. Other files are small, and are replaced whole.
+	Epoch string // Of two segments with one name and epoch, the shorter is the start of the longer. Empty if the header is lost.
+	End   Offset // Where its records end in the log.
 }
 
 // Hold lists the files that make up the store up to its durable end, and keeps the reaper and the
@@ -24,9 +25,9 @@ type File struct {
 func (e *Engine) Hold() (files []File, release func(), err error) {
 	segments, others, release := e.segments.Hold()
 	for _, s := range segments {
-		f := File{Path: path.Join(logDir, s.Name), Size: s.Size}
+		f := File{Path: path.Join(logDir, s.Name), Size: s.Size, End: s.End}
 		if s.State != nil {
-			f.Identity = fmt.Sprintf("%016x-%s", uint64(s.Epoch), s.Name)
+			f.Epoch = fmt.Sprintf("%016x", uint64(s.Epoch))
 		}
 		files = append(files, f)
 	}

@@ -229,6 +229,16 @@ func TestGoodCopyOutlivesDamageToTheStore(t *testing.T) {
 		"both headers": func(w *world) { w.whileStopped(func() { w.rot(firstSegment, 20, 4096+20) }) },
 		"cut short":    func(w *world) { w.whileStopped(func() { w.write(firstSegment, w.read(firstSegment)[:insideATell]) }) },
 		"deleted":      func(w *world) { w.whileStopped(func() { w.must(w.fs.Remove(firstSegment)) }) },
+		"deleted among compressed ones": func(w *world) {
+			w.pass(2 * engine.DefaultCompressAfter)
+			w.update()
+			names, err := w.fs.List("data/log")
+			w.must(err)
+			slices.Sort(names)
+			w.send(tellsPerSegment)
+			w.update()
+			w.whileStopped(func() { w.must(w.fs.Remove("data/log/" + names[1])) })
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -333,6 +343,37 @@ func TestStoreThatWasPutBackIsFollowedAndItsLostFutureKept(t *testing.T) {
 	w.wantWarning(w.update(), "earlier-1")
 	w.wantRestores("backup", w.sent)
 	w.wantRestores("backup/earlier-1", future)
+}
+
+// An operator restores an older backup, runs on it for a while, and then returns to the original store.
+func TestBackupFollowsAStoreBackToItsLongerHistory(t *testing.T) {
+	for _, compress := range []struct{ detour, original bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", compress), func(t *testing.T) {
+			w := newWorld(t)
+			w.send(3)
+			w.update()
+			w.send(40)
+			original := slices.Clone(w.sent)
+			w.whileStopped(func() {
+				w.must(w.fs.Rename("data", "original"))
+				_, err := backup.Restore(t.Context(), "backup", "data", backup.Options{FS: w.fs})
+				w.must(err)
+			})
+			w.sent = w.sent[:3]
+			if w.send(1); compress.detour {
+				w.pass(2 * engine.DefaultCompressAfter)
+			}
+			w.update()
+
+			w.whileStopped(func() { w.must(errors.Join(w.fs.RemoveAll("data"), w.fs.Rename("original", "data"))) })
+			if compress.original {
+				w.pass(2 * engine.DefaultCompressAfter)
+			}
+			w.update()
+			w.wantRestores("backup", original)
+			w.wantRestores("backup/earlier-2", w.sent)
+		})
+	}
 }
 
 func TestFreshStoreCannotWipeTheBackup(t *testing.T) {

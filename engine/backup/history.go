@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -15,15 +14,14 @@ import (
 // segmentsOf lists a store's segments in order, and the paths of its other files.
 func segmentsOf(source Source) (segments []entry, others []string) {
 	for _, f := range source.Files {
-		e := entry{Path: f.Path, Size: f.Size, Epoch: strings.TrimSuffix(f.Identity, "-"+path.Base(f.Path))}
+		e := entry{Path: f.Path, Size: f.Size, Epoch: f.Epoch, End: f.End}
 		if !e.isSegment() {
 			others = append(others, f.Path)
 			continue
 		}
-		if n := len(segments); n > 0 && segments[n-1].compressed() {
-			segments[n-1].End = e.base()
+		if !e.compressed() { // The file may have been cut short.
+			e.End = e.base() + engine.Offset(e.Size)
 		}
-		e.End = e.base() + engine.Offset(e.Size)
 		segments = append(segments, e)
 	}
 	return segments, others
@@ -48,7 +46,9 @@ func compareHistories(copies, segments []entry, horizon engine.Offset) kinship {
 		case found && c.Epoch == "": // A copy without a header is worth nothing.
 		case found && (segments[i].Epoch == c.Epoch || segments[i].Epoch == ""):
 			k.shared = true
-			if c.compressed() && segments[i].compressed() || c.End <= roomUntil(segments, i) {
+			// A compressed copy was sealed, so only in another history does its segment go on.
+			outgrown := c.compressed() && c.End < segments[i].End
+			if !outgrown && c.End <= roomUntil(segments, i) {
 				k.same[c.base()] = c
 			} else {
 				k.forked = true
@@ -73,8 +73,7 @@ func roomUntil(segments []entry, i int) engine.Offset {
 
 // fitsBefore reports whether the log has a hole for c just before a segment.
 func fitsBefore(segments []entry, i int, c entry) bool {
-	return i < len(segments) && c.End <= segments[i].base() &&
-		(i == 0 || segments[i-1].compressed() || segments[i-1].End <= c.base())
+	return i < len(segments) && c.End <= segments[i].base() && (i == 0 || segments[i-1].End <= c.base())
 }
 
 // heldFS shows the log as its held segments alone. Without the list of what a repair has

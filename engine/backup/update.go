@@ -138,7 +138,7 @@ func (u *update) copySegments(k kinship) error {
 	for _, s := range u.segments {
 		c, err := u.copySegment(s, k.same[s.base()])
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: if a beacon started or stopped meanwhile, just try again", err)
+			return fmt.Errorf("%w: try again if a beacon started or stopped meanwhile, and otherwise run \"beacon verify\"", err)
 		} else if err != nil {
 			return fmt.Errorf("copy %s: %w", u.store.path(s.Path), err)
 		}
