@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/beacon/beacon/index"
 	"github.com/beacon/beacon/qmail"
@@ -38,6 +39,13 @@ func (v *Verification) Sound() bool {
 	return len(v.Damage) == 0 && v.IndexFault == nil && len(v.Mismatches) == 0
 }
 
+// add leaves out damage that has expired, as it may while the verification runs.
+func (v *Verification) add(d *Damage, horizon Offset) {
+	if d.To > horizon {
+		v.Damage = append(v.Damage, d)
+	}
+}
+
 // Verify checks every record that has not expired, replays them into a temporary index and
 // compares the real one with it. Requests go on meanwhile. An error means that it could not tell.
 func (e *Engine) Verify(ctx context.Context) (Verification, error) {
@@ -53,6 +61,10 @@ func (e *Engine) Verify(ctx context.Context) (Verification, error) {
 		}
 	}
 	err := e.survey(func(actual *index.Snapshot) error {
+		// This damage is not noted, which would hide Tells that can still be read.
+		if err := e.segments.CheckFiles(func(d *Damage) { v.add(d, e.view.Load().horizon) }); err != nil {
+			return err
+		}
 		dir := e.scratchDir()
 		defer func() { _ = e.store.fs.RemoveAll(dir) }()
 		fresh, err := index.Open(dir, e.indexOptions(false))
@@ -63,6 +75,9 @@ func (e *Engine) Verify(ctx context.Context) (Verification, error) {
 		_ = fresh.Close() // Nothing in it is kept.
 		if fault := e.index.Err(); errors.Is(fault, index.ErrCorrupt) && ctx.Err() == nil {
 			v.IndexFault, err = fault, nil
+		}
+		if errors.Is(err, fs.ErrNotExist) && len(v.Damage) > 0 {
+			return nil // The replay stopped at a segment that has vanished, which is the finding.
 		}
 		return err
 	})
@@ -75,10 +90,8 @@ func (e *Engine) compareWithReplay(ctx context.Context, actual *index.Snapshot, 
 		live.to = e.log.End() // The index stops at the last good event, and damage may follow it.
 	}
 	v.Events, err = e.replay(ctx, fresh, live, func(d *Damage) {
-		if d.To > e.view.Load().horizon { // Else the reaper has taken it meanwhile.
-			v.Damage = append(v.Damage, d)
-			e.noteDamage(d)
-		}
+		v.add(d, e.view.Load().horizon)
+		e.noteDamage(d)
 	})
 	if err != nil {
 		return err

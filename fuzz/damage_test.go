@@ -170,6 +170,34 @@ func TestLostSegmentIsReportedAndTheRestIsServed(t *testing.T) {
 	}
 }
 
+// The engine read the headers when it started, and may hold the file open.
+func TestVerifyOfARunningStoreFindsWhatTheNextStartWould(t *testing.T) {
+	for name, harm := range map[string]func(r *rig, segment string){
+		"missing":      func(r *rig, segment string) { r.disk.Delete(segment) },
+		"both headers": func(r *rig, segment string) { r.flip(segment, 30); r.flip(segment, headerSize+30) },
+		"one header":   func(r *rig, segment string) { r.flip(segment, headerSize+30) },
+	} {
+		for _, open := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, " ", open), func(t *testing.T) {
+				r := newRig(t)
+				r.publish(threeFiles)
+				if open {
+					r.wantLost()
+				}
+				segment := r.files("log")[1]
+				harm(r, segment)
+				running, err := r.Verify(t.Context())
+				must(t, err)
+				r.stop()
+				stopped := r.verifyStopped()
+				if len(running.Damage) != 1 || len(stopped.Damage) != 1 || *running.Damage[0] != *stopped.Damage[0] {
+					t.Fatalf("Verify found %v in the running store, and %v in the stopped one", running.Damage, stopped.Damage)
+				}
+			})
+		}
+	}
+}
+
 func TestLostLastSegmentIsReportedAndItsCursorsExpire(t *testing.T) {
 	r := newRig(t)
 	r.publish(threeFiles)

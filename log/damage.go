@@ -37,6 +37,51 @@ func (l *Log) damage(s *segment, from, to Offset, cause string) *Damage {
 	return &Damage{l.path(s.name()), int64(max(from, s.base) - s.base), from, to, cause}
 }
 
+// CheckFiles reports the segments that have vanished since Open, and the headers that have gone bad
+// since. Reads notice neither while they have a descriptor and a header from before; the next Open would.
+func (l *Log) CheckFiles(damaged func(*Damage)) error {
+	l.mu.Lock()
+	segments := slices.Clone(l.segments)
+	l.mu.Unlock()
+	for _, s := range segments {
+		if s.lost != "" {
+			continue
+		}
+		now := &segment{header: header{base: s.base}, compressed: s.compressed}
+		if f, err := l.opts.FS.Open(l.path(s.name())); errors.Is(err, fs.ErrNotExist) {
+			now.lost = causeMissing
+		} else if err != nil {
+			return err
+		} else if err := errors.Join(now.readHeader(f), f.Close()); err != nil {
+			return fmt.Errorf("read %s: %w", l.path(s.name()), err)
+		}
+		for _, d := range l.changesOf(s, now) {
+			if !l.wasDropped(d) {
+				damaged(d)
+			}
+		}
+	}
+	return nil
+}
+
+// changesOf compares a segment as it was opened with its file as it is now.
+func (l *Log) changesOf(s, now *segment) (damage []*Damage) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case s.retired:
+		return nil
+	case now.lost != "":
+		return []*Damage{l.damage(s, s.base, s.end, now.lost)}
+	}
+	for i, bad := range now.badHeaders {
+		if start := s.base + Offset(i*headerSize); bad && !s.badHeaders[i] {
+			damage = append(damage, l.damage(s, start, start+headerSize, causeHeaderCopy))
+		}
+	}
+	return damage
+}
+
 // span is the offsets from one up to another.
 type span struct{ from, to Offset }
 
