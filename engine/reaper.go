@@ -58,14 +58,17 @@ func (e *Engine) findHorizon() (Offset, error) {
 }
 
 // expire logs the horizon and the running time. A store that holds no Tell has no use for either,
-// so once its last segment is the only one, and holds no record, it writes nothing.
+// so once its last segment is the only one, and holds no record, it writes nothing, except to
+// learn whether a disk that has failed works again.
 func (e *Engine) expire(horizon Offset) error {
 	e.writer.Lock()
 	defer e.writer.Unlock()
 	after := e.state
 	after.horizon = max(after.horizon, horizon)
 	if !after.holdsTells() {
-		if segments := e.segments.Segments(); !e.state.holdsTells() && (len(segments) == 0 || segments[len(segments)-1].Base <= e.state.horizon) {
+		segments := e.segments.Segments()
+		settled := !e.state.holdsTells() && (len(segments) == 0 || segments[len(segments)-1].Base <= e.state.horizon)
+		if settled && e.space.failure.Load() == nil {
 			return nil
 		}
 		e.segments.Seal()

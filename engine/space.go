@@ -31,6 +31,7 @@ type space struct {
 
 	free      atomic.Int64 // MaxInt64 if the file system does not say.
 	low, full atomic.Bool
+	failure   atomic.Pointer[error] // Of the latest append, unless it succeeded or lacked space.
 
 	mu          sync.Mutex // Orders the changes of all that, and guards what follows.
 	ballast     bool
@@ -65,11 +66,23 @@ func (s *space) refusesTells() error {
 	return s.refusesAll()
 }
 
+// trouble says why a Tell would fail now. A failed append refuses nothing in advance, since the
+// next one may succeed, but it is the best forecast until then.
+func (s *space) trouble() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return s.refusesTells()
+}
+
 func (s *space) hasRoomFor(bytes int64) bool {
 	return !s.full.Load() && s.free.Load()-recoveryBytes >= bytes
 }
 
 func (s *space) noteAppend(end Offset) {
+	if s.failure.Load() != nil {
+		s.failure.Store(nil)
+	}
 	if end-s.checkedAt >= checkEveryBytes {
 		s.checkedAt = end
 		s.check()
@@ -81,6 +94,9 @@ func (s *space) noteFailure(err error) {
 	defer s.mu.Unlock()
 	if isNoSpace(err) {
 		s.full.Store(true)
+		s.failure.Store(nil)
+	} else {
+		s.failure.Store(new(fmt.Errorf("%w: %w", ErrDisk, err)))
 	}
 	if time.Since(s.lastFailure) >= quietLogInterval {
 		s.lastFailure = time.Now()
