@@ -69,7 +69,8 @@ func ParseRecord(b []byte) (Record, error) {
 }
 
 // ParseRecords checks that b is exactly count records, back to back, and appends them to dst.
-// They share b's memory.
+// They share b's memory. It also takes a multiple of 256 more, since raidax lets a list's
+// one-byte count wrap.
 //
 // Two bytes mark the footer of a record from before manifests, and any sender can start a GUID
 // with the same two. So only the whole list can tell: they are a footer if the rest then fits.
@@ -82,6 +83,8 @@ func ParseRecords(dst []Record, b []byte, count int) ([]Record, error) {
 	return records, nil
 }
 
+const countWrapsAt = 256
+
 type listParser struct {
 	count   int
 	refuted map[listPlace]error // Where neither reading fits. It bounds the search.
@@ -90,7 +93,7 @@ type listParser struct {
 type listPlace struct{ recordsRead, bytesLeft int }
 
 func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
-	for ; read < l.count; read++ {
+	for ; len(b) > 0; read++ {
 		size, err := measure(b)
 		if err != nil {
 			return nil, fmt.Errorf("record %d of %d: %w", read+1, l.count, err)
@@ -100,8 +103,8 @@ func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
 		}
 		dst, b = append(dst, Record(b[:size:size])), b[size:]
 	}
-	if len(b) > 0 {
-		return nil, fmt.Errorf("%w: %d bytes follow the last of %d", ErrRecord, len(b), l.count)
+	if read < l.count || (read-l.count)%countWrapsAt != 0 {
+		return nil, fmt.Errorf("%w: the list holds %d, and its count is %d", ErrRecord, read, l.count)
 	}
 	return dst, nil
 }

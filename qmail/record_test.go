@@ -93,6 +93,18 @@ func TestFooterBelongsOnlyToARecordFromBeforeManifests(t *testing.T) {
 	}
 }
 
+func TestListCountMayHaveWrappedButNotBeOtherwiseWrong(t *testing.T) {
+	for _, held := range []int{0, 1, 255, 256, 300, 600} {
+		list := bytes.Repeat(sample(), held)
+		for count := range 256 {
+			got, err := qmail.ParseRecords(nil, list, count)
+			if fits := count == held%256; (err == nil) != fits || fits && len(got) != held {
+				t.Fatalf("%d records under a count of %d came back as %d, %v", held, count, len(got), err)
+			}
+		}
+	}
+}
+
 func TestRecordPrintsWithoutItsLockerCode(t *testing.T) {
 	for _, verb := range []string{"%v", "%#v", "%s", "%x"} {
 		if got := fmt.Sprintf(verb, sample(1)); got != "record 01000000000000000000000000000000 (352 bytes)" {
