@@ -21,8 +21,8 @@ import (
 // ErrInboxInUse is wrapped by the error of OpenInbox while another Inbox has the directory open.
 var ErrInboxInUse = errors.New("in use by another listener")
 
-// Inbox is a Store in a directory. Each record is a file of its own, GUID-HASH.tell, byte for byte
-// as its sender wrote it; inbox.json holds the rest. Files appear whole or not at all.
+// Inbox is a Store in a directory. Each record is a file of its own, GUID-SENDER-HASH.tell, byte
+// for byte as its sender wrote it; inbox.json holds the rest. Files appear whole or not at all.
 //
 // A delivered Tell's file may be moved away. That Tell then counts as new if a beacon lists it again.
 type Inbox struct {
@@ -33,7 +33,7 @@ type Inbox struct {
 	mu          sync.Mutex
 	state       inboxState
 	undelivered []Tell
-	guids       map[qmail.GUID]bool
+	known       map[tellID]bool
 	err         error // After a failed write, memory may be ahead of the disk, so nothing more is written.
 }
 
@@ -55,11 +55,17 @@ func OpenInbox(dir string, mailbox qmail.Mailbox) (*Inbox, error) {
 	return in, nil
 }
 
-var tellFileName = regexp.MustCompile(`^[0-9a-f]{32}-[0-9a-f]{16}\.tell$`)
+var tellFileName = regexp.MustCompile(`^[0-9a-f]{32}-[0-9a-f]{10}-[0-9a-f]{16}\.tell$`)
+
+// tellID is GUID-SENDER, which all forms of a Tell share. Another recipient knows the GUID too,
+// and what it sends under it, as on the second beacon, must not pass for an edit.
+type tellID string
+
+func idOf(fileName string) tellID { return tellID(fileName[:strings.LastIndexByte(fileName, '-')]) }
 
 func fileOf(record qmail.Record) string {
 	sum := sha256.Sum256(record)
-	return fmt.Sprintf("%s-%x.tell", record.GUID(), sum[:8])
+	return fmt.Sprintf("%s-%x-%x.tell", record.GUID(), record.Sender().Append(nil), sum[:8])
 }
 
 func (in *Inbox) load(mailbox qmail.Mailbox) error {
@@ -71,13 +77,12 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 	if err != nil {
 		return err
 	}
-	in.guids = map[qmail.GUID]bool{}
+	in.known = map[tellID]bool{}
 	for _, name := range names {
-		var guid qmail.GUID
 		if whole, partial := strings.CutSuffix(name, partialSuffix); partial && tellFileName.MatchString(whole) {
 			_ = in.disk.remove(name) // If it stays, it only takes space.
-		} else if tellFileName.MatchString(name) && guid.UnmarshalText([]byte(name[:32])) == nil {
-			in.guids[guid] = true
+		} else if tellFileName.MatchString(name) {
+			in.known[idOf(name)] = true
 		}
 	}
 	if !found {
@@ -85,7 +90,7 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 		in.state = inboxState{Format: inboxFormat, Mailbox: mailbox, Device: qmail.Device(2 + rand.N(254)), Beacons: map[qmail.RAIDA]savedPosition{}}
 		return in.writeState()
 	}
-	maps.DeleteFunc(in.state.Edits, func(guid qmail.GUID, _ latestEdit) bool { return !in.guids[guid] })
+	maps.DeleteFunc(in.state.Edits, func(id tellID, _ latestEdit) bool { return !in.known[id] })
 	// After a kill, files that we can read may still be unsynced, and cursors are about to pass them.
 	return in.disk.sync()
 }
@@ -152,15 +157,16 @@ type sifting struct {
 func (in *Inbox) sift(tells []Tell) (s sifting, err error) {
 	seen := map[string]bool{}
 	for _, tell := range tells {
-		name, guid := fileOf(tell.Record), tell.Record.GUID()
+		name := fileOf(tell.Record)
+		id := idOf(name)
 		held, err := in.disk.read(name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return sifting{}, err
 		}
-		switch latest := in.state.Edits[guid]; {
+		switch latest := in.state.Edits[id]; {
 		case !seen[name] && !bytes.Equal(held, tell.Record):
-			tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.guids[guid]
-			seen[name], in.guids[guid] = true, true
+			tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.known[id]
+			seen[name], in.known[id] = true, true
 			s.files = append(s.files, file{name, tell.Record})
 		case latest.replacedBy(tell, name):
 			tell.Record, tell.Edit = bytes.Clone(tell.Record), true

@@ -14,11 +14,11 @@ type latestEdit struct {
 
 func (s *inboxState) setLatestEdit(tell Tell, name string) {
 	if s.Edits == nil {
-		s.Edits = map[qmail.GUID]latestEdit{}
+		s.Edits = map[tellID]latestEdit{}
 	}
 	latest := latestEdit{File: name, Versions: map[qmail.RAIDA]qmail.Version{}}
 	latest.note(tell, name)
-	s.Edits[tell.Record.GUID()] = latest
+	s.Edits[idOf(name)] = latest
 }
 
 // replacedBy reports whether a Tell, whose file is name, is a later edit than this one.

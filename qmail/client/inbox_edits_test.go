@@ -57,3 +57,18 @@ func TestLaggingOrRestoredBeaconRepeatsNoEdit(t *testing.T) {
 	publish(primary, b, c)
 	r.wantDelivered(a, b, c)
 }
+
+func TestAnotherSendersTellUnderAKnownGUIDIsNoEdit(t *testing.T) {
+	a, b := records(1, 1), records(1, 1)
+	other := []qmail.Record{qmail.SampleRecord(a[0].GUID(), qmail.Mailbox{Denomination: -2, Serial: 9}, 1)}
+	r, primary, secondary, publish := editRig(t)
+	publish(primary, a, b)
+	publish(secondary, other)
+	publish(primary, a)
+	r.wantDelivered(a, b, other, a)
+	for i, want := range []bool{false, true, false, true} {
+		if r.got[i].Edit != want {
+			t.Errorf("Tell %d, from %s, has Edit %t", i, r.got[i].Record.Sender(), r.got[i].Edit)
+		}
+	}
+}

@@ -24,7 +24,7 @@ type inboxState struct {
 	Device      qmail.Device                  `json:"device"`
 	Beacons     map[qmail.RAIDA]savedPosition `json:"beacons"`
 	Undelivered []savedTell                   `json:"undelivered,omitempty"`
-	Edits       map[qmail.GUID]latestEdit     `json:"edits,omitempty"`
+	Edits       map[tellID]latestEdit         `json:"edits,omitempty"`
 }
 
 type savedPosition struct {

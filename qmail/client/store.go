@@ -14,7 +14,7 @@ type Tell struct {
 	Beacon    qmail.RAIDA   // The first to deliver it.
 	Version   qmail.Version // That beacon's own count.
 	Published time.Time     // By that beacon's clock.
-	Edit      bool          // The store holds other bytes under this GUID. Store.Add sets it.
+	Edit      bool          // The store holds other bytes under this GUID and sender. Store.Add sets it.
 }
 
 // Position is how far a listener has come on one beacon.
@@ -41,7 +41,7 @@ type Store interface {
 	// Add keeps the Tells that are new, as undelivered, and returns them. A Tell is new unless the
 	// store holds a record with the same bytes, which start with the GUID. So that an edit back to
 	// earlier bytes is not lost, those are new too if they differ from what was last added under
-	// the GUID, and their beacon has listed that under a lower version.
+	// the GUID and sender, and their beacon has listed that under a lower version.
 	Add(tells []Tell) (added []Tell, err error)
 	// Undelivered returns the Tells that were added and not yet marked, oldest first.
 	Undelivered() ([]Tell, error)
