@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -90,6 +91,15 @@ func TestParkedWaitEndsWithItsContextItsHoldOrItsTimeout(t *testing.T) {
 	})
 }
 
+func TestLongestTimeoutDoesNotWrapRound(t *testing.T) {
+	b := newBeacon(11, records(1, 1)...)
+	c := must(New(myKey(), Server{11, "fake:11"}, Options{Dial: b.dial, Timeout: math.MaxInt64}))
+	defer c.Close()
+	if _, err := c.Wait(t.Context(), 0, wire.Wait{}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAckSplitsWhatOneRequestCannotHold(t *testing.T) {
 	b := newBeacon(11, records(1, 1)...)
 	acks := append(make([]qmail.Ack, wire.MaxAcks), qmail.Ack{GUID: b.tells[0].record.GUID(), Version: 1})
@@ -115,7 +125,7 @@ func TestSendThatFailsEverywhereGivesEveryCause(t *testing.T) {
 	primary, secondary := newBeacon(11), newBeacon(14)
 	primary.down, secondary.refuse = true, map[wire.Command]wire.Status{wire.CommandTell: wire.StatusLimited}
 	_, err := Send(t.Context(), []*Client{primary.client(t), secondary.client(t)}, recordAt(1, time.Now()), me)
-	if !errors.Is(err, ErrUnreachable) || !hasStatus(err, wire.StatusLimited) {
+	if !errors.Is(err, ErrUnreachable) || !hasStatus(err, wire.StatusLimited) || !strings.Contains(err.Error(), "some recipients may have got it") {
 		t.Error(err)
 	}
 }

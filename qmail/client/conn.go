@@ -73,7 +73,7 @@ func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration
 }
 
 func (c *Client) roundTrip(conn net.Conn, request []byte, hold time.Duration) (header, body []byte, err error) {
-	if err := conn.SetDeadline(time.Now().Add(hold + c.options.Timeout)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(hold).Add(c.options.Timeout)); err != nil {
 		return nil, nil, err
 	}
 	if _, err := conn.Write(request); err != nil {

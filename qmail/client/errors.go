@@ -29,6 +29,8 @@ func (e *StatusError) Error() string {
 	switch {
 	case e.Command == wire.CommandTell && e.Status == wire.StatusNotHere:
 		meaning, advice = "no recipient could take the Tell", "check the addresses, that this is their beacon, and that no other sender has used the GUID"
+	case e.Command == wire.CommandTell && (e.Status == wire.StatusLimited || e.Status == wire.StatusUpstreamDown):
+		advice = "some recipients may have got it, and the same record is safe to repeat; " + advice
 	case e.Command == wire.CommandWait && (e.Status == wire.StatusNotHere || e.Status == wire.StatusBadField):
 		meaning, advice = "the cursor is not one of this beacon's", "use one that it listed, or none to start at the oldest Tell"
 	case e.Status == wire.StatusWrongRAIDA && e.answeredBy != e.Server.RAIDA:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"time"
 
 	"github.com/beacon/beacon/qmail"
 )
@@ -125,10 +124,9 @@ func ReplySize(header []byte) (int, error) {
 // Reply is a server's checked answer.
 type Reply struct {
 	Status  Status
-	Signed  bool          // The server proved that it holds the key. Only some refusals can lack this.
-	RAIDA   qmail.RAIDA   // The server's id, which differs from the request's under StatusWrongRAIDA.
-	Spent   time.Duration // The time that the server says it took.
-	Payload []byte        // Decrypted, without gap or terminator. Only StatusOK has one.
+	Signed  bool        // The server proved that it holds the key. Only some refusals can lack this.
+	RAIDA   qmail.RAIDA // The server's id, which differs from the request's under StatusWrongRAIDA.
+	Payload []byte      // Decrypted, without gap or terminator. Only StatusOK has one.
 }
 
 // Open checks that a header and the ReplySize bytes after it answer this call, and decrypts body
@@ -139,10 +137,7 @@ func (c *Call) Open(header, body []byte) (Reply, error) {
 		return Reply{}, err
 	}
 	e, unsigned := &c.exchange, c.checkSignature(header)
-	reply := Reply{
-		Status: Status(header[2]), Signed: unsigned == nil, RAIDA: qmail.RAIDA(header[0]),
-		Spent: time.Duration(be.Uint32(header[12:])) * time.Microsecond,
-	}
+	reply := Reply{Status: Status(header[2]), Signed: unsigned == nil, RAIDA: qmail.RAIDA(header[0])}
 	if !reply.Signed && !reply.Status.mayBeUnsigned() {
 		return Reply{}, unsigned
 	}

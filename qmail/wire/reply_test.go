@@ -185,6 +185,13 @@ func TestPayloadMustBeConsumedExactly(t *testing.T) {
 	}
 }
 
+func TestTimeSpentSaturates(t *testing.T) {
+	request, _ := alice.AppendEcho(nil)
+	if got := be.Uint32(opened(t, beacon, request).AppendStatus(nil, StatusOK, 100*time.Hour)[12:]); got != 1<<32-1 {
+		t.Errorf("100 hours went as %d microseconds", got)
+	}
+}
+
 func TestOnlyEarlyRefusalsMayBeUnsigned(t *testing.T) {
 	request, call := alice.AppendTell(nil, record, bob)
 	unopened, _ := beacon.ParseHeader(request)
@@ -192,7 +199,7 @@ func TestOnlyEarlyRefusalsMayBeUnsigned(t *testing.T) {
 		if got, err := call.Open(unopened.AppendStatus(nil, status, 0), nil); (err == nil) != believed || got.Signed {
 			t.Errorf("unsigned %d gave %+v, %v", status, got, err)
 		}
-		if got, err := call.Open(opened(t, beacon, request).AppendStatus(nil, status, 100*time.Hour), nil); err != nil || !got.Signed || got.Spent != (1<<32-1)*time.Microsecond {
+		if got, err := call.Open(opened(t, beacon, request).AppendStatus(nil, status, 0), nil); err != nil || !got.Signed {
 			t.Errorf("signed %d gave %+v, %v", status, got, err)
 		}
 	}
