@@ -45,7 +45,7 @@ func (v *ackVerb) Validate() error {
 	if len(v.Server) > 1 {
 		return errors.New("each beacon counts its own versions, so give only the --server that listed them")
 	}
-	return nil
+	return v.clientFlags.Validate()
 }
 
 func (v *ackVerb) Run(ctx context.Context) error {

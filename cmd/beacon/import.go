@@ -17,12 +17,12 @@ import (
 
 type importVerb struct {
 	storeFlags
-	From  dirFlag `required:"" placeholder:"ROOT" help:"The folder that holds DENOMINATION/SERIAL/inbox/*.tell."`
-	Apply bool    `help:"Publish the Tells. Without it nothing is changed."`
-	RAIDA *int    `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
+	From  dirFlag    `required:"" placeholder:"ROOT" help:"The folder that holds DENOMINATION/SERIAL/inbox/*.tell."`
+	Apply bool       `help:"Publish the Tells. Without it nothing is changed."`
+	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
 
 	NewerThan          durationFlag `placeholder:"DURATION" help:"Only files modified within this time, so that a scheduled import does not bring back what has expired."`
-	MaxTellsPerMailbox int          `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
+	MaxTellsPerMailbox countFlag    `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
 }
 
 func (*importVerb) Help() string {
@@ -38,8 +38,6 @@ Examples:
 func (v *importVerb) Validate() error {
 	if v.MaxTellsPerMailbox < 1 {
 		return errors.New("--max-tells-per-mailbox must be at least 1")
-	} else if v.RAIDA != nil {
-		return checkRAIDAFlag(*v.RAIDA)
 	}
 	return nil
 }
@@ -66,7 +64,7 @@ func (v *importVerb) Run(ctx context.Context) error {
 	if storeExists || v.Apply {
 		err = v.withStore(ctx, options, func(store control.Store) error { return publish(store) })
 	} else {
-		err = publish(importer.EmptyStore{Quota: v.MaxTellsPerMailbox})
+		err = publish(importer.EmptyStore{Quota: int(v.MaxTellsPerMailbox)})
 	}
 	if err != nil {
 		return v.explain(ctx, err, r.New+r.Replaced)
@@ -81,7 +79,7 @@ func (v *importVerb) Run(ctx context.Context) error {
 }
 
 func (v *importVerb) storeOptions() (options engine.Options, storeExists bool, err error) {
-	options = engine.Options{ReadOnly: !v.Apply, MaxTellsPerMailbox: v.MaxTellsPerMailbox}
+	options = engine.Options{ReadOnly: !v.Apply, MaxTellsPerMailbox: int(v.MaxTellsPerMailbox)}
 	if v.RAIDA != nil {
 		options.RAIDA = new(qmail.RAIDA(*v.RAIDA))
 	}

@@ -31,16 +31,18 @@ Examples:
 }
 
 func (v *listenVerb) Validate() error {
-	if v.Health < time.Second {
+	switch err := v.clientFlags.Validate(); {
+	case err != nil:
+		return err
+	case v.Inbox == "":
+		return errors.New("--inbox must name a directory")
+	case v.Health < time.Second:
 		return errors.New("--health must be 1s or more")
 	}
 	return checkHoldFlag(v.Hold)
 }
 
 func (v *listenVerb) Run(ctx context.Context) error {
-	if v.Inbox == "" {
-		return errors.New("--inbox is empty; name a directory")
-	}
 	beacons, err := v.connect(v.options())
 	if err != nil {
 		return err

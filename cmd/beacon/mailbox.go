@@ -26,15 +26,16 @@ type mailboxAddVerb struct {
 	Key       []string        `sep:"none" placeholder:"FILE" help:"Enrol this .key or .bin file instead of making a key, as a second beacon needs. Repeatable."`
 	Keys      string          `default:"." placeholder:"DIR" help:"Where new .key files go (default: the current folder)."`
 	Data      string          `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
-	RAIDA     *int            `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or 11 for a new one)."`
+	RAIDA     *raidaFlag      `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or 11 for a new one)."`
 }
 
 func (*mailboxAddVerb) Help() string {
-	return `Works beside a running beacon, which takes the new mailboxes at once. It never overwrites an issued coin or a key file. A key file is the mailbox's password and its only copy: keep it safe.
+	return `Works beside a running beacon, which takes the new mailboxes at once, unless it has --coins. It never overwrites an issued coin or a key file. A key file is the mailbox's password and its only copy: keep it safe.
 
 Examples:
 
     beacon mailbox add 1@bit 51.254@bit --keys keys
+    beacon mailbox add --keys keys -- -2:13310
     beacon mailbox add --data second --raida-id 14 --key keys/00060000000001.key`
 }
 
@@ -44,8 +45,6 @@ func (v *mailboxAddVerb) Validate() error {
 		return errors.New("name a mailbox to issue, like 1@bit, or a key to enrol with --key")
 	case v.Data == "":
 		return errors.New("--data must name a directory")
-	case v.RAIDA != nil:
-		return checkRAIDAFlag(*v.RAIDA)
 	}
 	return nil
 }
@@ -88,7 +87,7 @@ func (v *mailboxAddVerb) raida() (id qmail.RAIDA, storeExists bool, err error) {
 		return qmail.RAIDA(*v.RAIDA), false, nil
 	case missing:
 		return 11, false, nil
-	case err == nil && v.RAIDA != nil && int(id) != *v.RAIDA:
+	case err == nil && v.RAIDA != nil && id != qmail.RAIDA(*v.RAIDA):
 		return 0, true, fmt.Errorf("%s belongs to RAIDA %d, not %d; check --data and --raida-id", v.Data, id, *v.RAIDA)
 	}
 	return id, true, err

@@ -18,20 +18,20 @@ import (
 const adminOff = "off"
 
 type serveVerb struct {
-	Data   string `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
-	Coins  string `env:"BEACON_COINS" placeholder:"DIR" help:"Folder of coin pages, which is only read (default: coins/ in the data directory)."`
-	RAIDA  int    `name:"raida-id" default:"11" env:"BEACON_RAIDA_ID" help:"This server's RAIDA id, 0 to 24."`
-	Listen string `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
-	Admin  string `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for metrics, health and pprof, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
+	Data   string    `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
+	Coins  string    `env:"BEACON_COINS" placeholder:"DIR" help:"Folder of coin pages, which is only read (default: coins/ in the data directory)."`
+	RAIDA  raidaFlag `name:"raida-id" default:"11" env:"BEACON_RAIDA_ID" help:"This server's RAIDA id, 0 to 24."`
+	Listen string    `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
+	Admin  string    `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for metrics, health and pprof, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
 
 	Retention    durationFlag `default:"30d" env:"BEACON_RETENTION" help:"How long a Tell is kept, in running time."`
 	ReapInterval durationFlag `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
 	MaxHold      durationFlag `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
 
-	MaxTellsPerMailbox       int `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
-	MaxParkedPerMailbox      int `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
-	MaxConnectionsPerAddress int `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IP address other than loopback; 0 is no limit."`
-	RateLimit                int `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit."`
+	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
+	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
+	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IP address other than loopback; 0 is no limit."`
+	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit."`
 
 	SegmentSize   sizeFlag     `default:"64MiB" env:"BEACON_SEGMENT_SIZE" help:"Size of a log segment, from 64KiB to 1GiB."`
 	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`
@@ -56,10 +56,8 @@ func (v *serveVerb) Validate() error {
 		{v.Retention > 0, "--retention must be more than 0"},
 		{v.ReapInterval >= durationFlag(time.Millisecond), "--reap-interval must be at least 1ms"},
 		{hold >= time.Second && hold <= longestHold, "--max-hold must be from 1s to " + longestHold.String()},
-		{v.MaxTellsPerMailbox >= 1 && v.MaxTellsPerMailbox <= math.MaxInt32, "--max-tells-per-mailbox must be from 1 to 2147483647"},
+		{v.MaxTellsPerMailbox >= 1, "--max-tells-per-mailbox must be at least 1"},
 		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
-		{v.MaxConnectionsPerAddress >= 0, "--max-connections-per-address must be 0 or more"},
-		{v.RateLimit >= 0, "--rate-limit must be 0 or more"},
 		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
 		{v.IndexCache > 0, "--index-cache must be more than 0"},
 		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
@@ -68,15 +66,8 @@ func (v *serveVerb) Validate() error {
 			return errors.New(rule.problem)
 		}
 	}
-	return cmp.Or(checkRAIDAFlag(v.RAIDA), checkAddressFlag("--listen", v.Listen, 0),
+	return cmp.Or(checkAddressFlag("--listen", v.Listen, 0),
 		checkAddressFlag("--admin", v.adminAddress(), 0), checkAddressFlag("--upstream", v.Upstream, 1))
-}
-
-func checkRAIDAFlag(id int) error {
-	if id < 0 || id >= qmail.RAIDACount {
-		return fmt.Errorf("--raida-id must be from 0 to %d", qmail.RAIDACount-1)
-	}
-	return nil
 }
 
 func checkAddressFlag(flag, address string, lowestPort uint64) error {
@@ -94,7 +85,7 @@ func (v *serveVerb) adminAddress() string {
 	if v.Admin == adminOff {
 		return ""
 	}
-	return cmp.Or(v.Admin, fmt.Sprintf("127.0.0.1:%d", 51000+v.RAIDA))
+	return cmp.Or(v.Admin, fmt.Sprintf("127.0.0.1:%d", 51000+int(v.RAIDA)))
 }
 
 func (v *serveVerb) options(log *slog.Logger) server.Options {
@@ -102,12 +93,12 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		Data:                     v.Data,
 		Coins:                    v.Coins,
 		RAIDA:                    qmail.RAIDA(v.RAIDA),
-		Listen:                   cmp.Or(v.Listen, fmt.Sprintf("127.0.0.1:%d", 50000+v.RAIDA)),
+		Listen:                   cmp.Or(v.Listen, fmt.Sprintf("127.0.0.1:%d", 50000+int(v.RAIDA))),
 		Admin:                    v.adminAddress(),
 		Upstream:                 v.Upstream,
 		MaxHold:                  time.Duration(v.MaxHold),
-		RateLimit:                v.RateLimit,
-		MaxConnectionsPerAddress: v.MaxConnectionsPerAddress,
+		RateLimit:                int(v.RateLimit),
+		MaxConnectionsPerAddress: int(v.MaxConnectionsPerAddress),
 		Legacy:                   server.Legacy(v.Legacy),
 		ContinueLegacyCounter:    v.LegacyReplyCounter == "continue",
 		Logger:                   log,
@@ -115,8 +106,8 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 			Retention:           time.Duration(v.Retention),
 			ReapInterval:        time.Duration(v.ReapInterval),
 			CompressAfter:       max(time.Duration(v.CompressAfter), time.Nanosecond), // To the engine, 0 is its default.
-			MaxTellsPerMailbox:  v.MaxTellsPerMailbox,
-			MaxParkedPerMailbox: v.MaxParkedPerMailbox,
+			MaxTellsPerMailbox:  int(v.MaxTellsPerMailbox),
+			MaxParkedPerMailbox: int(v.MaxParkedPerMailbox),
 			SegmentSize:         int64(v.SegmentSize),
 			MinFreeDisk:         int64(v.MinFreeDisk),
 			IndexCache:          int64(v.IndexCache),

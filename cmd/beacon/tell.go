@@ -19,7 +19,7 @@ type tellVerb struct {
 	clientFlags
 	Recipients []qmail.Mailbox `arg:"" optional:"" name:"address" help:"Recipients, like 51.254@bit or 0:13310."`
 	To         []qmail.Mailbox `placeholder:"ADDRESS" help:"A recipient; repeatable, and the same as an argument."`
-	Record     string          `placeholder:"FILE" xor:"time" help:"Send this record, or - for standard input. Without it a sample record is made."`
+	Record     *string         `placeholder:"FILE" xor:"time" help:"Send this record, or - for standard input. Without it a sample record is made."`
 	GUID       *qmail.GUID     `name:"guid" placeholder:"GUID" help:"Publish under this GUID. If you sent it before, this is an edit."`
 	Timestamp  *timestampFlag  `placeholder:"TIME" xor:"time" help:"Date the sample record: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
 }
@@ -34,15 +34,24 @@ Examples:
   beacon tell --key me.bin --server 127.0.0.1:50011 --guid 6f1c0e9a4b7d42d8a3f05c2e91b87d10 2@bit`
 }
 
+func (v *tellVerb) Validate() error {
+	switch err := v.clientFlags.Validate(); {
+	case err != nil:
+		return err
+	case len(v.To)+len(v.Recipients) == 0:
+		return errors.New("no recipient was given; add one, like --to 51.254@bit")
+	case v.Record != nil && *v.Record == "": // An unset shell variable must not send a sample.
+		return errors.New("--record must name a file")
+	}
+	return nil
+}
+
 func (v *tellVerb) Run(ctx context.Context) error {
 	var to []qmail.Mailbox
 	for _, mailbox := range slices.Concat(v.To, v.Recipients) {
 		if !slices.Contains(to, mailbox) {
 			to = append(to, mailbox)
 		}
-	}
-	if len(to) == 0 {
-		return errors.New("no recipient was given; add one, like --to 51.254@bit")
 	}
 	beacons, err := v.connect(client.Options{})
 	if err != nil {
@@ -65,7 +74,7 @@ func (v *tellVerb) Run(ctx context.Context) error {
 }
 
 func (v *tellVerb) record(sender qmail.Mailbox) (record qmail.Record, err error) {
-	if v.Record == "" {
+	if v.Record == nil {
 		var guid qmail.GUID
 		_, _ = rand.Read(guid[:]) // It never fails.
 		sent := qmail.Timestamp(time.Now().Unix())
@@ -73,8 +82,8 @@ func (v *tellVerb) record(sender qmail.Mailbox) (record qmail.Record, err error)
 			sent = qmail.Timestamp(*v.Timestamp)
 		}
 		record = qmail.SampleRecord(guid, sender, sent)
-	} else if record, err = readRecordFlag(v.Record); err != nil {
-		return nil, fmt.Errorf("--record %s: %w", v.Record, err)
+	} else if record, err = readRecordFlag(*v.Record); err != nil {
+		return nil, fmt.Errorf("--record %s: %w", *v.Record, err)
 	}
 	if v.GUID != nil {
 		copy(record, v.GUID[:])

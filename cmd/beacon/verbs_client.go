@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/client"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -33,6 +30,19 @@ type clientFlags struct {
 	Timeout time.Duration   `default:"10s" help:"How long a beacon may take to answer, beyond any hold."`
 }
 
+// Validate must be called by a verb that has one of its own.
+func (f *clientFlags) Validate() error {
+	switch {
+	case f.Key == "":
+		return errors.New("--key must name the mailbox's .key or .bin file")
+	case len(f.Server) == 0:
+		return errors.New("--server must name a beacon as ID=HOST:PORT, like 11=127.0.0.1:50011")
+	case f.Timeout <= 0:
+		return fmt.Errorf("--timeout must be more than 0, not %s", f.Timeout)
+	}
+	return nil
+}
+
 // replyCounterFlag belongs to the verbs that can send Ping or Peek.
 type replyCounterFlag struct {
 	LegacyReplyCounter string `enum:"restart,continue" default:"restart" help:"How the server encrypts replies to Ping and Peek: restart or continue."`
@@ -42,28 +52,10 @@ func (f replyCounterFlag) options() client.Options {
 	return client.Options{ContinueLegacyCounter: f.LegacyReplyCounter == "continue"}
 }
 
-// deviceFlag is always decimal: read as octal, 010 would be another device's id.
-type deviceFlag qmail.Device
-
-func (d *deviceFlag) UnmarshalText(text []byte) error {
-	id, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 8)
-	if err != nil {
-		return fmt.Errorf("%q is not a device id: it must be a number from 0 to 255", text)
-	}
-	*d = deviceFlag(id)
-	return nil
-}
-
 // beaconClients are the beacons of one mailbox, the primary first.
 type beaconClients []*client.Client
 
 func (f *clientFlags) connect(options client.Options) (beaconClients, error) {
-	if f.Timeout <= 0 {
-		return nil, fmt.Errorf("--timeout must be more than 0, not %s", f.Timeout)
-	}
-	if len(f.Server) == 0 {
-		return nil, errors.New("--server is empty; write it as ID=HOST:PORT, like 11=127.0.0.1:50011")
-	}
 	key, err := coins.ReadKey(f.Key)
 	if err != nil {
 		return nil, err

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/beacon/beacon/qmail"
@@ -16,7 +16,7 @@ type waitVerb struct {
 	Cursor     qmail.Cursor  `placeholder:"HEX" help:"List what follows this cursor, instead of starting at the oldest Tell."`
 	NoPark     bool          `help:"Answer at once, even with nothing to list."`
 	Hold       time.Duration `default:"5m" help:"How long to wait for a Tell, if the beacon allows as much."`
-	MaxRecords int           `placeholder:"N" help:"List no more than this many."`
+	MaxRecords countFlag     `placeholder:"N" help:"List no more than this many."`
 	Device     *deviceFlag   `placeholder:"N" help:"The device whose acks are shown (default 0)."`
 	HideAcked  bool          `help:"Leave out what --device has acked."`
 }
@@ -37,10 +37,8 @@ func (v *waitVerb) Validate() error {
 		return errors.New("--hide-acked needs --device with an id that is yours alone, or another device's acks could hide mail")
 	case !v.Cursor.IsZero() && len(v.Server) > 1:
 		return errors.New("a cursor belongs to one beacon, so give only that --server")
-	case v.MaxRecords < 0:
-		return fmt.Errorf("--max-records cannot be %d", v.MaxRecords)
 	}
-	return checkHoldFlag(v.Hold)
+	return cmp.Or(v.clientFlags.Validate(), checkHoldFlag(v.Hold))
 }
 
 func (v *waitVerb) Run(ctx context.Context) error {
@@ -56,7 +54,7 @@ func (v *waitVerb) Run(ctx context.Context) error {
 	out := v.output()
 	query := func(ctx context.Context, beacon *client.Client) (bool, error) {
 		page, err := beacon.Wait(ctx, device, wire.Wait{
-			Cursor: v.Cursor, NoPark: v.NoPark, HideAcked: v.HideAcked, MaxHold: v.Hold, MaxRecords: v.MaxRecords,
+			Cursor: v.Cursor, NoPark: v.NoPark, HideAcked: v.HideAcked, MaxHold: v.Hold, MaxRecords: int(v.MaxRecords),
 		})
 		if err != nil {
 			return false, err
