@@ -89,6 +89,38 @@ func TestGateNeverFailsOpen(t *testing.T) {
 	}
 }
 
+func TestSlowGateGetsNoNewQuestionAfterTheTellsTimeButMayAnswerThoseItHas(t *testing.T) {
+	const atOnce = 8
+	behave, asked, release := holding()
+	behaviours := map[qmail.Mailbox]behaviour{}
+	var to []qmail.Mailbox
+	for serial := range qmail.Serial(atOnce + 1) {
+		to = append(to, box(10+serial))
+		behaviours[box(10+serial)] = behave
+	}
+	gate := newStandInGate(t, behaviours)
+	b := run(t, Options{Upstream: gate.address}, func(s *Server) {
+		s.gate.upstream.TellTimeout, s.gate.upstream.QuestionTimeout = time.Second, patience
+	})
+	record := newRecord(alice)
+	r := tell(record, to...)
+	c := b.dial().write(r.packet)
+	for range atOnce {
+		<-asked
+	}
+	later, cancel := b.gate.upstream.Deadline()
+	defer cancel()
+	<-later.Done()
+	close(release)
+	c.expect(wire.StatusUpstreamDown, r)
+	gate.wantAsked(t, to[:atOnce]...)
+	b.wantMail(to[0], record)
+	b.wantMail(to[atOnce])
+
+	b.expect(wire.StatusOK, tell(record, to...))
+	gate.wantAsked(t, to[atOnce])
+}
+
 func TestUnreachableGateDeliversNothingAndReadsGoOn(t *testing.T) {
 	b := run(t, Options{Upstream: deadAddress(t)})
 	b.expect(wire.StatusUpstreamDown, tell(newRecord(alice), bob))
