@@ -16,6 +16,8 @@ dist-clean:
 DIST_NAME = beacon_$(VERSION)_linux_$*
 DIST_TREE = dist/stage/$(DIST_NAME)
 DEB_ROOT = dist/stage/deb-$*
+DEB_DATE = $(shell git log -1 --format=%cD 2>/dev/null || LC_ALL=C date -R)
+DEB_FILL = sed -e 's/@VERSION@/$(VERSION)/; s/@ARCH@/$*/; s/@MAINTAINER@/$(MAINTAINER)/; s/@DATE@/$(DEB_DATE)/'
 
 dist-archive-%: dist-clean
 	mkdir -p $(DIST_TREE)/deploy
@@ -29,15 +31,17 @@ dist-deb-%: dist-archive-%
 ifeq ($(shell command -v dpkg-deb),)
 	@echo 'There is no dpkg-deb here, so $* gets an archive and no Debian package.'
 else
-	mkdir -p $(addprefix $(DEB_ROOT)/,DEBIAN etc/default usr/bin usr/share/doc lib/systemd/system)
+	mkdir -p $(addprefix $(DEB_ROOT)/,DEBIAN etc/default usr/bin usr/share/doc usr/share/man/man1 usr/share/lintian/overrides lib/systemd/system)
 	mv $(DIST_TREE)/beacon $(DEB_ROOT)/usr/bin
 	mv $(DIST_TREE)/deploy/systemd/beacon.env $(DEB_ROOT)/etc/default/beacon
 	mv $(DIST_TREE)/deploy/systemd/* $(DEB_ROOT)/lib/systemd/system
 	rmdir $(DIST_TREE)/deploy/systemd
 	mv $(DIST_TREE) $(DEB_ROOT)/usr/share/doc/beacon
-	cp deploy/debian/* $(DEB_ROOT)/DEBIAN
-	sed -e 's/@VERSION@/$(VERSION)/; s/@ARCH@/$*/; s/@MAINTAINER@/$(MAINTAINER)/' \
-		-e "s/@SIZE@/$$(du -sk $(DEB_ROOT) | cut -f 1)/" deploy/debian/control >$(DEB_ROOT)/DEBIAN/control
+	$(DEB_FILL) deploy/debian/changelog | gzip -9n >$(DEB_ROOT)/usr/share/doc/beacon/changelog$(if $(findstring -,$(VERSION)),.Debian).gz
+	gzip -9n <deploy/debian/beacon.1 >$(DEB_ROOT)/usr/share/man/man1/beacon.1.gz
+	cp deploy/debian/lintian-overrides $(DEB_ROOT)/usr/share/lintian/overrides/beacon
+	cp $(addprefix deploy/debian/,conffiles postinst prerm postrm) $(DEB_ROOT)/DEBIAN
+	$(DEB_FILL) -e "s/@SIZE@/$$(du -sk $(DEB_ROOT) | cut -f 1)/" deploy/debian/control >$(DEB_ROOT)/DEBIAN/control
 	cd $(DEB_ROOT) && find lib usr -type f -exec md5sum {} + >DEBIAN/md5sums
 	chmod -R u=rwX,go=rX,a-s $(DEB_ROOT)
 	dpkg-deb --root-owner-group -Zgzip --build $(DEB_ROOT) dist/beacon_$(VERSION)_$*.deb
