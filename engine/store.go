@@ -66,8 +66,8 @@ func openStore(dir string, opts Options) (*store, error) {
 		return nil, err
 	}
 	err := s.identify(opts) // Another process may have created it meanwhile.
-	if err == nil && !s.identified {
-		err = s.checkUnidentifiedLog()
+	if err == nil {
+		err = s.checkLog()
 	}
 	if err == nil && !opts.ReadOnly {
 		err = s.prepare(opts)
@@ -90,8 +90,15 @@ func (s *store) identify(opts Options) (err error) {
 	return err
 }
 
-// checkUnidentifiedLog refuses a log that has lost its identityFile and is another RAIDA's.
-func (s *store) checkUnidentifiedLog() error {
+// checkLog refuses a store that has lost its log, and a log that has lost its identityFile and is
+// another RAIDA's.
+func (s *store) checkLog() error {
+	if s.identified {
+		if _, err := s.fs.Stat(s.path(logDir)); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is missing: mount it or restore a backup, or make an empty one to start without the old Tells", s.path(logDir))
+		}
+		return nil
+	}
 	l, err := log.Open(s.path(logDir), log.Options{FS: s.fs, ReadOnly: true})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -138,7 +145,7 @@ func (s *store) takeLock(opts Options) (err error) {
 		s.lock, err = s.fs.Lock(s.path("LOCK"))
 	}
 	if errors.Is(err, syscall.EAGAIN) {
-		return fmt.Errorf("%s is %w: stop that beacon first", s.dir, ErrLocked)
+		return fmt.Errorf("%s is %w: stop that beacon first, or let that command end", s.dir, ErrLocked)
 	}
 	return err
 }
@@ -148,9 +155,6 @@ func (s *store) prepare(opts Options) error {
 		if err := private.Tighten(s.dir, identityFile, ballastFile, lastBackupFile, logDir, indexDir, damagedDir, coinsDir); err != nil {
 			return err
 		}
-	}
-	if _, err := s.fs.Stat(s.path(logDir)); s.identified && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is missing: mount it or restore a backup, or make an empty one to start without the old Tells", s.path(logDir))
 	}
 	if err := s.fs.MkdirAll(s.path(logDir), 0o700); err != nil {
 		return err

@@ -44,6 +44,11 @@ func TestRefusedStoreIsLeftAsItWas(t *testing.T) {
 
 	refused(Options{RAIDA: new(qmail.RAIDA(14))}, "RAIDA 11, not 14")
 	refused(Options{SegmentSize: 1}, "segment size")
+	logPath := filepath.Join(b.dir, logDir)
+	must(t, errors.Join(os.Rename(logPath, logPath+".away"), os.Chmod(b.dir, 0o755)))
+	refused(Options{}, "is missing: mount it")
+	refused(Options{ReadOnly: true}, "is missing: mount it")
+	must(t, os.Rename(logPath+".away", logPath))
 	identity := filepath.Join(b.dir, identityFile)
 	must(t, os.WriteFile(identity, []byte(`{"format":2}`), 0o600))
 	refused(Options{}, "upgrade Beacon")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
@@ -32,7 +33,7 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 		return err
 	}
 	if len(found.Damage) == 0 {
-		return fmt.Errorf("the index of %s is wrong and its log is sound. Nothing was changed. With the beacon stopped, run \"beacon rebuild --data %[1]s\"", v.Data)
+		return fmt.Errorf("the index of %s does not match its log. Nothing was changed. With the beacon stopped, run \"beacon rebuild --data %[1]s\"", v.Data)
 	}
 	return fmt.Errorf("%w. Nothing was changed. Run \"beacon repair --data %s\" to see what a repair would drop", found.Damage[0], v.Data)
 }
@@ -81,8 +82,9 @@ func newDamageLine(d *engine.Damage) damageLine {
 }
 
 func newVerifyReport(v control.Verification) verifyReport {
+	fault, _, _ := strings.Cut(v.IndexFault, "\n") // Pebble adds a line that means nothing to an operator.
 	r := verifyReport{
-		Sound: v.Sound(), Events: v.Events, IndexMissing: v.IndexMissing, IndexFault: v.IndexFault,
+		Sound: v.Sound(), Events: v.Events, IndexMissing: v.IndexMissing, IndexFault: fault,
 		Damage: []damageLine{}, Mismatches: []tellPlace{},
 	}
 	for _, d := range v.Damage {
@@ -122,7 +124,7 @@ func (r verifyReport) describe(w io.Writer) {
 	if r.Sound {
 		printRow(w, "Checked %s: the store is sound.", countOf(r.Events, "event"))
 	} else {
-		printRow(w, "Checked %s, which are good.", countOf(r.Events, "other event"))
+		printRow(w, "Found %s in the log.", countOf(r.Events, "good event"))
 	}
 }
 
