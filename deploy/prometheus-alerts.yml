@@ -35,7 +35,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }}: Writes fail although the disk has room"
+          summary: "{{ $labels.instance }}: Some writes fail although the disk has room"
 
       - alert: BeaconDamagedRecords
         expr: beacon_damaged_records_total > 0
