@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,6 +22,7 @@ const (
 	identityFile   = "STORE"
 	ballastFile    = "BALLAST"
 	lastBackupFile = "LAST_BACKUP"
+	lockFile       = "LOCK" // Only with Options.FS. A real directory is itself locked.
 	logDir         = "log"
 	indexDir       = "index"
 	damagedDir     = "damaged"
@@ -27,6 +30,8 @@ const (
 
 	storeFormat = 1
 )
+
+var storeEntries = []string{identityFile, ballastFile, lastBackupFile, logDir, indexDir, damagedDir, coinsDir}
 
 // identity is the contents of identityFile, which is written last when a store is created.
 type identity struct {
@@ -67,7 +72,7 @@ func openStore(dir string, opts Options) (*store, error) {
 	}
 	err := s.identify(opts) // Another process may have created it meanwhile.
 	if err == nil {
-		err = s.checkLog()
+		err = s.checkContents()
 	}
 	if err == nil && !opts.ReadOnly {
 		err = s.prepare(opts)
@@ -90,28 +95,46 @@ func (s *store) identify(opts Options) (err error) {
 	return err
 }
 
-// checkLog refuses a store that has lost its log, and a log that has lost its identityFile and is
-// another RAIDA's.
-func (s *store) checkLog() error {
-	if s.identified {
-		if _, err := s.fs.Stat(s.path(logDir)); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s is missing: mount it or restore a backup, or make an empty one to start without the old Tells", s.path(logDir))
-		}
+// checkContents refuses a store that has lost its log, a log that has lost its identityFile and is
+// another RAIDA's, and a directory that is no store at all.
+func (s *store) checkContents() error {
+	_, err := s.fs.Stat(s.path(logDir))
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && s.identified:
+		return fmt.Errorf("%s is missing: mount it or restore a backup, or make an empty one to start without the old Tells", s.path(logDir))
+	case missing:
+		return s.checkVacant()
+	case s.identified:
 		return nil
 	}
 	l, err := log.Open(s.path(logDir), log.Options{FS: s.fs, ReadOnly: true})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer l.Close()
+	if len(l.Segments()) == 0 {
+		return s.checkVacant()
+	}
 	for _, segment := range l.Segments() {
 		if _, raida, ok := decodeHeader(segment.State); ok && raida != s.raida {
 			return wrongRAIDA(s.dir, raida, s.raida)
 		}
 	}
 	return nil
+}
+
+// checkVacant keeps a new store out of a directory that has another use, such as /tmp: the store
+// would make it private, and take any "index" in it for its own.
+func (s *store) checkVacant() error {
+	names, err := s.fs.List(s.dir)
+	slices.Sort(names)
+	for _, name := range names {
+		harmless := name == lockFile || name == identityFile+".tmp" || name == "lost+found" || strings.HasPrefix(name, ".")
+		if !harmless && !slices.Contains(storeEntries, name) {
+			return fmt.Errorf("%s is neither empty nor a beacon store (it has %s): choose another directory", s.dir, name)
+		}
+	}
+	return err
 }
 
 func wrongRAIDA(dir string, has, wanted qmail.RAIDA) error {
@@ -142,7 +165,7 @@ func (s *store) takeLock(opts Options) (err error) {
 	if opts.FS == nil {
 		s.lock, err = private.Lock(s.dir, opts.ReadOnly)
 	} else {
-		s.lock, err = s.fs.Lock(s.path("LOCK"))
+		s.lock, err = s.fs.Lock(s.path(lockFile))
 	}
 	if errors.Is(err, syscall.EAGAIN) {
 		return fmt.Errorf("%s is %w: stop that beacon first, or let that command end", s.dir, ErrLocked)
@@ -152,7 +175,7 @@ func (s *store) takeLock(opts Options) (err error) {
 
 func (s *store) prepare(opts Options) error {
 	if opts.FS == nil {
-		if err := private.Tighten(s.dir, identityFile, ballastFile, lastBackupFile, logDir, indexDir, damagedDir, coinsDir); err != nil {
+		if err := private.Tighten(s.dir, storeEntries...); err != nil {
 			return err
 		}
 	}

@@ -60,6 +60,24 @@ func TestRefusedStoreIsLeftAsItWas(t *testing.T) {
 	b.open()
 }
 
+func TestNewStoreLeavesADirectoryWithAnotherUseAlone(t *testing.T) {
+	dir, opts := t.TempDir(), Options{RAIDA: new(qmail.RAIDA(11))}
+	for _, name := range []string{".snapshot", "lost+found", coinsDir, logDir, "letters"} {
+		must(t, os.Mkdir(filepath.Join(dir, name), 0o755))
+	}
+	before := describe(t, dir)
+	if _, err := Open(t.Context(), dir, opts); err == nil || !strings.Contains(err.Error(), "it has letters") {
+		t.Fatalf("Open: %v", err)
+	}
+	equal(t, "the directory", describe(t, dir), before)
+
+	must(t, os.Remove(filepath.Join(dir, "letters")))
+	must(t, openIn(t, dir, opts).Close())
+	// Its segments show a store for what it is, even without its identity.
+	must(t, errors.Join(os.Mkdir(filepath.Join(dir, "letters"), 0o755), os.Remove(filepath.Join(dir, identityFile))))
+	must(t, openIn(t, dir, opts).Close())
+}
+
 func TestReadOnlyEngineChangesNothingEvenWithoutAnIndex(t *testing.T) {
 	b := openIn(t, t.TempDir(), Options{})
 	sent := b.send(bob, 2)
