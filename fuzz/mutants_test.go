@@ -49,6 +49,7 @@ var mutants = []mutant{
 	{"running time is lost at a restart", "engine/state.go", "= e.state.running, e.opts.Clock.Monotonic()", "= 0, e.opts.Clock.Monotonic()", ""},
 	{"a segment's header lacks the horizon", "engine/state.go", "return ev.append(append(b, byte(raida)))", "ev.Horizon = 0\n\treturn ev.append(append(b, byte(raida)))", ""},
 	{"no sync of a backup's copies", "engine/backup/folder.go", "err = f.Sync()", "", ""},
+	{"Verify trusts its open files", "engine/verify.go", "func(d *Damage) { v.add(d, e.view.Load().horizon) }", "func(*Damage) {}", "TestVerifyOfARunningStoreFindsWhatTheNextStartWould"},
 	{"damage is cut as a torn tail", "log/open.go", "batch > t.lastBatch {", "batch > t.lastBatch && batch == t.end {", "TestDamageIsNotCutAsATornTail"},
 	{"no ballast", "engine/space.go", "f.Preallocate(0, ballastBytes)", "nil", "TestFullDiskRefusesTellsWhileReadsAndTheReaperGoOn"},
 	{"no wake-up", "engine/queue.go", "watcher.Wake(false)", "_ = watcher", "TestNoWakeUpIsLost"},

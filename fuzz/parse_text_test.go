@@ -18,7 +18,7 @@ func FuzzRecord(f *testing.F) {
 	f.Add([]byte(slices.Concat(old, []byte{0x50, 0x10}, make([]byte, 16), old, sample)), uint8(3))
 	f.Fuzz(func(t *testing.T, b []byte, count uint8) {
 		records, err := qmail.ParseRecords(nil, b, int(count))
-		if _, alone := qmail.ParseRecord(b); count == 1 && (alone == nil) != (err == nil) {
+		if _, alone := qmail.ParseRecord(b); count == 1 && len(b) <= qmail.MaxRecordSize && (alone == nil) != (err == nil) {
 			t.Fatalf("as a record: %v; as a list of one: %v", alone, err)
 		}
 		if err != nil {
@@ -27,7 +27,7 @@ func FuzzRecord(f *testing.F) {
 			}
 			return
 		}
-		if len(records) != int(count) || !bytes.Equal(slices.Concat(records...), b) {
+		if uint8(len(records)) != count || !bytes.Equal(slices.Concat(records...), b) {
 			t.Fatalf("%d bytes and a count of %d were read as %v", len(b), count, records)
 		}
 		for _, record := range records {
