@@ -138,13 +138,14 @@ func (s *suite) cold(ctx context.Context) error {
 		s.row(name, "A read from compressed segments, "+measure, report.Microseconds,
 			got.figure(compressedLabel, field), report.FigureOf("uncompressed", got[beacon], field), 0)
 	}
+	j.cached = true
 	cached, err := s.compete(ctx, "cached read", stores, j)
 	if err != nil {
 		return err
 	}
 	row("cached", "cached, p50", cached, report.P50)
 
-	j.count = 1 + s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
+	j.cached, j.count = false, 1+s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
 	cold, err := s.measure(ctx, "cold read", stores, func(st *store) (report.Run, error) {
 		if err := st.chill(ctx); err != nil {
 			return report.Run{}, err

@@ -42,7 +42,7 @@ func (s *suite) loaded(ctx context.Context, tells int, names ...string) (stores 
 }
 
 func (s *suite) readJob() job {
-	return job{Shape: load.Shape{Connections: s.sizes.ReadConnections}, workload: func(st *store) load.Workload {
+	return job{Shape: load.Shape{Connections: s.sizes.ReadConnections}, cached: true, workload: func(st *store) load.Workload {
 		if s.sizes.ReadEmpty {
 			return st.ledger.CatchUpAny
 		}

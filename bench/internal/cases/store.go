@@ -36,6 +36,7 @@ type job struct {
 	load.Shape
 	duration time.Duration
 	count    int
+	cached   bool // A beacon's files are read first, since some virtual machines drop idle pages within a minute.
 }
 
 func publishing(s *store) load.Workload { return s.ledger.Publish }
@@ -61,6 +62,11 @@ func (s *store) awake(do func() error) error {
 
 // drive does a job in batches, each encoded while the clock and the server stand still.
 func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
+	if j.cached && s.Name == beacon && s.Dir != "" {
+		if err := peer.Cache(s.Dir); err != nil {
+			return report.Run{}, err
+		}
+	}
 	var driver *load.Driver
 	if err := s.awake(func() (err error) { driver, err = load.Connect(s.Target(), j.Shape); return err }); err != nil {
 		return report.Run{}, err

@@ -93,7 +93,7 @@ func (t *Trial) measure(ctx context.Context, r *runner, stores []*store) (err er
 	j, preload := job{workload: publishing, Shape: load.Shape{Connections: t.Connections, ConnectEach: t.ConnectEach, Rate: t.Rate}}, t.Preload
 	switch t.Workload {
 	case "catch-up":
-		j.workload = func(s *store) load.Workload { return s.ledger.CatchUp }
+		j.workload, j.cached = func(s *store) load.Workload { return s.ledger.CatchUp }, true
 		if preload == 0 {
 			preload = 300_000
 		}

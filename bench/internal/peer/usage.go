@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -73,6 +74,25 @@ func Evict(dir string) error {
 		}
 		defer f.Close()
 		return errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
+	})
+}
+
+// Cache reads the files under dir into the page cache.
+func Cache(dir string) error {
+	buffer := make([]byte, 1<<20)
+	return eachFile(dir, func(path string, _ fs.FileInfo) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		for err == nil {
+			_, err = f.Read(buffer)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
 	})
 }
 
