@@ -47,7 +47,7 @@ func (e *Engine) Stats() Stats {
 		SegmentsRemoved: c.trimmed.Load(), SegmentsCompressed: c.compressed.Load(), IndexRebuilds: c.rebuilds.Load(),
 		Parked: e.watches.total(), PendingUnlinks: e.segments.Obsolete(),
 		Horizon: e.view.Load().horizon, End: e.log.End(),
-		RunningTime: e.running(), LastBackup: e.lastBackup(), Refusal: e.space.refusesTells(),
+		RunningTime: e.running(), LastBackup: e.lastBackup(), Refusal: e.space.trouble(),
 	}
 	for _, segment := range e.segments.Segments() {
 		s.Segments++

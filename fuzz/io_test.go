@@ -116,6 +116,23 @@ func TestFailedSyncIsNeverAccepted(t *testing.T) {
 	}
 }
 
+// /readyz goes by Refusal, and no Tell may come to a beacon that is not ready.
+func TestFailingDiskShowsAsARefusalUntilAWriteSucceeds(t *testing.T) {
+	for _, held := range []int{0, 1} {
+		r := newRig(t)
+		r.age(0)
+		r.publish(held)
+		r.fail(disk.Sync, "log")
+		r.wantRefused()
+		if _ = r.Upkeep(); !errors.Is(r.Stats().Refusal, engine.ErrDisk) {
+			t.Fatalf("every write fails, and the refusal is %v", r.Stats().Refusal)
+		}
+		r.disk.Inject(nil)
+		r.age(0)
+		must(t, recoversByItself(r.Engine))
+	}
+}
+
 func TestRefusedBatchNeverComesBackBehindAnAcceptedOne(t *testing.T) {
 	r := newRig(t)
 	for range 8 { // What a failed sync leaves is a matter of chance.
