@@ -44,10 +44,10 @@ func (e *Engine) Submit(w *Write) error {
 	return nil
 }
 
-// Commit sees to it that the submitted writes are committed. If a commit is running it returns at
-// once. Otherwise the caller leads one, which saves two switches of goroutine: it waits for the
-// disk, wakes the watchers and calls each Done.
-func (e *Engine) Commit() {
+// Commit sees to it that the submitted writes are committed. If a commit is running it returns
+// false at once. Otherwise the caller leads one, which saves two switches of goroutine: it waits
+// for the disk, wakes the watchers and calls each Done.
+func (e *Engine) Commit() (led bool) {
 	q := &e.queue
 	q.mu.Lock()
 	lead := !q.leading && len(q.writes) > 0
@@ -61,6 +61,7 @@ func (e *Engine) Commit() {
 			}
 		}()
 	}
+	return lead
 }
 
 // leadOnce commits what is queued. It keeps the lead, and returns true, if more has come meanwhile.

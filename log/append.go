@@ -12,6 +12,8 @@ import (
 const (
 	smallBatchBytes = 16 << 10
 	maxZerosAhead   = 256 << 10
+	// Linux caches a large write as one large page, all of which each later sync has to walk.
+	zerosPerWrite = 16 << 10
 )
 
 type writer struct {
@@ -94,23 +96,36 @@ func (l *Log) write(b *Batch) error {
 	s := l.w.segment
 	b.sign(s.salt)
 	position, end := int64(b.start-s.base), int64(b.End()-s.base)
-	data := b.frames
-	if end > l.w.length && len(data) < smallBatchBytes {
+	_, err := l.w.file.WriteAt(b.frames, position)
+	length := max(l.w.length, end)
+	if err == nil && end > l.w.length && len(b.frames) < smallBatchBytes {
 		// No more than the segment holds already, so that a short-lived one stays small.
-		zeros := max(0, min(maxZerosAhead, end, l.opts.SegmentSize-end))
-		data = append(data, make([]byte, zeros)...)
-		b.frames = data[:len(b.frames)]
+		length += max(0, min(maxZerosAhead, end, l.opts.SegmentSize-end))
+		err = writeZeros(l.w.file, end, length)
 	}
-	if _, err := l.w.file.WriteAt(data, position); err != nil {
+	if err != nil {
 		return fmt.Errorf("append to %s: %w", l.path(s.name()), err)
 	}
 	if err := l.w.file.SyncData(); err != nil {
 		return fmt.Errorf("sync %s: %w", l.path(s.name()), err)
 	}
-	l.w.length = max(l.w.length, position+int64(len(data)))
+	l.w.length = length
 	l.mu.Lock()
 	s.end, s.size = b.End(), end
 	l.mu.Unlock()
+	return nil
+}
+
+func writeZeros(f vfs.File, from, to int64) error {
+	var zeros [zerosPerWrite]byte
+	for from < to {
+		clear(zeros[:]) // A vfs.File may scramble what it is given.
+		n, err := f.WriteAt(zeros[:min(zerosPerWrite-from%zerosPerWrite, to-from)], from)
+		if err != nil {
+			return err
+		}
+		from += int64(n)
+	}
 	return nil
 }
 

@@ -97,6 +97,10 @@ const (
 	stepsPerTurn   = 64
 	acceptsPerTurn = 64
 	acceptBackOff  = 50 * time.Millisecond
+
+	// A loop whose writes must wait anyway lets requests gather, unless its pass was large.
+	gatherFor = 200 * time.Microsecond
+	largePass = 64
 )
 
 // descriptors is how the process's limit is shared out, so that clients cannot starve the store.

@@ -176,8 +176,10 @@ func (s *Server) handle(events []poller.Event) {
 			submitted = c.signal(news) || submitted
 		}
 	}
-	if submitted {
-		s.engine.Commit()
+	// Writes that queue behind a commit are in no hurry. Waking for each of them alone would cost a
+	// switch of thread apiece, and take the processor from the commit that they wait for.
+	if submitted && !s.engine.Commit() && len(events) < largePass {
+		poller.Pause(gatherFor)
 	}
 }
 

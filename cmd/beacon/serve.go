@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -26,7 +27,7 @@ Examples:
 
 func (v *serveVerb) Run(ctx context.Context) error {
 	started, log := time.Now(), v.logger()
-	addSpareProcessors()
+	tuneRuntime()
 	var s *server.Server
 	// Nothing is logged until the store has passed its checks, so that a refusal is one line.
 	announce := sync.OnceFunc(func() { v.announce(log, s) })
@@ -63,11 +64,17 @@ func (v *serveVerb) Run(ctx context.Context) error {
 	return nil
 }
 
-// addSpareProcessors keeps a commit from queueing behind the server's loops. A loop that waits
-// for sockets holds on to its processor until the runtime notices, which can take milliseconds.
-func addSpareProcessors() {
+// tuneRuntime sets what the environment has not.
+func tuneRuntime() {
+	// A loop that waits for sockets holds on to its processor until the runtime notices, which can
+	// take milliseconds. A commit must not queue behind that.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
+	// Most of the heap is the index's cache, runs and filters. They hold no pointers, so collecting
+	// is cheap, and the usual room to double would be wasted.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 }
 

@@ -24,6 +24,7 @@ func reserve(size int) []byte {
 		return nil
 	}
 	_ = unix.Madvise(b, unix.MADV_DONTDUMP)
+	_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // Look-ups are all over it.
 	return b
 }
 

@@ -3,6 +3,8 @@ package poller
 import (
 	"errors"
 	"fmt"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,6 +76,13 @@ func (p *Poller) Loop(handle func([]Event)) error {
 		}
 		handle(events)
 	}
+}
+
+// Pause holds a loop for less than a millisecond, which the runtime's timers cannot do. It keeps
+// the goroutine's processor, and ends early if the runtime wants that back.
+func Pause(d time.Duration) {
+	t := unix.NsecToTimespec(int64(d))
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&t)), 0, 0)
 }
 
 // Stop makes every Loop return.

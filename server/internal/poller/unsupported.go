@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // These stand-ins let the command line build where only its client verbs can work.
@@ -17,6 +18,7 @@ type Poller struct{}
 func New() (*Poller, error)                         { return nil, errNeedsLinux }
 func DescriptorLimit() (int, error)                 { return 0, errNeedsLinux }
 func Listen(string) (Socket, netip.AddrPort, error) { return 0, netip.AddrPort{}, errNeedsLinux }
+func Pause(time.Duration)                           {}
 
 func (*Poller) Add(Socket, Tag) error    { return errNeedsLinux }
 func (*Poller) Rearm(Socket, Tag) error  { return errNeedsLinux }
