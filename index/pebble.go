@@ -23,6 +23,14 @@ var comparer = func() *pebble.Comparer {
 	return &c
 }()
 
+// level is a level of Pebble's tree.
+type level int
+
+const (
+	firstLevel level = 0
+	lastLevel  level = 6
+)
+
 func (x *Index) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
 		FS:                 x.guard,
@@ -47,11 +55,16 @@ func (x *Index) pebbleOptions() *pebble.Options {
 	o.Experimental.ReadSamplingMultiplier = -1
 	o.Experimental.CompactionScheduler = newScheduler(x.guard)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	// Four runs are merged at a time, into few levels of large tables. Each run that waits costs a
+	// reader a filter, and each level a seek and often a change of table.
+	o.L0CompactionThreshold, o.LBaseMaxBytes = 8, 256<<20
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 		o.Levels[i].IndexBlockSize = 1 << 20 // One level of index.
-		o.TargetFileSizes[i] = 8 << 20
+		o.TargetFileSizes[i] = 32 << 20
 	}
+	// What is sought that far down is nearly always there, and these filters would crowd the cache.
+	o.Levels[lastLevel].FilterPolicy = pebble.NoFilterPolicy
 	o.EnsureDefaults()
 	return o
 }

@@ -19,9 +19,9 @@ type sweep struct {
 	next    []byte // Where the next slice starts; nil between passes.
 }
 
-// sweepDue reports whether a third of the index has expired, so that a Tell is copied about twice in its life.
+// sweepDue reports whether half of the index has expired, so that a Tell is copied about once in its life.
 func sweepDue(c Checkpoint, swept Offset) bool {
-	return c.Horizon > swept && c.Horizon-swept >= (c.End-c.Horizon)/2
+	return c.Horizon > swept && c.Horizon-swept >= c.End-c.Horizon
 }
 
 func (x *Index) sweepSlice(s *sweep, horizon Offset) error {
@@ -30,7 +30,7 @@ func (x *Index) sweepSlice(s *sweep, horizon Offset) error {
 	}
 	path := x.incoming(0)
 	var end []byte
-	err := x.writeTable(path, func(w keyWriter) (err error) {
+	err := x.writeTable(path, lastLevel, func(w keyWriter) (err error) {
 		end, err = x.copyLiveKeys(w, s.next, horizon)
 		return err
 	})
