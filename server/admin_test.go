@@ -40,6 +40,7 @@ func TestMetricsCountDeliveriesRequestsAndWakes(t *testing.T) {
 	b.expect(wire.StatusOK, tell(newRecord(alice), bob, carol, bob, unissued))
 	c.expect(wire.StatusOK, poll)
 	b.expect(wire.StatusNotHere, tell(newRecord(alice), unissued))
+	eventually(t, "the wake is timed, after its reply", func() bool { return b.metric("beacon_wake_duration_seconds_count") > 0 })
 	for series, want := range map[string]float64{
 		"beacon_tells_published_total":                          2,
 		`beacon_requests_total{command="tell",status="250"}`:    1,

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
@@ -42,15 +44,28 @@ func TestNobodyCanSpendAnothersAllowance(t *testing.T) {
 	b.wantMail(bob) // Group 22 is counted apart.
 }
 
+// awaitRead waits until the server has dealt with all that its one client has sent. A connection
+// is also at rest before a loop has woken for it.
+func (b *beacon) awaitRead() {
+	b.t.Helper()
+	b.atRest(1)
+	for c := range b.conns.all {
+		eventually(b.t, "the socket is read", func() bool {
+			unread, err := unix.IoctlGetInt(int(c.socket), unix.SIOCINQ)
+			return err == nil && unread == 0
+		})
+	}
+	b.atRest(1)
+}
+
 func TestTricklingDoesNotExtendARequestsDeadline(t *testing.T) {
 	b := run(t, Options{})
 	packet := echo().packet
 	c := b.dial().write(packet[:10])
-	b.atRest(1)
+	b.awaitRead()
 	b.pass(requestTimeout / 2)
 	c.write(packet[10:40])
-	b.expect(wire.StatusOK, echo())
-	b.atRest(1)
+	b.awaitRead()
 	b.pass(requestTimeout/2 + 2)
 	equal(t, "slow requests", b.metric(`beacon_connections_dropped_total{reason="slow_request"}`), 1)
 	c.expectEnd()
