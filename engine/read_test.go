@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"math"
 	"testing"
 
@@ -70,6 +72,22 @@ func TestCursorFromBeforeARebuildOrFromAnotherStoreStartsOver(t *testing.T) {
 		equal(t, "the new cursor expired", b.want(Query{Mailbox: bob, After: p.Next}).CursorExpired, false)
 	}
 	b.want(unackedBy(phone), sent[1])
+}
+
+func TestInterruptedRebuildLeavesAUsableStore(t *testing.T) {
+	b := openInMemory(t, Options{})
+	sent := b.send(bob, 3)
+	b.ack(qmail.Acked, phone, sent[0], 1)
+	must(t, b.Close())
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	opts := b.opts
+	opts.IndexRunSize, opts.OnReplay = 1, func(int64, int64) { interrupt() }
+	if err := Rebuild(ctx, b.dir, opts, false); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the interrupted rebuild returned %v", err)
+	}
+	b.open()
+	b.want(unackedBy(phone), sent[1:]...)
 }
 
 func TestCursorOfAnotherFormatOrRAIDAIsRefused(t *testing.T) {

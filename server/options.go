@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/beacon/beacon/engine"
@@ -77,11 +78,19 @@ func (o *Options) checkUpstream(bound netip.AddrPort) error {
 	}
 	local := upstream.IP == nil || upstream.IP.IsUnspecified()
 	same := local || upstream.AddrPort().Addr().Unmap() == bound.Addr().Unmap() ||
-		bound.Addr().IsUnspecified() && upstream.IP.IsLoopback()
+		bound.Addr().IsUnspecified() && isOwn(upstream.IP)
 	if same && upstream.Port == int(bound.Port()) {
 		return fmt.Errorf("the upstream %s is this beacon itself; give the RAIDA server's address", o.Upstream)
 	}
 	return nil
+}
+
+func isOwn(ip net.IP) bool {
+	addrs, _ := net.InterfaceAddrs() // A sandbox may hide them, and then only loopback is known.
+	return ip.IsLoopback() || slices.ContainsFunc(addrs, func(a net.Addr) bool {
+		own, ok := a.(*net.IPNet)
+		return ok && own.IP.Equal(ip)
+	})
 }
 
 // The limits that have no option. docs/server.md states them.

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"net"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -128,5 +129,14 @@ func TestUpstreamThatIsTheBeaconItselfIsRefused(t *testing.T) {
 	bound := listen(t, Options{}).Addr()
 	if err := (&Options{Upstream: bound.String()}).checkUpstream(bound); err == nil {
 		t.Error("the beacon would relay to itself")
+	}
+	addrs, err := net.InterfaceAddrs()
+	must(t, err)
+	everywhere := netip.AddrPortFrom(netip.IPv6Unspecified(), 50011)
+	for _, own := range addrs { // Nothing is sent to them.
+		o := Options{Upstream: net.JoinHostPort(own.(*net.IPNet).IP.String(), "50011")}
+		if o.checkUpstream(everywhere) == nil {
+			t.Errorf("the beacon would relay to itself at %s", o.Upstream)
+		}
 	}
 }

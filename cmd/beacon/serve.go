@@ -93,11 +93,9 @@ func (v *serveVerb) announce(log *slog.Logger, s *server.Server) {
 	log.Info("listening", "listen", s.Addr().String(), "admin", admin, "raida", v.RAIDA)
 	if v.Upstream != "" {
 		log.Info("relaying other commands and gating Tells", "upstream", v.Upstream, "legacy", v.Legacy)
-	} else if !s.Addr().Addr().IsLoopback() {
-		log.Warn("without --upstream there is no fee or blacklist gate: any issued mailbox can send to any other for free")
 	}
-	if s.AdminAddr().IsValid() && !s.AdminAddr().Addr().IsLoopback() {
-		log.Warn("the admin port has no authentication; keep it behind a firewall", "admin", admin)
+	for _, warning := range v.warnings(s.Addr(), s.AdminAddr()) {
+		log.Warn(warning)
 	}
 }
 
