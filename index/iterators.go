@@ -43,7 +43,7 @@ func (p *iteratorPool) get() (*iterator, error) {
 		it, err := p.pinned.Clone(pebble.CloneOptions{})
 		return &iterator{Iterator: it, shape: p.shape}, err
 	}
-	it, err := p.db.NewIter(nil)
+	it, err := p.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	return &iterator{Iterator: it, shape: p.shape}, err
 }
 

@@ -7,14 +7,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 )
 
-// splitKey makes the mailbox the prefix of an order key, so that Pebble's filters can tell which
-// tables hold nothing of a mailbox.
-func splitKey(key []byte) int {
-	if len(key) > mailboxKeySize && key[0] == orderSpace {
-		return mailboxKeySize
-	}
-	return len(key)
-}
+// splitKey makes the mailbox the prefix of a key, so that Pebble's filters tell which tables hold
+// nothing of a mailbox. Filters of whole GUID keys would be many times larger, and crowd the cache.
+func splitKey(key []byte) int { return min(len(key), mailboxKeySize) }
 
 var comparer = func() *pebble.Comparer {
 	c := *pebble.DefaultComparer
@@ -22,14 +17,6 @@ var comparer = func() *pebble.Comparer {
 	c.ImmediateSuccessor = nil // Only range keys need it.
 	return &c
 }()
-
-// level is a level of Pebble's tree.
-type level int
-
-const (
-	firstLevel level = 0
-	lastLevel  level = 6
-)
 
 func (x *Index) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
@@ -62,9 +49,8 @@ func (x *Index) pebbleOptions() *pebble.Options {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 		o.Levels[i].IndexBlockSize = 1 << 20 // One level of index.
 		o.TargetFileSizes[i] = 32 << 20
+		o.Levels[i].BlockRestartInterval = 8
 	}
-	// What is sought that far down is nearly always there, and these filters would crowd the cache.
-	o.Levels[lastLevel].FilterPolicy = pebble.NoFilterPolicy
 	o.EnsureDefaults()
 	return o
 }

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/beacon/beacon/qmail"
@@ -105,7 +106,7 @@ func (x *Index) Lookup(m qmail.Mailbox, guid qmail.GUID) (Holding, bool, error) 
 		return Holding{}, false, err
 	}
 	defer x.iterators.put(it)
-	if it.key = n.appendKey(it.key[:0]); !it.SeekPrefixGE(it.key) {
+	if it.key = n.appendKey(it.key[:0]); !it.SeekPrefixGE(it.key) || !bytes.Equal(it.Key(), it.key) {
 		return Holding{}, false, it.Error()
 	}
 	h, ok := decodeHolding(it.Value())

@@ -30,7 +30,7 @@ func (x *Index) sweepSlice(s *sweep, horizon Offset) error {
 	}
 	path := x.incoming(0)
 	var end []byte
-	err := x.writeTable(path, lastLevel, func(w keyWriter) (err error) {
+	err := x.writeTable(path, func(w keyWriter) (err error) {
 		end, err = x.copyLiveKeys(w, s.next, horizon)
 		return err
 	})

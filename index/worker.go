@@ -60,7 +60,7 @@ func (x *Index) writeRun(r *run, swept Offset) error {
 	var paths []string
 	for i, fill := range []func(keyWriter) error{writeCheckpoint, r.writeGUIDs, r.writeOrder} {
 		paths = append(paths, x.incoming(i))
-		if err := x.writeTable(paths[i], firstLevel, fill); err != nil {
+		if err := x.writeTable(paths[i], fill); err != nil {
 			return err
 		}
 	}
@@ -88,7 +88,7 @@ func (x *Index) incoming(n int) string {
 	return x.opts.FS.PathJoin(x.dir, fmt.Sprintf("incoming-%d", n))
 }
 
-func (x *Index) writeTable(path string, bound level, fill func(keyWriter) error) error {
+func (x *Index) writeTable(path string, fill func(keyWriter) error) error {
 	// A file left by a crash may be a link to a live table, so it must not be written over.
 	if err := x.opts.FS.Remove(path); err != nil && !isNotExist(err) {
 		return err
@@ -97,6 +97,6 @@ func (x *Index) writeTable(path string, bound level, fill func(keyWriter) error)
 	if err != nil {
 		return err
 	}
-	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), x.pebble.MakeWriterOptions(int(bound), x.db.TableFormat()))
+	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), x.pebble.MakeWriterOptions(0, x.db.TableFormat()))
 	return errors.Join(fill(w), w.Close())
 }

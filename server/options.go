@@ -107,9 +107,8 @@ const (
 	acceptsPerTurn = 64
 	acceptBackOff  = 50 * time.Millisecond
 
-	// A loop whose writes must wait anyway lets requests gather, unless its pass was large.
+	// gatherFor is how long a loop whose writes must wait anyway lets more requests gather.
 	gatherFor = 200 * time.Microsecond
-	largePass = 64
 )
 
 // descriptors is how the process's limit is shared out, so that clients cannot starve the store.

@@ -178,7 +178,7 @@ func (s *Server) handle(events []poller.Event) {
 	}
 	// Writes that queue behind a commit are in no hurry. Waking for each of them alone would cost a
 	// switch of thread apiece, and take the processor from the commit that they wait for.
-	if submitted && !s.engine.Commit() && len(events) < largePass {
+	if submitted && !s.engine.Commit() && len(events) < poller.FullPass {
 		poller.Pause(gatherFor)
 	}
 }

@@ -9,10 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	maxEventsPerPass = 256
-	readEvents       = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
-)
+const readEvents = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
 
 // Poller is an epoll set. It is safe for concurrent use.
 type Poller struct {
@@ -57,7 +54,7 @@ func (p *Poller) control(op int, s Socket, tag Tag, events uint32) error {
 
 // Loop calls handle with each pass's events until Stop.
 func (p *Poller) Loop(handle func([]Event)) error {
-	var raw [maxEventsPerPass]unix.EpollEvent
+	var raw [FullPass]unix.EpollEvent
 	events := make([]Event, 0, len(raw))
 	for {
 		n, err := unix.EpollWait(p.epoll, raw[:], -1)
