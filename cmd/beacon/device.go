@@ -4,9 +4,9 @@ import (
 	"context"
 	"io"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server/control"
 )
 
 type deviceVerbs struct {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/log"
-	"github.com/beacon/beacon/server/control"
 )
 
 const stoppedStorePoll = 100 * time.Millisecond

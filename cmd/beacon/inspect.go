@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
-	"github.com/beacon/beacon/server/control"
 )
 
 type inspectVerb struct {

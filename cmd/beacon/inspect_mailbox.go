@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server/control"
 )
 
 type mailboxReport struct {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/server/control"
 )
 
 type rebuildVerb struct {

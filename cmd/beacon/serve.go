@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/server"
-	"github.com/beacon/beacon/server/control"
 )
 
 func (*serveVerb) Help() string {

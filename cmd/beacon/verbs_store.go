@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/server/control"
 )
 
 // storeVerbs work on a data directory.

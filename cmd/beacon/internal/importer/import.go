@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server/control"
 )
 
 const (

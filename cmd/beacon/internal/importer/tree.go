@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server/control"
 )
 
 // Tree is the mailboxes under a root.
