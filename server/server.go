@@ -21,7 +21,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -48,6 +47,7 @@ type Server struct {
 	ready, stopping atomic.Bool
 
 	poller   *poller.Poller
+	loops    loops
 	listener listener
 	admin    *admin.Server
 	relay    *upstream.Relay // Nil without an upstream, like gate.
@@ -150,15 +150,7 @@ func listenError(flag, address string, err error) error {
 }
 
 func (s *Server) start() {
-	// One loop may be waiting for the disk, so there are at least two. Where there are enough
-	// processors, two are left for commits that outlast a pass and for the store's upkeep.
-	for range min(max(runtime.GOMAXPROCS(0)-2, 2), 8) {
-		s.routines.Go(func() {
-			if err := s.poller.Loop(s.handle); err != nil {
-				panic(err) // Only a closed or corrupt epoll set fails, and then nothing can be served.
-			}
-		})
-	}
+	s.loops.start(s.poller, s.handle)
 	s.routines.Go(s.sweepUntilStopped)
 }
 
@@ -241,7 +233,7 @@ func (s *Server) Close() (err error) {
 	s.openConns.Wait()
 
 	close(s.stopSweeping)
-	s.poller.Stop()
+	s.loops.stop()
 	s.routines.Wait()
 	s.poller.Close()
 	if s.admin != nil {

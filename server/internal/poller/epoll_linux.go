@@ -52,8 +52,8 @@ func (p *Poller) control(op int, s Socket, tag Tag, events uint32) error {
 	return unix.EpollCtl(p.epoll, op, int(s), &unix.EpollEvent{Events: events, Fd: int32(s), Pad: int32(tag)})
 }
 
-// Loop calls handle with each pass's events until Stop.
-func (p *Poller) Loop(handle func([]Event)) error {
+// Loop calls handle with each pass's events until Stop, or until it wants no more.
+func (p *Poller) Loop(handle func([]Event) (more bool)) error {
 	var raw [FullPass]unix.EpollEvent
 	events := make([]Event, 0, len(raw))
 	for {
@@ -71,7 +71,9 @@ func (p *Poller) Loop(handle func([]Event)) error {
 			hungUp := e.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0
 			events = append(events, Event{Socket(e.Fd), Tag(e.Pad), hungUp})
 		}
-		handle(events)
+		if !handle(events) {
+			return nil
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func TestAcceptNamesThePeer(t *testing.T) {
 			check(t, err)
 
 			var event Event
-			check(t, p.Loop(func(events []Event) { event = events[0]; p.Stop() }))
+			check(t, p.Loop(func(events []Event) bool { event = events[0]; return false }))
 			socket, peer, err := listener.Accept()
 			check(t, err)
 			socket.Close()

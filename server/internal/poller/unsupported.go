@@ -20,12 +20,12 @@ func DescriptorLimit() (int, error)                 { return 0, errNeedsLinux }
 func Listen(string) (Socket, netip.AddrPort, error) { return 0, netip.AddrPort{}, errNeedsLinux }
 func Pause(time.Duration)                           {}
 
-func (*Poller) Add(Socket, Tag) error    { return errNeedsLinux }
-func (*Poller) Rearm(Socket, Tag) error  { return errNeedsLinux }
-func (*Poller) Remove(Socket) error      { return errNeedsLinux }
-func (*Poller) Loop(func([]Event)) error { return errNeedsLinux }
-func (*Poller) Stop()                    {}
-func (*Poller) Close()                   {}
+func (*Poller) Add(Socket, Tag) error         { return errNeedsLinux }
+func (*Poller) Rearm(Socket, Tag) error       { return errNeedsLinux }
+func (*Poller) Remove(Socket) error           { return errNeedsLinux }
+func (*Poller) Loop(func([]Event) bool) error { return errNeedsLinux }
+func (*Poller) Stop()                         {}
+func (*Poller) Close()                        {}
 
 func (Socket) Accept() (Socket, netip.Addr, error) { return 0, netip.Addr{}, errNeedsLinux }
 func (Socket) Read([]byte) (int, error)            { return 0, errNeedsLinux }
