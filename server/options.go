@@ -30,7 +30,9 @@ type Options struct {
 	Data string
 	// Coins is a coin folder, which must exist. Empty means the one in the data directory.
 	Coins string
-	RAIDA qmail.RAIDA
+	// CoinCache is the memory for ANs in bytes. Zero means coins.DefaultCacheSize.
+	CoinCache int64
+	RAIDA     qmail.RAIDA
 	// Listen and Admin are TCP addresses, in which port 0 picks a free one. An empty Admin turns
 	// the HTTP endpoints off.
 	Listen, Admin string

@@ -61,16 +61,20 @@ type coinFailure struct{ mailbox qmail.Mailbox }
 
 func (s *Server) lookUp(m qmail.Mailbox, notIssued wire.Status) (qmail.AN, wire.Status) {
 	an, err := s.coins.AN(m)
+	return an, s.statusOfCoin(m, err, notIssued)
+}
+
+func (s *Server) statusOfCoin(m qmail.Mailbox, err error, notIssued wire.Status) wire.Status {
 	switch {
 	case err == nil:
-		return an, wire.StatusOK
+		return wire.StatusOK
 	case errors.Is(err, coins.ErrNotIssued):
-		return an, notIssued
+		return notIssued
 	}
 	s.coinFailure.Store(&coinFailure{m})
 	s.metrics.coinErrors.Inc()
 	s.log.Warn("cannot read a coin page", "error", err)
-	return an, wire.StatusInternal
+	return wire.StatusInternal
 }
 
 // allow comes after authentication, so that nobody can spend another's allowance.

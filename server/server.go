@@ -14,6 +14,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -192,6 +193,7 @@ func (s *Server) Open(ctx context.Context) error {
 			return errors.Join(err, e.Close())
 		}
 	}
+	s.coins.SetCacheSize(cmp.Or(s.options.CoinCache, coins.DefaultCacheSize))
 	s.engine = e
 	s.ready.Store(true)
 	for c := range s.conns.all {

@@ -49,7 +49,7 @@ func (s *Server) issuedRecipients(tell *wire.Tell, to []qmail.Mailbox) ([]qmail.
 		if slices.Contains(to, m) {
 			continue
 		}
-		switch _, status := s.lookUp(m, wire.StatusNotHere); status {
+		switch status := s.statusOfCoin(m, s.coins.Issued(m), wire.StatusNotHere); status {
 		case wire.StatusOK:
 			to = append(to, m)
 		case wire.StatusNotHere:

@@ -37,6 +37,7 @@ type serveVerb struct {
 	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`
 	CompressAfter durationFlag `default:"1d" env:"BEACON_COMPRESS_AFTER" help:"Age at which a sealed segment is compressed."`
 	IndexCache    sizeFlag     `default:"64MiB" env:"BEACON_INDEX_CACHE" help:"Memory for the most used parts of the index."`
+	CoinCache     sizeFlag     `default:"32MiB" env:"BEACON_COIN_CACHE" help:"Memory for the most used ANs, at 16 bytes each; others are read from their pages."`
 
 	Legacy             string `default:"serve" enum:"serve,off,upstream" env:"BEACON_LEGACY" help:"Who answers Ping and Peek: serve, off or upstream."`
 	LegacyReplyCounter string `default:"restart" enum:"restart,continue" env:"BEACON_LEGACY_REPLY_COUNTER" help:"Where the keystream of a Ping or Peek reply starts: restart or continue."`
@@ -60,6 +61,7 @@ func (v *serveVerb) Validate() error {
 		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
 		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
 		{v.IndexCache > 0, "--index-cache must be more than 0"},
+		{v.CoinCache > 0, "--coin-cache must be more than 0"},
 		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
 	} {
 		if !rule.holds {
@@ -95,6 +97,7 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		RAIDA:                    qmail.RAIDA(v.RAIDA),
 		Listen:                   cmp.Or(v.Listen, fmt.Sprintf("127.0.0.1:%d", 50000+int(v.RAIDA))),
 		Admin:                    v.adminAddress(),
+		CoinCache:                int64(v.CoinCache),
 		Upstream:                 v.Upstream,
 		MaxHold:                  time.Duration(v.MaxHold),
 		RateLimit:                int(v.RateLimit),

@@ -18,9 +18,12 @@ import (
 // ErrNotIssued is the answer for a coin that the folder does not hold.
 var ErrNotIssued = errors.New("the coin is not issued here")
 
+// DefaultCacheSize holds the ANs of two million coins.
+const DefaultCacheSize = 32 << 20
+
 const (
-	// maxCachedPages bounds the cache at 16.7 million coins in 256 MiB.
-	maxCachedPages = 1 << 14
+	maxCachedPages = 1 << 16 // 67 million coins.
+	ansSize        = coinsPerPage * anSize
 
 	// trustFor is how long a cached page answers before its file is looked at again. A changed
 	// AN must take effect within a second.
@@ -34,8 +37,8 @@ const (
 // Folder looks up ANs in a folder of coin pages, which it only reads and which others may rewrite
 // at any time. It is safe for concurrent use.
 //
-// It caches pages at 16 bytes and a bit for each coin. A page in use costs one stat a second, and
-// one that nobody asks for costs nothing.
+// It caches a bit for each coin, and as many pages of ANs as fit; other ANs are read one by one. A
+// page in use costs one stat a second, and one that nobody asks for costs nothing.
 type Folder struct {
 	dir      string
 	identity fs.FileInfo
@@ -44,33 +47,27 @@ type Folder struct {
 	// cached finds a page's slot by denomination, then by the two bytes of its number.
 	cached [denominations][256]atomic.Pointer[[256]atomic.Pointer[slot]]
 
-	mu       sync.Mutex // Guards what follows and writes to cached. Taken before any slot's lock.
-	slots    []*slot
+	mu      sync.Mutex // Guards what follows and writes to cached. Taken before any slot's lock.
+	slots   ring
+	holders ring   // Those with ANs.
+	arena   []byte // The holders' ANs, outside the heap so that they do not inflate its growth target.
+	scratch page
+}
+
+// ring is a bounded set of slots, in which the oldest makes room.
+type ring struct {
+	all      []*slot
 	capacity int
-	victim   int    // The next slot to reuse once there are as many as capacity.
-	arena    []byte // The slots' ANs, outside the heap so that they do not inflate its growth target.
-	scratch  page
+	oldest   int
 }
 
-// slot holds one cached page. A reader must check id, since slots are reused.
-type slot struct {
-	mu           sync.Mutex
-	id           pageID
-	settled      bool // Any later write will change the stamp.
-	trustedUntil time.Duration
-	ans          []byte
-	issued       [coinsPerPage / 64]uint64
+func (r *ring) full() bool { return len(r.all) >= r.capacity }
 
-	path       string
-	stamp      stamp
-	stampSince time.Duration
-}
-
-// stamp changes when a file does, unless both happen within one tick of the file system's clock.
-type stamp struct {
-	inode                       uint64
-	size                        int64
-	modifiedNanos, changedNanos int64
+// next returns the place of the slot that must make room.
+func (r *ring) next() **slot {
+	place := &r.all[r.oldest]
+	r.oldest = (r.oldest + 1) % len(r.all)
+	return place
 }
 
 // OpenFolder checks that dir is a folder and reads nothing in it yet.
@@ -80,12 +77,20 @@ func OpenFolder(dir string) (*Folder, error) {
 		return nil, err
 	}
 	opened := time.Now()
-	f := &Folder{dir: dir, identity: identity, capacity: maxCachedPages}
+	f := &Folder{dir: dir, identity: identity, slots: ring{capacity: maxCachedPages}}
+	f.SetCacheSize(DefaultCacheSize)
 	f.uptime = func() time.Duration { return time.Since(opened) }
-	if f.arena = reserve(maxCachedPages * coinsPerPage * anSize); f.arena != nil {
+	if f.arena = reserve(maxCachedPages * ansSize); f.arena != nil {
 		runtime.AddCleanup(f, release, f.arena)
 	}
 	return f, nil
+}
+
+// SetCacheSize sets the memory for ANs, at 16 bytes a coin. It frees none that is in use already.
+func (f *Folder) SetCacheSize(bytes int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.holders.capacity = int(min(max(bytes/int64(ansSize), 1), maxCachedPages))
 }
 
 func statFolder(dir string) (fs.FileInfo, error) {
@@ -103,14 +108,22 @@ func statFolder(dir string) (fs.FileInfo, error) {
 
 // AN returns a coin's secret as it was less than a second ago. ErrNotIssued is never stale, so a
 // coin works as soon as it is issued. Any other error means that the answer is unknown.
-func (f *Folder) AN(m qmail.Mailbox) (qmail.AN, error) {
+func (f *Folder) AN(m qmail.Mailbox) (qmail.AN, error) { return f.lookUp(m, whichAN) }
+
+// Issued returns the error that AN would, and is cheaper.
+func (f *Folder) Issued(m qmail.Mailbox) error {
+	_, err := f.lookUp(m, whetherIssued)
+	return err
+}
+
+func (f *Folder) lookUp(m qmail.Mailbox, q question) (qmail.AN, error) {
 	defer runtime.KeepAlive(f) // It owns the arena.
 	id, place, ok := locate(m)
 	if !ok {
 		return qmail.AN{}, ErrNotIssued
 	}
 	if s := f.slot(id); s != nil {
-		if an, known, err := s.lookUp(id, place, f.uptime()); known {
+		if an, known, err := s.lookUp(id, place, q, f.uptime()); known {
 			return an, err
 		}
 	}
@@ -152,35 +165,6 @@ func (f *Folder) setSlot(id pageID, s *slot) {
 	table.Load()[byte(id.number)].Store(s)
 }
 
-// lookUp answers from the cache, unless only reading the file can tell.
-func (s *slot) lookUp(id pageID, place int, now time.Duration) (an qmail.AN, known bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.id != id {
-		return an, false, nil
-	}
-	issued := s.issued[place/64]&(1<<(place%64)) != 0
-	if !issued || now >= s.trustedUntil {
-		if !s.unchanged() {
-			s.trustedUntil = 0
-			return an, false, nil
-		}
-		s.trustedUntil = now + trustFor
-	}
-	if !issued {
-		return an, true, ErrNotIssued
-	}
-	return qmail.AN(s.ans[place*anSize:]), true, nil
-}
-
-func (s *slot) unchanged() bool {
-	if !s.settled {
-		return false
-	}
-	current, err := stampOf(s.path)
-	return err == nil && current == s.stamp
-}
-
 // load reads a page into the cache. Failures are not cached.
 func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
 	path := id.path(f.dir)
@@ -207,6 +191,9 @@ func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
 	}
 	s.settled = now-s.stampSince > coarsestTick || wallNow.Sub(time.Unix(0, current.changedNanos)) > coarsestTick
 	s.trustedUntil = now + trustFor
+	if s.ans == nil && (!f.holders.full() || s.entriesRead > entriesBeforeLoad) {
+		s.ans, s.entriesRead = f.roomFor(s), 0
+	}
 	s.fill(&f.scratch)
 
 	if an, issued := f.scratch.entry(place); issued {
@@ -228,16 +215,11 @@ func (f *Folder) claim(id pageID) *slot {
 	s := f.slot(id)
 	switch {
 	case s != nil:
-	case len(f.slots) < f.capacity:
-		const size = coinsPerPage * anSize
-		if s = new(slot); f.arena != nil {
-			s.ans = f.arena[len(f.slots)*size:][:size]
-		} else {
-			s.ans = make([]byte, size)
-		}
-		f.slots = append(f.slots, s)
+	case !f.slots.full():
+		s = new(slot)
+		f.slots.all = append(f.slots.all, s)
 	default:
-		s, f.victim = f.slots[f.victim], (f.victim+1)%f.capacity
+		s = *f.slots.next()
 		f.setSlot(s.id, nil)
 	}
 	s.mu.Lock()
@@ -246,12 +228,19 @@ func (f *Folder) claim(id pageID) *slot {
 	return s
 }
 
-func (s *slot) fill(p *page) {
-	clear(s.issued[:])
-	for place := range coinsPerPage {
-		if an, issued := p.entry(place); issued {
-			*(*qmail.AN)(s.ans[place*anSize:]) = an
-			s.issued[place/64] |= 1 << (place % 64)
+// roomFor finds memory for the ANs of a slot that has none. The caller holds f.mu.
+func (f *Folder) roomFor(s *slot) (ans []byte) {
+	if !f.holders.full() {
+		f.holders.all = append(f.holders.all, s)
+		if f.arena == nil {
+			return make([]byte, ansSize)
 		}
+		return f.arena[(len(f.holders.all)-1)*ansSize:][:ansSize]
 	}
+	place := f.holders.next()
+	victim := *place
+	victim.mu.Lock()
+	defer victim.mu.Unlock()
+	ans, victim.ans, *place = victim.ans, nil, s
+	return ans
 }

@@ -16,6 +16,17 @@ func stampOf(path string) (stamp, error) {
 	return stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, nil
 }
 
+// readAt reports whether it filled b. It spares the several calls that an os.File makes.
+func readAt(path string, b []byte, position int) bool {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	n, _ := unix.Pread(fd, b, int64(position))
+	_ = unix.Close(fd)
+	return n == len(b)
+}
+
 // reserve returns memory that costs nothing until it is written and stays out of core dumps, or
 // nil if the system has none to give.
 func reserve(size int) []byte {

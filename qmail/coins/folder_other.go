@@ -15,7 +15,8 @@ func stampOf(path string) (stamp, error) {
 	return stamp{size: info.Size(), modifiedNanos: modified, changedNanos: modified}, nil
 }
 
-func reserve(int) []byte        { return nil }
-func release([]byte)            {}
-func lockFolder(*os.File) error { return nil }
-func inheritOwner(string) error { return nil }
+func readAt(string, []byte, int) bool { return false }
+func reserve(int) []byte              { return nil }
+func release([]byte)                  {}
+func lockFolder(*os.File) error       { return nil }
+func inheritOwner(string) error       { return nil }

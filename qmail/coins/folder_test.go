@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -95,7 +96,7 @@ func TestChangeWithinOneTickOfTheFileClockIsSeen(t *testing.T) {
 	f.want(coin(5), derivedAN(coin(5)), nil)
 	f.rewriteInPlace(5, qmail.AN{7})
 	var err error
-	f.slots[0].stamp, err = stampOf(f.firstPage()) // As if the write had not moved the stamp.
+	f.slots.all[0].stamp, err = stampOf(f.firstPage()) // As if the write had not moved the stamp.
 	f.must(err)
 	f.now += time.Second
 	f.want(coin(5), qmail.AN{7}, nil)
@@ -134,20 +135,44 @@ func TestUnreadablePageNeverPassesForNotIssued(t *testing.T) {
 func TestCacheIsBoundedAndStaysRightWhileEvicting(t *testing.T) {
 	const count = 8 * coinsPerPage
 	f := newTestFolder(t, count)
-	f.capacity = 3
+	f.slots.capacity, f.holders.capacity = 6, 2
 	var readers sync.WaitGroup
 	for seed := range uint64(4) {
 		readers.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
-			for range 300 {
+			for range 3000 {
 				m := coin(qmail.Serial(1 + random.IntN(count)))
 				f.want(m, derivedAN(m), nil)
 			}
 		})
 	}
 	readers.Wait()
-	if len(f.slots) != 3 {
-		t.Errorf("%d pages are cached, want 3", len(f.slots))
+	holding := slices.DeleteFunc(slices.Clone(f.slots.all), func(s *slot) bool { return s.ans == nil })
+	if len(f.slots.all) != 6 || len(holding) != 2 {
+		t.Errorf("%d pages are cached, %d of them with ANs; want 6 and 2", len(f.slots.all), len(holding))
+	}
+}
+
+func TestPageWithoutRoomIsReadAfreshUntilItEarnsSome(t *testing.T) {
+	f := newTestFolder(t, 2*coinsPerPage)
+	f.SetCacheSize(0)
+	other := coin(coinsPerPage + 5)
+	f.want(other, derivedAN(other), nil)
+	f.want(coin(5), derivedAN(coin(5)), nil)
+	if f.slots.all[1].ans != nil {
+		t.Fatal("one look-up displaced another page")
+	}
+	f.rewriteInPlace(5, qmail.AN{7})
+	for range entriesBeforeLoad + 1 {
+		f.want(coin(5), qmail.AN{7}, nil)
+	}
+	if f.slots.all[1].ans == nil {
+		t.Fatal("a page in use got no room")
+	}
+	f.want(other, derivedAN(other), nil)
+	f.must(os.Truncate(f.slots.all[0].path, 3))
+	if _, err := f.AN(other); err == nil || errors.Is(err, ErrNotIssued) {
+		t.Errorf("a short page has error %v", err)
 	}
 }
 

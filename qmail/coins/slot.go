@@ -1,0 +1,99 @@
+package coins
+
+import (
+	"sync"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// A page's ANs displace another's after this many of them were read one by one. Among more
+// mailboxes than fit, loading pages then stays a small part of the cost.
+const entriesBeforeLoad = 64
+
+// slot holds one cached page. A reader must check id, since slots are reused.
+type slot struct {
+	mu           sync.Mutex
+	id           pageID
+	settled      bool // Any later write will change the stamp.
+	trustedUntil time.Duration
+	ans          []byte // Nil if the cache has no room for them.
+	entriesRead  int    // From the file, for want of ans.
+	issued       [coinsPerPage / 64]uint64
+
+	path       string
+	stamp      stamp
+	stampSince time.Duration
+}
+
+// stamp changes when a file does, unless both happen within one tick of the file system's clock.
+type stamp struct {
+	inode                       uint64
+	size                        int64
+	modifiedNanos, changedNanos int64
+}
+
+// question is what a look-up wants to know.
+type question bool
+
+const (
+	whetherIssued question = false
+	whichAN       question = true
+)
+
+// lookUp answers, unless only loading the page can tell.
+func (s *slot) lookUp(id pageID, place int, q question, now time.Duration) (an qmail.AN, known bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.id != id {
+		return an, false, nil
+	}
+	issued := s.issued[place/64]&(1<<(place%64)) != 0
+	if issued && q == whichAN && s.ans == nil {
+		an, known = s.readAN(place)
+		return an, known, nil
+	}
+	if !issued || now >= s.trustedUntil {
+		if !s.unchanged() {
+			s.trustedUntil = 0
+			return an, false, nil
+		}
+		s.trustedUntil = now + trustFor
+	}
+	switch {
+	case !issued:
+		return an, true, ErrNotIssued
+	case q == whetherIssued:
+		return an, true, nil
+	}
+	return qmail.AN(s.ans[place*anSize:]), true, nil
+}
+
+// readAN reads one entry from the file. Any surprise is left to a load.
+func (s *slot) readAN(place int) (an qmail.AN, known bool) {
+	var entry [entrySize]byte
+	if s.entriesRead++; s.entriesRead > entriesBeforeLoad || !readAt(s.path, entry[:], place*entrySize) {
+		return an, false
+	}
+	return qmail.AN(entry[:]), entry[anSize] != 0
+}
+
+func (s *slot) unchanged() bool {
+	if !s.settled {
+		return false
+	}
+	current, err := stampOf(s.path)
+	return err == nil && current == s.stamp
+}
+
+func (s *slot) fill(p *page) {
+	clear(s.issued[:])
+	for place := range coinsPerPage {
+		if an, issued := p.entry(place); issued {
+			s.issued[place/64] |= 1 << (place % 64)
+			if s.ans != nil {
+				*(*qmail.AN)(s.ans[place*anSize:]) = an
+			}
+		}
+	}
+}
