@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -34,19 +35,19 @@ const (
 // filter is a Bloom filter of names, with each name's bits in one cache line, and counts of Tells
 // that many mailboxes share.
 type filter struct {
-	lines    [][8]uint64
+	lines    []line // Valid only while the filter is reachable.
 	counts   []uint32
 	tells    int
 	capacity int
 	end      Offset // Its Tells lie before this.
 }
 
+type line [8]uint64
+
 func newFilter(capacity int) *filter {
-	return &filter{
-		lines:    make([][8]uint64, capacity*filterBitsPerTell/512+1),
-		counts:   make([]uint32, capacity/tellsPerCounter+1),
-		capacity: capacity,
-	}
+	f := &filter{counts: make([]uint32, capacity/tellsPerCounter+1), capacity: capacity}
+	f.allocate(capacity*filterBitsPerTell/512 + 1)
+	return f
 }
 
 func scale(hash uint64, n int) uint64 {
@@ -73,6 +74,7 @@ func (f *filter) has(hash, picks uint64) uint64 {
 		found &= line[i] >> (picks >> 58)
 		picks <<= 6
 	}
+	runtime.KeepAlive(f)
 	return found
 }
 

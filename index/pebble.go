@@ -42,9 +42,9 @@ func (x *Index) pebbleOptions() *pebble.Options {
 	o.Experimental.ReadSamplingMultiplier = -1
 	o.Experimental.CompactionScheduler = newScheduler(x.guard)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	// Four runs are merged at a time, into few levels of large tables. Each run that waits costs a
+	// Six runs are merged at a time, into few levels of large tables. Each run that waits costs a
 	// reader a filter, and each level a seek and often a change of table.
-	o.L0CompactionThreshold, o.LBaseMaxBytes = 8, 256<<20
+	o.L0CompactionThreshold, o.LBaseMaxBytes = 12, 192<<20
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 		o.Levels[i].IndexBlockSize = 1 << 20 // One level of index.

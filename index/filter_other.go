@@ -1,0 +1,5 @@
+//go:build !linux
+
+package index
+
+func (f *filter) allocate(lines int) { f.lines = make([]line, lines) }
