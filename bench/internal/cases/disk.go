@@ -146,6 +146,8 @@ func (s *suite) cold(ctx context.Context) error {
 	row("cached", "cached, p50", cached, report.P50)
 
 	j.cached, j.count = false, 1+s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
+	defer func(dir string) { s.Profile = dir }(s.Profile)
+	s.Profile = "" // A turn begins with a restart, which no profile survives.
 	cold, err := s.measure(ctx, "cold read", stores, func(st *store) (report.Run, error) {
 		if err := st.chill(ctx); err != nil {
 			return report.Run{}, err

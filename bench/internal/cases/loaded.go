@@ -204,11 +204,20 @@ func (s *suite) scaleTraffic(ctx context.Context, b *store, at string) error {
 	if err != nil {
 		return err
 	}
-	got, err := s.compete(ctx, "publish", []*store{b, empty}, s.publishJob())
+	got, err := s.measure(ctx, "publish", []*store{b, empty}, func(st *store) (report.Run, error) {
+		j := s.publishJob()
+		if j.duration = s.Duration; st == b {
+			j.duration *= 10 // A large index is compacted in bursts, which a short turn could miss.
+		}
+		return st.drive(ctx, j)
+	})
 	if err != nil {
 		return err
 	}
 	s.row("publish", "Durable Tells"+at, report.PerSecond, got.figure(beacon, report.Throughput), got.figure(empty.label, report.Throughput), 0.6)
+	if err := b.awake(func() error { return b.AwaitQuiet(ctx, s.Duration/4) }); err != nil {
+		return err
+	}
 	if got, err = s.compete(ctx, "catch up", []*store{b}, s.readJob()); err == nil {
 		s.row("read", "Catch-up reads"+at, report.PerSecond, got.figure(beacon, report.Throughput), report.Figure{}, 0)
 	}

@@ -21,7 +21,7 @@ const (
 
 // steady publishes at full speed for one window in which nothing expires, and then for five.
 func (s *suite) steady(ctx context.Context) error {
-	publishRate, err := s.publishRate(ctx)
+	empty, err := s.emptyBeacon(ctx)
 	if err != nil {
 		return err
 	}
@@ -29,18 +29,26 @@ func (s *suite) steady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var writes, reads []report.Run
+	var writes, reads, rates []report.Run
 	for window := range 1 + steadyWindows {
 		write, read, err := s.window(ctx, b, window)
 		if err != nil {
 			return b.blame(err)
 		}
-		writes, reads = append(writes, write), append(reads, read)
+		// In every window, since machines drift.
+		j := s.publishJob()
+		j.duration = min(s.Duration, s.sizes.Retention/10)
+		rate, err := empty.drive(ctx, j)
+		if err != nil {
+			return empty.blame(err)
+		}
+		writes, reads, rates = append(writes, write), append(reads, read), append(rates, empty.record("publish", rate))
 	}
 	if err := b.readBack(ctx, b.witnesses[:1]); !errors.Is(err, load.ErrMissing) {
 		return errors.Join(err, errors.New("a Tell of the first window was not seen to expire, so this was no steady state"))
 	}
-	s.row("publish", "Durable Tells while as many expire", report.PerSecond, report.FigureOf(beacon, writes[1:], report.Throughput), publishRate, 0.7)
+	s.row("publish", "Durable Tells while as many expire", report.PerSecond, report.FigureOf(beacon, writes[1:], report.Throughput),
+		report.FigureOf(empty.label, rates[1:], report.Throughput), 0.7)
 	trend := func(name, measure string, unit report.Unit, runs []report.Run, field func(report.Run) float64) {
 		s.row(name, measure+" in retention windows 4 and 5", unit,
 			report.FigureOf(beacon, runs[steadyWindows-1:], field), report.FigureOf("windows 1 and 2", runs[1:3], field), flat)
@@ -61,7 +69,7 @@ func (s *suite) window(ctx context.Context, b *store, window int) (write, read r
 	if err = errors.Join(err, saved(err != nil)); err != nil {
 		return write, read, err
 	}
-	read, err = b.drive(ctx, job{workload: func(s *store) load.Workload { return s.ledger.CatchUpAny }, Shape: load.Shape{Connections: 1}, count: 2000})
+	read, err = b.drive(ctx, job{workload: func(s *store) load.Workload { return s.ledger.CatchUpAny }, Shape: load.Shape{Connections: 1}, duration: s.sizes.Retention / 20})
 	if err != nil {
 		return write, read, err
 	}
