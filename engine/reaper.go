@@ -58,8 +58,8 @@ func (e *Engine) findHorizon() (Offset, error) {
 }
 
 // expire logs the horizon and the running time. A store that holds no Tell has no use for either,
-// so once its last segment is the only one, and holds no record, it writes nothing, except to
-// learn whether a disk that has failed works again.
+// so once its last segment is the only one, and holds no record, it writes nothing, except after a
+// failed append: to learn whether the disk works again, and to replace any file that was left.
 func (e *Engine) expire(horizon Offset) error {
 	e.writer.Lock()
 	defer e.writer.Unlock()
@@ -68,7 +68,7 @@ func (e *Engine) expire(horizon Offset) error {
 	if !after.holdsTells() {
 		segments := e.segments.Segments()
 		settled := !e.state.holdsTells() && (len(segments) == 0 || segments[len(segments)-1].Base <= e.state.horizon)
-		if settled && e.space.failure.Load() == nil {
+		if settled && !e.space.appendFailed {
 			return nil
 		}
 		e.segments.Seal()

@@ -23,11 +23,14 @@ const (
 // disk has been full, acks are too, until there is room again. The reaper is never refused: freeing
 // space takes an expiry event, so a ballast file holds the room for one.
 type space struct {
-	store     *store
-	floor     int64
-	readOnly  bool
-	logger    *slog.Logger
-	checkedAt Offset // Belongs to the writer.
+	store    *store
+	floor    int64
+	readOnly bool
+	logger   *slog.Logger
+
+	// These belong to the writer.
+	checkedAt    Offset
+	appendFailed bool // The latest, for any cause.
 
 	free      atomic.Int64 // MaxInt64 if the file system does not say.
 	low, full atomic.Bool
@@ -80,7 +83,8 @@ func (s *space) hasRoomFor(bytes int64) bool {
 }
 
 func (s *space) noteAppend(end Offset) {
-	if s.failure.Load() != nil {
+	if s.appendFailed {
+		s.appendFailed = false
 		s.failure.Store(nil)
 	}
 	if end-s.checkedAt >= checkEveryBytes {
@@ -90,6 +94,7 @@ func (s *space) noteAppend(end Offset) {
 }
 
 func (s *space) noteFailure(err error) {
+	s.appendFailed = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isNoSpace(err) {

@@ -133,6 +133,29 @@ func TestFailingDiskShowsAsARefusalUntilAWriteSucceeds(t *testing.T) {
 	}
 }
 
+func TestEmptyStoreReplacesTheSegmentThatAFailedAppendLeft(t *testing.T) {
+	for _, fault := range []disk.Fault{disk.IOError, disk.NoSpace} {
+		r := newRig(t)
+		r.age(0)
+		r.stop()
+		written := false
+		r.disk.Inject(func(op disk.Op) disk.Fault {
+			written = written || strings.HasSuffix(op.Path, ".seg.tmp")
+			if written && op.Kind == disk.Sync && op.Path == dataDir+"/log" { // The segment has its name by then.
+				return fault
+			}
+			return disk.None
+		})
+		r.start()
+		r.wantRefused()
+		r.disk.Inject(nil)
+		r.age(0)
+		if files := r.files("log"); len(files) != r.Stats().Segments {
+			t.Errorf("after %s the log has %d segments and these files: %v", fault, r.Stats().Segments, files)
+		}
+	}
+}
+
 func TestRefusedBatchNeverComesBackBehindAnAcceptedOne(t *testing.T) {
 	r := newRig(t)
 	for range 8 { // What a failed sync leaves is a matter of chance.
