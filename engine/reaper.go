@@ -68,7 +68,7 @@ func (e *Engine) expire(horizon Offset) error {
 	if !after.holdsTells() {
 		segments := e.segments.Segments()
 		settled := !e.state.holdsTells() && (len(segments) == 0 || segments[len(segments)-1].Base <= e.state.horizon)
-		if settled && !e.space.appendFailed {
+		if settled && e.space.failure.Load() == nil {
 			return nil
 		}
 		e.segments.Seal()

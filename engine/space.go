@@ -23,18 +23,15 @@ const (
 // disk has been full, acks are too, until there is room again. The reaper is never refused: freeing
 // space takes an expiry event, so a ballast file holds the room for one.
 type space struct {
-	store    *store
-	floor    int64
-	readOnly bool
-	logger   *slog.Logger
-
-	// These belong to the writer.
-	checkedAt    Offset
-	appendFailed bool // The latest, for any cause.
+	store     *store
+	floor     int64
+	readOnly  bool
+	logger    *slog.Logger
+	checkedAt Offset // Belongs to the writer.
 
 	free      atomic.Int64 // MaxInt64 if the file system does not say.
 	low, full atomic.Bool
-	failure   atomic.Pointer[error] // Of the latest append, unless it succeeded or lacked space.
+	failure   atomic.Pointer[error] // Of the latest append, unless it succeeded.
 
 	mu          sync.Mutex // Orders the changes of all that, and guards what follows.
 	ballast     bool
@@ -70,9 +67,9 @@ func (s *space) refusesTells() error {
 }
 
 // trouble says why a Tell would fail now. A failed append refuses nothing in advance, since the
-// next one may succeed, but it is the best forecast until then.
+// next one may succeed, but it is the best forecast until then. Want of space has a better one.
 func (s *space) trouble() error {
-	if failure := s.failure.Load(); failure != nil {
+	if failure := s.failure.Load(); failure != nil && !isNoSpace(*failure) {
 		return *failure
 	}
 	return s.refusesTells()
@@ -83,8 +80,7 @@ func (s *space) hasRoomFor(bytes int64) bool {
 }
 
 func (s *space) noteAppend(end Offset) {
-	if s.appendFailed {
-		s.appendFailed = false
+	if s.failure.Load() != nil {
 		s.failure.Store(nil)
 	}
 	if end-s.checkedAt >= checkEveryBytes {
@@ -94,14 +90,11 @@ func (s *space) noteAppend(end Offset) {
 }
 
 func (s *space) noteFailure(err error) {
-	s.appendFailed = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.failure.Store(new(fmt.Errorf("%w: %w", ErrDisk, err)))
 	if isNoSpace(err) {
 		s.full.Store(true)
-		s.failure.Store(nil)
-	} else {
-		s.failure.Store(new(fmt.Errorf("%w: %w", ErrDisk, err)))
 	}
 	if time.Since(s.lastFailure) >= quietLogInterval {
 		s.lastFailure = time.Now()
