@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
@@ -122,7 +123,24 @@ func (v *mailboxAddVerb) plan(raida qmail.RAIDA) ([]enrolment, error) {
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(wanted, func(e enrolment) bool { return e.makeFile }) {
+		if err := checkWritable(v.Keys); err != nil {
+			return nil, fmt.Errorf("no key can be saved in %s: %w; check --keys", v.Keys, err)
+		}
+	}
 	return wanted, nil
+}
+
+// checkWritable tries a folder, or if that is yet to be made, the nearest one above it.
+func checkWritable(dir string) error {
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		return checkWritable(filepath.Dir(dir))
+	}
+	f, err := os.CreateTemp(dir, ".beacon-")
+	if err != nil {
+		return errors.Unwrap(err) // Without the name of a file that the user never asked for.
+	}
+	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
 // keys finds or makes a key for each distinct mailbox. A key file that is already in place is
