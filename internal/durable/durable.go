@@ -1,0 +1,66 @@
+// Package durable replaces and renames files on a vfs.FS so that, once a call has returned, a
+// power loss cannot take the change back, and before that leaves the old file or the new one whole.
+package durable
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// TemporarySuffix ends the name under which a file is written. A crash may leave such a file
+// behind, and the next replacement of the same path overwrites it.
+const TemporarySuffix = ".tmp"
+
+// Replace gives path the content that fill writes. After an error, path holds what it held before
+// or the whole of the new content.
+func Replace(fs vfs.FS, path string, fill func(vfs.File) error) error {
+	f, err := Create(fs, path, fill)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// Create is Replace, but returns the file open for reading and writing.
+func Create(fs vfs.FS, path string, fill func(vfs.File) error) (vfs.File, error) {
+	temporary := path + TemporarySuffix
+	f, err := fs.Create(temporary, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, err
+	}
+	if err = fill(f); err == nil {
+		err = f.Sync()
+	}
+	if err == nil {
+		err = Rename(fs, temporary, path)
+	}
+	if err != nil {
+		_ = f.Close()
+		_ = fs.Remove(temporary) // If it stays, it holds nothing that counts.
+		return nil, fmt.Errorf("create %s: %w", path, err)
+	}
+	return f, nil
+}
+
+// Rename renames a file or a directory, and syncs the directories that it entered and left.
+func Rename(fs vfs.FS, from, to string) error {
+	if err := fs.Rename(from, to); err != nil {
+		return err
+	}
+	err := SyncDir(fs, fs.PathDir(to))
+	if err == nil && fs.PathDir(from) != fs.PathDir(to) {
+		err = SyncDir(fs, fs.PathDir(from))
+	}
+	return err
+}
+
+// SyncDir makes durable the names that were added to a directory, or removed from it.
+func SyncDir(fs vfs.FS, dir string) error {
+	d, err := fs.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
