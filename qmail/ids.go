@@ -1,6 +1,7 @@
 package qmail
 
 import (
+	"crypto/rand"
 	"crypto/subtle"
 	"encoding/hex"
 	"fmt"
@@ -26,6 +27,12 @@ type Timestamp uint32
 
 // GUID identifies a Tell through all its versions.
 type GUID [16]byte
+
+// NewGUID returns a random GUID.
+func NewGUID() (g GUID) {
+	_, _ = rand.Read(g[:]) // It never fails.
+	return g
+}
 
 // String returns 32 lowercase hex digits.
 func (g GUID) String() string { return hex.EncodeToString(g[:]) }
@@ -56,16 +63,16 @@ const (
 // marshals as a placeholder.
 type AN [16]byte
 
-const hiddenAN = "[secret]"
+const hiddenSecret = "[secret]"
 
 // Equal compares two ANs in constant time.
 func (a AN) Equal(b AN) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }
 
 // Format prints the placeholder under every verb.
-func (AN) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenAN) }
+func (AN) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenSecret) }
 
 // MarshalText returns the placeholder.
-func (AN) MarshalText() ([]byte, error) { return []byte(hiddenAN), nil }
+func (AN) MarshalText() ([]byte, error) { return []byte(hiddenSecret), nil }
 
 func decodeHex(into *[16]byte, text []byte, what string) error {
 	b, err := hex.DecodeString(strings.ReplaceAll(strings.TrimSpace(string(text)), "-", ""))

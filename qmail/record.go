@@ -167,18 +167,25 @@ func (r Record) checkManifest() error {
 	return nil
 }
 
-// SampleRecord returns a record of the usual shape, 8 servers and 2 files in 352 bytes, that
-// points at no real mail. Its locker code and half of each entry are random.
-func SampleRecord(guid GUID, sender Mailbox, sent Timestamp) Record {
-	const servers, files = 8, 2
+// blankRecord returns a well-formed record whose entries and other fields are zeros.
+func blankRecord(guid GUID, sender Mailbox, sent Timestamp, servers, files int) Record {
 	r := make(Record, RecordHeaderSize+servers*ServerEntrySize+files*FileEntrySize)
 	copy(r, guid[:])
 	binary.BigEndian.PutUint16(r[atCoinID:], 6)
 	sender.Append(r[:atSender])
 	binary.BigEndian.PutUint32(r[atTimestamp:], uint32(sent))
-	r[atServers], r[atFormat] = servers, 2
-	r[atManifestVersion], r[atFiles], r[atFileEntrySize] = 1, files, FileEntrySize
-	binary.BigEndian.PutUint16(r[atManifestLength:], files*FileEntrySize)
+	r[atServers], r[atFormat] = byte(servers), 2
+	r[atManifestVersion], r[atFiles], r[atFileEntrySize] = 1, byte(files), FileEntrySize
+	binary.BigEndian.PutUint16(r[atManifestLength:], uint16(files*FileEntrySize))
+	return r
+}
+
+// SampleRecord returns a record of the usual shape, 8 servers and 2 files in 352 bytes, that
+// points at no real mail. Its locker code and half of each entry are random. See [Draft] for one
+// that does.
+func SampleRecord(guid GUID, sender Mailbox, sent Timestamp) Record {
+	const servers, files = 8, 2
+	r := blankRecord(guid, sender, sent, servers, files)
 
 	var noise [16 + servers*ServerEntrySize/2 + files*FileEntrySize/2]byte
 	_, _ = rand.Read(noise[:]) // It never fails.
@@ -207,7 +214,7 @@ func (r Record) SenderDevice() Device { return Device(r[atDevice]) }
 // Timestamp is the sender's clock when it wrote the Tell.
 func (r Record) Timestamp() Timestamp { return Timestamp(binary.BigEndian.Uint32(r[atTimestamp:])) }
 
-// Type is the Tell type, which a beacon does not interpret.
+// Type is the Tell type, which a beacon does not interpret: see [TellType].
 func (r Record) Type() uint8 { return r[atType] }
 
 // Servers is the number of storage servers that hold the mail.

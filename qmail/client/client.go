@@ -12,6 +12,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/beacon/beacon/qmail"
@@ -19,16 +20,23 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-// DefaultTimeout is the Timeout of Options that give none.
-const DefaultTimeout = 10 * time.Second
+// The timeouts of Options that give none. A beacon's gate may spend 13 seconds on a Tell.
+const (
+	DefaultTimeout     = 10 * time.Second
+	DefaultTellTimeout = 15 * time.Second
+)
 
 // longestHold is the most that the protocol can express.
 const longestHold = 65535 * time.Second
 
 // Options tune a Client. The zero value is ready for use.
 type Options struct {
-	// Timeout bounds connecting, and the wait for a reply beyond the request's hold.
+	// Timeout bounds connecting, and the wait for a reply beyond the request's hold, and any pause
+	// within a reply. One that keeps coming may take as long as it needs.
 	Timeout time.Duration
+	// TellTimeout bounds the wait for the reply to a Tell. Zero means Timeout if that is given, and
+	// else DefaultTellTimeout.
+	TellTimeout time.Duration
 	// ContinueLegacyCounter is for servers whose replies to Ping and Peek do not restart the
 	// keystream.
 	ContinueLegacyCounter bool
@@ -45,6 +53,8 @@ type Client struct {
 	server  Server
 	caller  wire.Caller
 	options Options
+	// received counts the bytes of all replies.
+	received atomic.Int64
 
 	mu     sync.Mutex
 	idle   []idleConn
@@ -56,9 +66,10 @@ func New(key coins.Key, server Server, options Options) (*Client, error) {
 	if server.RAIDA >= qmail.RAIDACount {
 		return nil, fmt.Errorf("%s: %w", server, errRAIDA)
 	}
-	if options.Timeout < 0 {
-		return nil, fmt.Errorf("the timeout %s is negative", options.Timeout)
+	if least := min(options.Timeout, options.TellTimeout); least < 0 {
+		return nil, fmt.Errorf("the timeout %s is negative", least)
 	}
+	options.TellTimeout = cmp.Or(options.TellTimeout, options.Timeout, DefaultTellTimeout)
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	if options.Dial == nil {
 		options.Dial = new(net.Dialer).DialContext
@@ -90,18 +101,32 @@ func (c *Client) Echo(ctx context.Context) error {
 	return err
 }
 
-// Tell publishes a record that this mailbox wrote. With no error, the Tell is on the beacon's
-// disk for every recipient that it could take, and for one at least. Repeating it is harmless;
-// sending other bytes under the same GUID is an edit.
+// Tell publishes a record that this mailbox wrote, and offers no fee. With no error, the Tell is on
+// the beacon's disk for one recipient at least: a beacon skips the addresses that it does not know
+// or its gate refuses, and does not say which. Repeating it is harmless; sending other bytes under
+// the same GUID is an edit.
 func (c *Client) Tell(ctx context.Context, record qmail.Record, to ...qmail.Mailbox) error {
-	if err := c.checkTell(record, to); err != nil {
+	return c.TellEnvelope(ctx, record, envelopeTo(to))
+}
+
+// TellEnvelope is Tell with fees, and with recipients marked as to, cc or bcc.
+func (c *Client) TellEnvelope(ctx context.Context, record qmail.Record, e qmail.Envelope) error {
+	if err := c.checkTell(record, e.Recipients); err != nil {
 		return err
 	}
-	_, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendTell(nil, record, to...) })
+	atGate := c.options.TellTimeout - c.options.Timeout
+	_, err := c.do(ctx, atGate, func() ([]byte, wire.Call) { return c.caller.AppendTellEnvelope(nil, record, e) })
 	return err
 }
 
-func (c *Client) checkTell(record qmail.Record, to []qmail.Mailbox) error {
+func envelopeTo(to []qmail.Mailbox) (e qmail.Envelope) {
+	for _, mailbox := range to {
+		e.Recipients = append(e.Recipients, qmail.Recipient{Mailbox: mailbox})
+	}
+	return e
+}
+
+func (c *Client) checkTell(record qmail.Record, to []qmail.Recipient) error {
 	if _, err := qmail.ParseRecord(record); err != nil {
 		return err
 	}

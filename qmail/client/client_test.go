@@ -7,9 +7,9 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -70,7 +70,7 @@ func TestConnectionIsKeptAndReplacedWhenTheServerClosesIt(t *testing.T) {
 }
 
 func TestParkedWaitEndsWithItsContextItsHoldOrItsTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, w := newBeacon(11), wire.Wait{MaxHold: time.Minute}
 		c := b.client(t)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -110,7 +110,7 @@ func TestAckSplitsWhatOneRequestCannotHold(t *testing.T) {
 }
 
 func TestSendFailsOverUnlessTheTellItselfIsRefused(t *testing.T) {
-	for status, wantBeacon := range map[wire.Status]qmail.RAIDA{250: 11, 0: 14, 18: 14, 160: 14, 194: 14, 253: 14, 198: 0, 236: 0} {
+	for status, wantBeacon := range map[wire.Status]qmail.RAIDA{250: 11, 0: 14, 18: 14, 160: 14, 167: 14, 194: 14, 253: 14, 254: 14, 198: 0, 168: 0, 169: 0, 236: 0, 237: 0} {
 		primary, secondary := newBeacon(11), newBeacon(14)
 		primary.down, primary.refuse = status == 0, map[wire.Command]wire.Status{wire.CommandTell: status}
 		receipt, err := Send(t.Context(), []*Client{primary.client(t), secondary.client(t)}, recordAt(1, time.Now()), me)
@@ -118,6 +118,16 @@ func TestSendFailsOverUnlessTheTellItselfIsRefused(t *testing.T) {
 			(len(secondary.tells) == 1) != failedOver || (len(receipt.Failures) == 1) != failedOver {
 			t.Errorf("status %d on the primary gave %+v, %v", status, receipt, err)
 		}
+	}
+}
+
+func TestEnvelopeReachesTheBeaconThatTakesTheTell(t *testing.T) {
+	primary, secondary, fee := newBeacon(11), newBeacon(14), qmail.Locker{1, 15: 2}
+	primary.down = true
+	e := qmail.Envelope{Recipients: []qmail.Recipient{{Mailbox: me, Kind: qmail.BCC}}, FeeLocker: fee}
+	must(SendEnvelope(t.Context(), []*Client{primary.client(t), secondary.client(t)}, recordAt(1, time.Now()), e))
+	if address := secondary.lastTell[32+48+48:][:32]; address[0] != 2 || qmail.Locker(address[8:]) != fee {
+		t.Errorf("the address is %x", address)
 	}
 }
 

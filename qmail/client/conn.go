@@ -15,6 +15,9 @@ import (
 const (
 	maxIdleConns = 4
 	maxIdleTime  = 45 * time.Second // A beacon keeps an idle connection for 60.
+	// slowestUplink is in bytes a second. A request's way there cannot be seen, as a write ends
+	// when the system has buffered it, so a large one gets the time that it would take at this rate.
+	slowestUplink = 2 << 10
 )
 
 type idleConn struct {
@@ -56,11 +59,14 @@ func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration
 		}
 	}()
 	request, call := build()
-	header, body, err := c.roundTrip(conn, request, hold)
+	sent, in := time.Now(), &replyReader{client: c, conn: conn}
+	header, body, err := in.roundTrip(request, hold)
 	if errors.Is(err, wire.ErrReply) {
 		return nil, c.disbelieve(err)
+	} else if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
 	} else if err != nil {
-		return nil, c.unreachable(ctx, err)
+		return nil, &brokenExchange{c.unreachable(ctx, err), in.began, time.Since(sent)}
 	}
 	reply, err := call.Open(header, body)
 	if err != nil {
@@ -72,29 +78,50 @@ func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration
 	return reply.Payload, nil
 }
 
-func (c *Client) roundTrip(conn net.Conn, request []byte, hold time.Duration) (header, body []byte, err error) {
-	if err := conn.SetDeadline(time.Now().Add(hold).Add(c.options.Timeout)); err != nil {
+// brokenExchange is the error of a request that had a connection and got no whole reply.
+type brokenExchange struct {
+	error
+	replyBegan bool
+	took       time.Duration
+}
+
+func (e *brokenExchange) Unwrap() error { return e.error }
+
+// replyReader starts the timeout afresh whenever bytes come, so a reply gets through any slow link.
+type replyReader struct {
+	client *Client
+	conn   net.Conn
+	began  bool
+}
+
+func (r *replyReader) Read(b []byte) (int, error) {
+	n, err := r.conn.Read(b)
+	if n > 0 {
+		r.began = true
+		r.client.received.Add(int64(n))
+		_ = r.conn.SetDeadline(time.Now().Add(r.client.options.Timeout)) // If it is closed, the next read says so.
+	}
+	return n, err
+}
+
+func (r *replyReader) roundTrip(request []byte, hold time.Duration) (header, body []byte, err error) {
+	upload := time.Duration(len(request)/slowestUplink) * time.Second
+	if err := r.conn.SetDeadline(time.Now().Add(upload).Add(hold).Add(r.client.options.Timeout)); err != nil {
 		return nil, nil, err
 	}
-	if _, err := conn.Write(request); err != nil {
+	if _, err := r.conn.Write(request); err != nil {
 		return nil, nil, err
 	}
 	header = make([]byte, wire.HeaderSize)
-	if _, err := io.ReadFull(conn, header); err != nil {
+	if _, err := io.ReadFull(r, header); err != nil {
 		return nil, nil, err
 	}
 	size, err := wire.ReplySize(header)
 	if err != nil {
 		return nil, nil, err
 	}
-	// The timeout is for each piece, so that a full page gets through a slow link.
-	const piece = 16 << 10
 	body = make([]byte, size)
-	for at := 0; at < size && err == nil; at += piece {
-		if err = conn.SetDeadline(time.Now().Add(c.options.Timeout)); err == nil {
-			_, err = io.ReadFull(conn, body[at:min(at+piece, size)])
-		}
-	}
+	_, err = io.ReadFull(r, body)
 	return header, body, err
 }
 
@@ -125,12 +152,19 @@ func (c *Client) keepIdle(conn net.Conn) bool {
 // Close closes the idle connections. Commands under way finish, and then close theirs.
 func (c *Client) Close() error {
 	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	return c.closeIdle()
+}
+
+func (c *Client) closeIdle() error {
+	c.mu.Lock()
 	defer c.mu.Unlock()
 	var errs []error
 	for _, conn := range c.idle {
 		errs = append(errs, conn.Close())
 	}
-	c.idle, c.closed = nil, true
+	c.idle = nil
 	return errors.Join(errs...)
 }
 

@@ -16,14 +16,3 @@ func tryLock(f *os.File) error {
 	}
 	return os.NewSyscallError("flock", err)
 }
-
-func renameFile(from, to string) error { return os.Rename(from, to) }
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
-}

@@ -15,21 +15,3 @@ func tryLock(f *os.File) error {
 	}
 	return os.NewSyscallError("LockFileEx", err)
 }
-
-// renameFile writes the new name through, since Windows cannot sync a directory.
-func renameFile(from, to string) error {
-	source, err := windows.UTF16PtrFromString(from)
-	if err != nil {
-		return err
-	}
-	target, err := windows.UTF16PtrFromString(to)
-	if err != nil {
-		return err
-	}
-	if err := windows.MoveFileEx(source, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH); err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	return nil
-}
-
-func syncDir(string) error { return nil }

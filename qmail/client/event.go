@@ -29,6 +29,9 @@ const (
 	EventCursorExpired EventKind = "cursor_expired"
 	// EventSharedDevice means that a Tell that we never had was already acked under our id.
 	EventSharedDevice EventKind = "shared_device"
+	// EventCutOff means that something on the way to a healthy beacon ends silent connections, so
+	// polls are now held for less time.
+	EventCutOff EventKind = "cut_off"
 	// EventOverflow means that Peek cannot list some Tells, as too many share one timestamp.
 	EventOverflow EventKind = "overflow"
 )
@@ -64,6 +67,8 @@ func (e Event) String() string {
 		return fmt.Sprintf("%s answered cursor_expired, as after an expiry, a rebuild or a restore; reading again from its oldest Tell and skipping those already here", e.Server)
 	case EventSharedDevice:
 		return fmt.Sprintf("%s says that device %d already acked a Tell that is new here, so another device may share that id; nothing was hidden, but give each device an id of its own", e.Server, e.Device)
+	case EventCutOff:
+		return fmt.Sprintf("%s is up, but a parked poll was cut off on the way, as by a proxy's idle timeout; no mail is lost, and polls are now held for less time", e.Server)
 	case EventOverflow:
 		return fmt.Sprintf("%s holds more Tells with one timestamp than Peek can list, so some are out of reach until it supports wait", e.Server)
 	}

@@ -60,14 +60,17 @@ type fakeBeacon struct {
 	requests  map[wire.Command]int
 	waits     []wire.Wait
 	dials     []time.Time
+	lastTell  []byte // Decrypted.
 
 	pageSize  int
 	skew      time.Duration
 	down      bool // Refuses connections and drops those it has.
 	mute      bool // Never answers.
-	old       bool // Answers 5 to group 22, and closes after each reply.
+	old       bool // Like raidax, answers 5 to group 22 and closes after each reply.
 	neverPark bool
 	refuse    map[wire.Command]wire.Status
+	link      func(net.Conn) net.Conn // Wraps the beacon's end of each connection.
+	gateTime  time.Duration
 	garble    func(command wire.Command, reply []byte) []byte
 }
 
@@ -144,6 +147,9 @@ func (b *fakeBeacon) dial(context.Context, string, string) (net.Conn, error) {
 		return nil, errors.New("connection refused")
 	}
 	ours, theirs := net.Pipe()
+	if b.link != nil {
+		ours = b.link(ours)
+	}
 	go b.serve(ours)
 	return theirs, nil
 }
@@ -188,6 +194,11 @@ func (b *fakeBeacon) answer(request []byte, hangUp <-chan []byte) []byte {
 	if b.old && r.Command.Group() == wire.GroupBeacon {
 		status = wire.StatusUnknownGroup
 	}
+	if b.old && status != wire.StatusOK { // raidax has not read the group or the nonce yet.
+		reply := r.AppendStatus(nil, status, 0)
+		reply[3], reply[6], reply[7] = 0, 0, 0
+		return reply
+	}
 	if status == wire.StatusOK {
 		status = r.Open(request[wire.HeaderSize:], myKey().ANs[b.raida])
 	}
@@ -201,6 +212,8 @@ func (b *fakeBeacon) answer(request []byte, hangUp <-chan []byte) []byte {
 	switch r.Command {
 	case wire.CommandTell:
 		tell, status := r.Tell()
+		b.lastTell = request
+		b.park(b.gateTime, hangUp, func() bool { return b.gateTime == 0 })
 		b.add(tell.Record)
 		return r.AppendStatus(nil, status, 0)
 	case wire.CommandBeaconStatus:
@@ -252,7 +265,7 @@ func (b *fakeBeacon) page(device qmail.Device, w wire.Wait) wire.Page {
 		if !page.CursorExpired && bytes.Compare(t.cursor[:], w.Cursor[:]) <= 0 || w.HideAcked && t.acks[device] {
 			continue
 		}
-		if page.Total++; page.Total <= b.pageSize {
+		if page.Total++; page.Total <= min(b.pageSize, w.MaxRecords) {
 			page.Entries = append(page.Entries, wire.Entry{Cursor: t.cursor, Version: t.version, Published: time.Now(), Acked: t.acks[device], Record: t.record})
 		}
 	}

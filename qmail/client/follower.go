@@ -14,7 +14,8 @@ import (
 const (
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 30 * time.Second
-	// steadySession is how long a session must last for its failure to start the back-off afresh.
+	// steadySession is how long a session without mail must last for its failure to start the
+	// back-off afresh.
 	steadySession = time.Minute
 	maxClockSkew  = time.Minute
 )
@@ -30,12 +31,15 @@ type follower struct {
 	skip     bool // The backlog is still to be skipped.
 	current  bool // This session has caught up.
 
+	hold     linkLimit[time.Duration]
+	pageSize linkLimit[int]
+
 	reported map[EventKind]bool // Conditions that still last. Guarded by run.mu.
 }
 
 func (f *follower) follow(ctx context.Context) {
 	for failed := 0; ; failed++ {
-		started := time.Now()
+		started, from := time.Now(), f.position.Cursor
 		err := f.session(ctx)
 		if ctx.Err() != nil || f.setFailure(f.index, err) || f.once {
 			return
@@ -46,7 +50,8 @@ func (f *follower) follow(ctx context.Context) {
 		} else {
 			f.report(Event{Kind: EventFailed, Err: err})
 		}
-		if f.current && time.Since(started) >= steadySession {
+		advanced := f.position.Cursor != from && !f.position.Recovering && errors.Is(err, ErrUnreachable)
+		if advanced || f.current && time.Since(started) >= steadySession {
 			failed = 0
 		}
 		if backOff(ctx, failed) != nil {
@@ -104,7 +109,8 @@ func (f *follower) mustFallBack(err error) bool {
 }
 
 // pollWhileHealthy gives up a parked poll when a health check fails, because a dead connection
-// would otherwise pass for "no mail" until its hold had ended.
+// would otherwise pass for "no mail" until its hold had ended. A check that only lost to a page
+// on a thin link says nothing.
 func (f *follower) pollWhileHealthy(ctx context.Context, info wire.Info) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	checking := make(chan struct{})
@@ -115,7 +121,10 @@ func (f *follower) pollWhileHealthy(ctx context.Context, info wire.Info) error {
 			case <-ctx.Done():
 				return
 			case <-ticks:
-				if _, err := f.health(ctx); err != nil && !hasStatus(err, wire.StatusLimited) {
+				before := f.beacon.received.Load()
+				_, err := f.health(ctx)
+				crowdedOut := errors.Is(err, ErrUnreachable) && f.beacon.received.Load() > before+wire.HeaderSize
+				if err != nil && !crowdedOut && !hasStatus(err, wire.StatusLimited) {
 					cancel(err)
 				}
 			}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -47,7 +48,7 @@ func OpenInbox(dir string, mailbox qmail.Mailbox) (*Inbox, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open inbox %s: %w", dir, err)
 	}
-	in := &Inbox{dir: dir, disk: osDisk(dir), lock: lock}
+	in := &Inbox{dir: dir, disk: osDisk{osfile.Dir{Path: dir}}, lock: lock}
 	if err := in.load(mailbox); err != nil {
 		_ = lock.Close()
 		return nil, fmt.Errorf("inbox %s: %w", dir, err)
@@ -79,8 +80,8 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 	}
 	in.known = map[tellID]bool{}
 	for _, name := range names {
-		if whole, partial := strings.CutSuffix(name, partialSuffix); partial && tellFileName.MatchString(whole) {
-			_ = in.disk.remove(name) // If it stays, it only takes space.
+		if whole, partial := strings.CutSuffix(name, osfile.PartialSuffix); partial && tellFileName.MatchString(whole) {
+			_ = in.disk.Remove(name) // If it stays, it only takes space.
 		} else if tellFileName.MatchString(name) {
 			in.known[idOf(name)] = true
 		}
@@ -92,7 +93,7 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 	}
 	maps.DeleteFunc(in.state.Edits, func(id tellID, _ latestEdit) bool { return !in.known[id] })
 	// After a kill, files that we can read may still be unsynced, and cursors are about to pass them.
-	return in.disk.sync()
+	return in.disk.Sync()
 }
 
 // Close lets another listener have the directory.
@@ -137,7 +138,7 @@ func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
 		if err := in.writeState(); err != nil {
 			return err
 		}
-		return replaceFiles(in.disk, sifted.files...)
+		return osfile.Replace(in.disk, sifted.files...)
 	})
 	if err != nil {
 		return nil, err
@@ -148,7 +149,7 @@ func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
 // sifting is what a call of Add has to write.
 type sifting struct {
 	fresh        []Tell
-	files        []file
+	files        []osfile.File
 	editsChanged bool
 }
 
@@ -167,7 +168,7 @@ func (in *Inbox) sift(tells []Tell) (s sifting, err error) {
 		case !seen[name] && !bytes.Equal(held, tell.Record):
 			tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.known[id]
 			seen[name], in.known[id] = true, true
-			s.files = append(s.files, file{name, tell.Record})
+			s.files = append(s.files, osfile.File{Name: name, Contents: tell.Record})
 		case latest.replacedBy(tell, name):
 			tell.Record, tell.Edit = bytes.Clone(tell.Record), true
 		default:

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -52,7 +53,7 @@ func (in *Inbox) writeState() error {
 	if err != nil {
 		return err
 	}
-	return replaceFiles(in.disk, file{stateFile, append(text, '\n')})
+	return osfile.Replace(in.disk, osfile.File{Name: stateFile, Contents: append(text, '\n')})
 }
 
 func (in *Inbox) readState(mailbox qmail.Mailbox) (found bool, err error) {

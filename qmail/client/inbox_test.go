@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -99,7 +100,7 @@ func TestDamagedInboxSaysHowToRecoverAndThatWorks(t *testing.T) {
 
 func TestInboxRemovesOnlyItsOwnLeftovers(t *testing.T) {
 	d := newDisk()
-	d.names[fileOf(records(1, 1)[0])+partialSuffix], d.names["notes.partial"] = nil, nil
+	d.names[fileOf(records(1, 1)[0])+osfile.PartialSuffix], d.names["notes.partial"] = nil, nil
 	if err := (&Inbox{disk: d}).load(me); err != nil {
 		t.Fatal(err)
 	}

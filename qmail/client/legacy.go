@@ -53,10 +53,11 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 	defer cancel()
 
 	var pinged chan wire.List // Not nil while a Ping is out.
+	var pingSent time.Time
 	checks := time.Tick(l.healthInterval())
 	for delay := firstPeekDelay; ; {
 		if pinged == nil && l.newest < math.MaxUint32 {
-			pinged = l.ping(ctx, &pings)
+			pinged, pingSent = l.ping(ctx, &pings), time.Now()
 		}
 		since, fresh := l.recent(), false
 		var err error
@@ -71,8 +72,8 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 			since = 0
 		case list := <-pinged:
 			pinged = nil
-			if fresh, err = l.keep(list); err == nil && !fresh {
-				err = backOff(ctx, 3) // A Ping that answers with nothing new may do so every time.
+			if fresh, err = l.keep(list); err == nil && !fresh && time.Since(pingSent) < firstPeekDelay {
+				err = backOff(ctx, 3) // A Ping that answers at once with nothing new may do so every time.
 			}
 			if err != nil {
 				return err

@@ -3,9 +3,9 @@ package client
 import (
 	"math"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -18,7 +18,7 @@ func oldBeacon(held ...qmail.Record) *fakeBeacon {
 
 func TestFallbackDeliversAtOnceAndDoesNotSpin(t *testing.T) {
 	for _, neverPark := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			backlog := records(1, 3)
 			b := oldBeacon(backlog...)
 			b.neverPark = neverPark
@@ -48,7 +48,7 @@ func TestFallbackDeliversAtOnceAndDoesNotSpin(t *testing.T) {
 
 func TestFallbackLetsNoSendersClockHideMail(t *testing.T) {
 	for _, size := range []int{1, smallMailbox + 1} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			want := records(1, size)
 			b := oldBeacon(want...)
 			r := newRig(t, b)
@@ -98,7 +98,7 @@ func TestFallbackGetsPastASecondThatPeekCannotListAndSaysSo(t *testing.T) {
 }
 
 func TestListenerLeavesTheFallbackWhenTheBeaconIsUpgraded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		mail := records(1, 2)
 		b := oldBeacon(mail...)
 		r := newRig(t, b)
@@ -111,7 +111,7 @@ func TestListenerLeavesTheFallbackWhenTheBeaconIsUpgraded(t *testing.T) {
 }
 
 func TestListenerSurvivesARollBackAndAnUpgradeThatTurnsPeekOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, mail := newBeacon(11), records(1, 3)
 		r := newRig(t, b)
 		r.listen()

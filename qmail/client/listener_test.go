@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -31,7 +31,7 @@ func TestCatchUpGoesPageByPageAndResumes(t *testing.T) {
 }
 
 func TestPollsFollowEachOtherWithNoSleepAndNeverTimeOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBeacon(11)
 		r := newRig(t, b)
 		r.listen()
@@ -53,7 +53,7 @@ func TestPollsFollowEachOtherWithNoSleepAndNeverTimeOut(t *testing.T) {
 }
 
 func TestSameTellFromBothBeaconsComesOnceAndAnEditAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		first, edit, other := records(1, 1), records(1, 1), records(2, 2)
 		primary, secondary := newBeacon(11, first...), newBeacon(14)
 		r := newRig(t, primary, secondary)
@@ -74,7 +74,7 @@ func TestSameTellFromBothBeaconsComesOnceAndAnEditAgain(t *testing.T) {
 }
 
 func TestOneBeaconDownDoesNotHoldUpTheOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		early, late := records(1, 1), records(2, 2)
 		primary, secondary := newBeacon(11, late...), newBeacon(14, early...)
 		primary.down = true
@@ -93,7 +93,7 @@ func TestOneBeaconDownDoesNotHoldUpTheOther(t *testing.T) {
 }
 
 func TestReconnectingBacksOffWithJitter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBeacon(11)
 		b.down = true
 		newRig(t, b).listen()
@@ -114,7 +114,7 @@ func TestReconnectingBacksOffWithJitter(t *testing.T) {
 }
 
 func TestSilentBeaconIsUnreachableByTheNextHealthCheck(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBeacon(11)
 		r := newRig(t, b)
 		r.listen()
@@ -131,7 +131,7 @@ func TestSilentBeaconIsUnreachableByTheNextHealthCheck(t *testing.T) {
 }
 
 func TestListenerEndsOnlyWhenEveryBeaconRefusesForGood(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		primary, secondary := newBeacon(11), newBeacon(14)
 		primary.refuse = map[wire.Command]wire.Status{wire.CommandBeaconStatus: wire.StatusWrongAN}
 		secondary.refuse = map[wire.Command]wire.Status{wire.CommandWait: wire.StatusInternal}
@@ -157,7 +157,7 @@ func TestBeaconThatWillNotParkOrKeepACursorCausesNoSpin(t *testing.T) {
 		"never parks":          func(b *fakeBeacon) { b.neverPark = true },
 		"expires every cursor": func(b *fakeBeacon) { b.history++ },
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			mail := records(1, 1)
 			b := newBeacon(11, mail...)
 			spoil(b)
@@ -173,7 +173,7 @@ func TestBeaconThatWillNotParkOrKeepACursorCausesNoSpin(t *testing.T) {
 }
 
 func TestClockSkewIsReportedOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		right, wrong := newBeacon(11), newBeacon(14)
 		right.skew, wrong.skew = 30*time.Second, -time.Hour
 		r := newRig(t, right, wrong)
@@ -187,7 +187,7 @@ func TestClockSkewIsReportedOnce(t *testing.T) {
 }
 
 func TestExpiredCursorIsReportedOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		old, later := records(1, 1), records(2, 2)
 		b := newBeacon(11, old...)
 		r := newRig(t, b)
@@ -293,7 +293,7 @@ func TestBacklogIsSkippedOnlyAtTheFirstStart(t *testing.T) {
 }
 
 func TestSkippingTheBacklogSparesABeaconThatComesUpLater(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		primary, secondary, mail := newBeacon(11, records(1, 1)...), newBeacon(14), records(2, 2)
 		secondary.down = true
 		r := newRig(t, primary, secondary)

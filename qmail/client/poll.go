@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,12 +16,15 @@ import (
 // beacon never gets there; one that will not park, or expires every cursor, must not make us spin.
 const freePolls = 3
 
+// shortestCutOff is the least silence after which a closed connection may be a proxy's doing.
+const shortestCutOff = 100 * time.Millisecond
+
 // poll follows a beacon with wait and ack. The first wait never parks, so acks left from an earlier
 // session go out promptly, yet only once the beacon has vouched for the cursor they came with.
 func (f *follower) poll(ctx context.Context, info wire.Info) error {
-	hold := cmp.Or(f.Hold, DefaultHold)
+	fullHold := cmp.Or(f.Hold, DefaultHold)
 	if info.MaxHold > 0 {
-		hold = min(hold, info.MaxHold)
+		fullHold = min(fullHold, info.MaxHold)
 	}
 	for park, fruitless := false, 0; ; {
 		if fruitless > freePolls {
@@ -28,8 +32,8 @@ func (f *follower) poll(ctx context.Context, info wire.Info) error {
 				return err
 			}
 		}
-		from, sent := f.position.Cursor, time.Now()
-		page, err := f.beacon.wait(ctx, f.device, wire.Wait{
+		from, hold, sent := f.position.Cursor, f.hold.of(fullHold), time.Now()
+		page, cutOff, err := f.fetch(ctx, wire.Wait{
 			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.Device != nil && !f.position.Recovering,
 		}, info.Sweep)
 		if !from.IsZero() && (page.CursorExpired || hasStatus(err, wire.StatusBadField, wire.StatusNotHere)) {
@@ -42,10 +46,13 @@ func (f *follower) poll(ctx context.Context, info wire.Info) error {
 		if err != nil {
 			return err
 		}
+		if !cutOff && len(page.Entries) == 0 && time.Since(sent) >= hold {
+			f.hold.succeeded(fullHold)
+		}
 		if err := f.take(ctx, &page, info); err != nil {
 			return err
 		}
-		if len(page.Entries) > 0 && !from.IsZero() || park && time.Since(sent) >= hold/2 {
+		if len(page.Entries) > 0 && !from.IsZero() || park && (time.Since(sent) >= hold/2 || cutOff) {
 			fruitless = 0
 		} else if park {
 			fruitless++
@@ -59,6 +66,45 @@ func (f *follower) poll(ctx context.Context, info wire.Info) error {
 			}
 		}
 	}
+}
+
+// fetch sends a wait, and works round a link that cannot bear it. A page that breaks off is asked
+// for again, smaller. A parked wait that ends in silence is repeated without parking: if the beacon
+// answers that, something on the way cuts off silent connections, and later holds are shorter.
+func (f *follower) fetch(ctx context.Context, w wire.Wait, sweep time.Duration) (page wire.Page, cutOff bool, err error) {
+	var silence time.Duration
+	for {
+		w.MaxRecords = f.pageSize.value
+		page, err = f.beacon.wait(ctx, f.device, w, sweep)
+		broken, ok := errors.AsType[*brokenExchange](err)
+		if !ok {
+			break
+		}
+		if !w.NoPark && !broken.replyBegan && broken.took >= shortestCutOff {
+			silence, w.NoPark = broken.took, true
+			_ = f.beacon.closeIdle() // They have been silent too.
+		} else if shrunk := f.shrinkPages(); !shrunk || !broken.replyBegan {
+			break
+		}
+	}
+	if err != nil {
+		return page, false, err
+	}
+	if page.Truncated() {
+		f.pageSize.succeeded(wire.MaxPageEntries)
+	}
+	if silence > 0 {
+		f.hold.lower(max((min(silence, w.MaxHold) / 2).Truncate(time.Second), time.Second))
+		f.report(Event{Kind: EventCutOff})
+	}
+	return page, silence > 0, nil
+}
+
+// shrinkPages reports whether pages could get smaller.
+func (f *follower) shrinkPages() bool {
+	size := f.pageSize.of(wire.MaxPageEntries)
+	f.pageSize.lower(max(size/4, 1))
+	return size > 1
 }
 
 // startOver answers a cursor that the beacon no longer knows. Its versions may now stand for other
@@ -98,7 +144,7 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 	if !info.Commands.Has(wire.CommandAck) {
 		return nil
 	}
-	return f.ack(ctx, cmp.Or(info.MaxAckEntries, wire.MaxAcks))
+	return f.ack(ctx, f.pageSize.of(cmp.Or(info.MaxAckEntries, wire.MaxAcks)))
 }
 
 // ack sends the acks owed. The results need no action: a Tell that has gone needs no ack, and
@@ -106,6 +152,9 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 func (f *follower) ack(ctx context.Context, batchSize int) error {
 	for batch := range slices.Chunk(f.position.Acks, batchSize) {
 		if _, err := f.beacon.Ack(ctx, f.device, batch...); err != nil {
+			if _, broken := errors.AsType[*brokenExchange](err); broken {
+				f.shrinkPages()
+			}
 			return err
 		}
 	}

@@ -40,16 +40,16 @@ func (d *memDisk) change(apply func()) error {
 	return nil
 }
 
-func (d *memDisk) write(name string, contents []byte) error {
+func (d *memDisk) Write(name string, contents []byte) error {
 	return d.change(func() { d.names[name] = bytes.Clone(contents) })
 }
 
-func (d *memDisk) rename(from, to string) error {
+func (d *memDisk) Rename(from, to string) error {
 	return d.change(func() { d.names[to] = d.names[from]; delete(d.names, from) })
 }
 
-func (d *memDisk) remove(name string) error { return d.change(func() { delete(d.names, name) }) }
-func (d *memDisk) sync() error              { return d.change(func() { d.durable = maps.Clone(d.names) }) }
+func (d *memDisk) Remove(name string) error { return d.change(func() { delete(d.names, name) }) }
+func (d *memDisk) Sync() error              { return d.change(func() { d.durable = maps.Clone(d.names) }) }
 func (d *memDisk) list() ([]string, error)  { return slices.Sorted(maps.Keys(d.names)), nil }
 
 func (d *memDisk) read(name string) ([]byte, error) {

@@ -22,8 +22,9 @@ var ErrNotIssued = errors.New("the coin is not issued here")
 const DefaultCacheSize = 32 << 20
 
 const (
-	maxCachedPages = 1 << 16 // 67 million coins.
-	ansSize        = coinsPerPage * anSize
+	maxCachedPages  = 1 << 16 // 67 million coins.
+	ansSize         = coinsPerPage * anSize
+	pagesPerReserve = 512 // Four huge pages.
 
 	// trustFor is how long a cached page answers before its file is looked at again. A changed
 	// AN must take effect within a second.
@@ -50,7 +51,7 @@ type Folder struct {
 	mu      sync.Mutex // Guards what follows and writes to cached. Taken before any slot's lock.
 	slots   ring
 	holders ring   // Those with ANs.
-	arena   []byte // The holders' ANs, outside the heap so that they do not inflate its growth target.
+	spare   []byte // Reserved for further holders' ANs, outside the heap so that they do not inflate its growth target.
 	scratch page
 }
 
@@ -80,9 +81,6 @@ func OpenFolder(dir string) (*Folder, error) {
 	f := &Folder{dir: dir, identity: identity, slots: ring{capacity: maxCachedPages}}
 	f.SetCacheSize(DefaultCacheSize)
 	f.uptime = func() time.Duration { return time.Since(opened) }
-	if f.arena = reserve(maxCachedPages * ansSize); f.arena != nil {
-		runtime.AddCleanup(f, release, f.arena)
-	}
 	return f, nil
 }
 
@@ -117,7 +115,7 @@ func (f *Folder) Issued(m qmail.Mailbox) error {
 }
 
 func (f *Folder) lookUp(m qmail.Mailbox, q question) (qmail.AN, error) {
-	defer runtime.KeepAlive(f) // It owns the arena.
+	defer runtime.KeepAlive(f) // It owns the memory of the ANs.
 	id, place, ok := locate(m)
 	if !ok {
 		return qmail.AN{}, ErrNotIssued
@@ -231,16 +229,26 @@ func (f *Folder) claim(id pageID) *slot {
 // roomFor finds memory for the ANs of a slot that has none. The caller holds f.mu.
 func (f *Folder) roomFor(s *slot) (ans []byte) {
 	if !f.holders.full() {
+		ans = f.newRoom()
 		f.holders.all = append(f.holders.all, s)
-		if f.arena == nil {
-			return make([]byte, ansSize)
-		}
-		return f.arena[(len(f.holders.all)-1)*ansSize:][:ansSize]
+		return ans
 	}
 	place := f.holders.next()
 	victim := *place
 	victim.mu.Lock()
 	defer victim.mu.Unlock()
 	ans, victim.ans, *place = victim.ans, nil, s
+	return ans
+}
+
+// newRoom reserves memory as the cache fills, since even unused addresses may count towards a limit.
+func (f *Folder) newRoom() (ans []byte) {
+	if len(f.spare) == 0 {
+		if f.spare = reserve(min(f.holders.capacity-len(f.holders.all), pagesPerReserve) * ansSize); f.spare == nil {
+			return make([]byte, ansSize)
+		}
+		runtime.AddCleanup(f, release, f.spare)
+	}
+	ans, f.spare = f.spare[:ansSize], f.spare[ansSize:]
 	return ans
 }

@@ -153,6 +153,31 @@ func TestCacheIsBoundedAndStaysRightWhileEvicting(t *testing.T) {
 	}
 }
 
+func TestCacheReservesNoMoreThanItsSize(t *testing.T) {
+	f := newTestFolder(t, 6*coinsPerPage)
+	for _, pages := range []int{3, 5} {
+		f.SetCacheSize(int64(pages * ansSize))
+		for page := range qmail.Serial(6) {
+			m := coin(page*coinsPerPage + 5)
+			for range entriesBeforeLoad + 2 {
+				f.want(m, derivedAN(m), nil)
+			}
+			if reserved := len(f.holders.all)*ansSize + cap(f.spare); reserved > pages*ansSize {
+				t.Fatalf("a cache of %d bytes has reserved %d", pages*ansSize, reserved)
+			}
+		}
+	}
+}
+
+func TestLargeCacheReservesOnlyAsItFills(t *testing.T) {
+	f := newTestFolder(t, 9)
+	f.SetCacheSize(1 << 30)
+	f.want(coin(5), derivedAN(coin(5)), nil)
+	if cap(f.spare) > DefaultCacheSize {
+		t.Errorf("one page has reserved %d bytes", cap(f.spare))
+	}
+}
+
 func TestPageWithoutRoomIsReadAfreshUntilItEarnsSome(t *testing.T) {
 	f := newTestFolder(t, 2*coinsPerPage)
 	f.SetCacheSize(0)

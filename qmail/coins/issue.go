@@ -3,10 +3,6 @@ package coins
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
 
 	"github.com/beacon/beacon/qmail"
 )
@@ -28,95 +24,16 @@ func IssueRange(dir string, first qmail.Mailbox, count int, anOf func(qmail.Mail
 		return fmt.Errorf("cannot issue %d from %s on: coin pages hold denominations %d to %d and serials up to %d",
 			count, first, qmail.MinDenomination, qmail.MaxDenomination, MaxSerial)
 	}
-	if err := makeFolder(dir); err != nil {
-		return err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := lockFolder(lock); err != nil {
-		return fmt.Errorf("lock %s: %w", dir, err)
-	}
 	for count > 0 {
-		n := min(count, coinsPerPage-int(first.Serial%coinsPerPage))
-		if err := issueInPage(dir, first, n, anOf); err != nil {
+		changes := make([]Change, min(count, coinsPerPage-int(first.Serial%coinsPerPage)))
+		for i := range changes {
+			changes[i] = Change{Mailbox: first, To: new(anOf(first))}
+			first.Serial++
+		}
+		if err := Apply(dir, changes); err != nil {
 			return err
 		}
-		first.Serial, count = first.Serial+qmail.Serial(n), count-n
+		count -= len(changes)
 	}
 	return nil
-}
-
-func issueInPage(dir string, m qmail.Mailbox, count int, anOf func(qmail.Mailbox) qmail.AN) error {
-	id, first, _ := locate(m)
-	path, changed := id.path(dir), false
-	var p page
-	if err := p.read(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for place := first; place < first+count; place++ {
-		an := anOf(m)
-		if held, issued := p.entry(place); !issued {
-			p.issue(place, an)
-			changed = true
-		} else if !held.Equal(an) {
-			return fmt.Errorf("%s is %w in %s, with another key", m, ErrIssued, dir)
-		}
-		m.Serial++
-	}
-	if !changed {
-		return nil
-	}
-	return p.replace(path)
-}
-
-// replace swaps the whole file, so that neither a reader nor a crash finds half a page.
-// The caller holds the folder's lock.
-func (p *page) replace(path string) error {
-	if err := makeFolder(filepath.Dir(path)); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(p[:])
-	if err = errors.Join(err, inheritOwner(f.Name()), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-		return err
-	}
-	return syncFolder(filepath.Dir(path))
-}
-
-// makeFolder is os.MkdirAll that survives a crash.
-func makeFolder(dir string) error {
-	dir = filepath.Clean(dir)
-	parent := filepath.Dir(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return errors.Join(inheritOwner(dir), syncFolder(parent))
-}
-
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" { // It cannot sync a folder.
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }

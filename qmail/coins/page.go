@@ -65,6 +65,8 @@ func (p *page) issue(place int, an qmail.AN) {
 	entry[anSize] = 1
 }
 
+func (p *page) withdraw(place int) { clear(p[place*entrySize:][:entrySize]) }
+
 func (p *page) read(path string) error {
 	f, err := os.Open(path)
 	if err != nil {

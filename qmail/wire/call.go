@@ -164,10 +164,12 @@ func (c *Call) checkHeader(header []byte, bodySize int) error {
 	if err != nil {
 		return err
 	}
+	// raidax refuses some headers before it has read the nonce, and then echoes and signs nothing.
+	refusedEarly := Status(header[2]).mayBeUnsigned() && be.Uint16(header[6:]) == 0 && [challengeSize]byte(header[16:]) == [challengeSize]byte{}
 	switch e := &c.exchange; {
 	case size != bodySize:
 		return fmt.Errorf("%w: it claims %d bytes, but %d came", ErrReply, size, bodySize)
-	case header[6] != e.nonce[6] || header[7] != e.nonce[7]:
+	case !refusedEarly && (header[6] != e.nonce[6] || header[7] != e.nonce[7]):
 		return fmt.Errorf("%w: it does not echo the request's nonce", ErrReply)
 	}
 	return nil

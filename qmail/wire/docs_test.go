@@ -30,8 +30,8 @@ func readProtocolPage(t *testing.T) string {
 func TestProtocolPageListsEveryStatusWithItsRetryAdvice(t *testing.T) {
 	page := readProtocolPage(t)
 	for status, w := range words {
-		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| %d \\| `%s` \\|.*\\| (.*) \\|$", status, w.name)).FindStringSubmatch(page)
-		if w.name != "" && (row == nil || strings.HasPrefix(row[1], "Yes") != Status(status).Retryable()) {
+		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| %d \\| (?:`%s` )?\\|.*\\| (.*) \\|$", status, w.name)).FindStringSubmatch(page)
+		if w.meaning != "" && (row == nil || strings.HasPrefix(row[1], "Yes") != Status(status).Retryable()) {
 			t.Errorf("the row of status %d is %q", status, row)
 		}
 	}
@@ -123,4 +123,17 @@ func hexRows(label string, b []byte) (text string) {
 		text, label = text+"\n", ""
 	}
 	return text
+}
+
+func TestManualSaysWhatIsNotKnownAndWhereWeDiffer(t *testing.T) {
+	migration, err := os.ReadFile("../../docs/migration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	manual := readProtocolPage(t) + string(migration)
+	for _, fact := range []string{"## Differences from the standard", "## Check that a fee arrives", "## Key files", "300 by default"} {
+		if !strings.Contains(manual, fact) {
+			t.Errorf("the manual lacks %q", fact)
+		}
+	}
 }

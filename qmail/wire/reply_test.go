@@ -223,3 +223,19 @@ func TestGUIDThatLooksLikeAFooterHidesNothingInAList(t *testing.T) {
 		}
 	}
 }
+
+func TestUnsignedHeaderRefusalCountsWithOrWithoutTheEcho(t *testing.T) {
+	request, call := alice.AppendBeaconStatus(nil)
+	request[30], request[31], call.exchange.nonce[6], call.exchange.nonce[7] = 7, 7, 7, 7
+	r, _ := beacon.ParseHeader(request)
+	for status, believed := range map[Status]bool{3: true, 5: true, 6: true, 254: true, 250: false, 200: false, 167: false, 236: false} {
+		for echo, plausible := range map[byte]bool{7: true, 0: true, 8: false} {
+			reply := r.AppendStatus(nil, status, 0)
+			reply[3], reply[6], reply[7] = 0, echo, echo
+			got, err := call.Open(reply, nil)
+			if want := believed && plausible; (err == nil) != want || want && (got.Status != status || got.Signed) {
+				t.Errorf("status %d with the echo %d gave %+v, %v", status, echo, got, err)
+			}
+		}
+	}
+}

@@ -223,3 +223,25 @@ func BenchmarkServeTell(b *testing.B) {
 		out = r.AppendStatus(out[:0], status, 0)
 	}
 }
+
+func TestEnvelopeGivesEachAddressItsKindAndFeeLocker(t *testing.T) {
+	shared, own := qmail.Locker{1, 15: 2}, qmail.Locker{3, 15: 4}
+	recipients := []qmail.Recipient{
+		{Mailbox: qmail.Mailbox{Serial: 1}},
+		{Mailbox: qmail.Mailbox{Serial: 2}, Kind: qmail.CC, FeeLocker: own},
+		{Mailbox: qmail.Mailbox{Serial: 3}, Kind: qmail.BCC},
+	}
+	for fee, inHeader := range map[qmail.Locker]qmail.Locker{shared: shared, {}: own} {
+		request, _ := alice.AppendTellEnvelope(nil, record, qmail.Envelope{Recipients: recipients, FeeLocker: fee})
+		r := opened(t, beacon, request)
+		if _, status := r.Tell(); status != StatusOK || qmail.Locker(r.plain[48+31:]) != inHeader {
+			t.Fatalf("status %d, routing header %x", status, r.plain[48:96])
+		}
+		for i, locker := range []qmail.Locker{fee, own, fee} {
+			want := append(append([]byte{byte(i), 0, 6, 0, 0, 0, 0, byte(i + 1)}, locker[:]...), make([]byte, 8)...)
+			if got := r.plain[96+32*i:][:32]; !bytes.Equal(got, want) {
+				t.Errorf("address %d is %x, want %x", i, got, want)
+			}
+		}
+	}
+}

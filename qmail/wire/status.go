@@ -5,7 +5,7 @@ import "strconv"
 // Status is a server's verdict on a request.
 type Status uint8
 
-// The statuses that a beacon gives itself. It also passes on those of its upstream's gate.
+// The statuses that a beacon gives itself.
 const (
 	StatusBadSplit        Status = 2
 	StatusWrongRAIDA      Status = 3
@@ -33,6 +33,16 @@ const (
 	StatusBadVersion      Status = 255
 )
 
+// The statuses of a RAIDA server's own, which a beacon passes on from its gate.
+const (
+	StatusFeeUnknown    Status = 167 // The recipient's fee could not be looked up.
+	StatusFeeTooLow     Status = 168
+	StatusFeeRequired   Status = 169
+	StatusSenderBlocked Status = 236
+	StatusSenderClass   Status = 237 // The recipient takes no mail from so low a denomination.
+	StatusOutOfMemory   Status = 254
+)
+
 type statusWords struct{ name, meaning, advice string }
 
 const (
@@ -41,8 +51,6 @@ const (
 	adviceIssue     = "check the key file and the server, or ask its operator to issue the mailbox"
 	adviceRetry     = "try again later, or use the second beacon"
 )
-
-var gateRefusal = statusWords{"", "the node's fee or blacklist gate refused the Tell", "check the recipient's inbox fee and that you are not blocked"}
 
 var words = [256]statusWords{
 	StatusBadSplit:        {"bad_split", "header byte 1 is not 0", adviceMalformed},
@@ -61,18 +69,19 @@ var words = [256]statusWords{
 	StatusBadChallenge:    {"bad_challenge", "the server could not decrypt the request, so it holds another key for this coin", adviceKey},
 	StatusBadDenomination: {"bad_denomination", "the denomination is not -8 to 6", adviceKey},
 	StatusLimited:         {"limited", "a rate limit was reached, or a recipient's mailbox is full", adviceRetry},
-	167:                   gateRefusal,
-	168:                   gateRefusal,
-	169:                   gateRefusal,
+	StatusFeeUnknown:      {"", "the node could not look up the recipient's inbox fee", adviceRetry},
+	StatusFeeTooLow:       {"", "the fee locker holds less than the recipient's inbox fee", "offer a locker that holds enough"},
+	StatusFeeRequired:     {"", "the recipient asks an inbox fee, and none was paid", "offer a fee locker"},
 	StatusDiskRefused:     {"disk_refused", "the server's disk is full or failing", adviceRetry},
 	StatusBadField:        {"bad_field", "a field has a value that is not allowed", "check the record, the cursor and the flags"},
 	StatusWrongAN:         {"wrong_an", "the mailbox's secret is wrong or has changed", adviceKey},
-	236:                   gateRefusal,
-	237:                   gateRefusal,
+	StatusSenderBlocked:   {"", "the sender is blocked", "ask the recipient, or the server's operator"},
+	StatusSenderClass:     {"", "the recipient takes no mail from so low a denomination", "send from a mailbox of a higher one"},
 	StatusHoldEnded:       {"hold_ended", "the hold ended with no mail", "poll again"},
 	StatusOK:              {"ok", "done", ""},
 	StatusInternal:        {"internal", "the server failed", adviceRetry},
-	StatusUpstreamDown:    {"upstream_down", "the beacon cannot reach its upstream server", adviceRetry},
+	StatusUpstreamDown:    {"upstream_down", "the node behind the beacon is down or slow, or failed for a recipient", adviceRetry},
+	StatusOutOfMemory:     {"", "the node is out of memory", adviceRetry},
 	StatusBadVersion:      {"bad_version", "header byte 0 is not 1", adviceMalformed},
 }
 
@@ -102,7 +111,11 @@ func (s Status) Advice() string {
 
 // Retryable reports whether the same request may succeed later.
 func (s Status) Retryable() bool {
-	return s == StatusLimited || s == StatusDiskRefused || s == StatusInternal || s == StatusUpstreamDown
+	switch s {
+	case StatusLimited, StatusFeeUnknown, StatusDiskRefused, StatusInternal, StatusUpstreamDown, StatusOutOfMemory:
+		return true
+	}
+	return false
 }
 
 // mayBeUnsigned reports whether a server can give the status before it has read the challenge.
@@ -113,5 +126,5 @@ func (s Status) mayBeUnsigned() bool {
 		StatusEmptyBody, StatusNoTerminator, StatusBadLength, StatusBadChallenge:
 		return true
 	}
-	return s.Retryable()
+	return s.Retryable() && s != StatusFeeUnknown
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/beacon/beacon/qmail"
@@ -83,16 +84,43 @@ func (t Tell) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "Tell with %v", t.Rec
 // AppendTell appends a Tell that offers no fee. The record must have passed qmail.ParseRecord.
 // It panics if there are more than MaxRecipients.
 func (c *Caller) AppendTell(dst []byte, record qmail.Record, to ...qmail.Mailbox) ([]byte, Call) {
-	if len(to) > MaxRecipients {
+	start := len(dst)
+	dst = c.beginTell(dst, record, len(to), qmail.Locker{})
+	for _, mailbox := range to {
+		dst = appendAddress(dst, qmail.Recipient{Mailbox: mailbox})
+	}
+	return c.seal(append(dst, record...), start)
+}
+
+// AppendTellEnvelope is AppendTell with the recipients' kinds and fees. The routing header gets the
+// envelope's fee locker, or else the first that a recipient has, since the standard mirrors it there.
+func (c *Caller) AppendTellEnvelope(dst []byte, record qmail.Record, e qmail.Envelope) ([]byte, Call) {
+	start, fee := len(dst), e.FeeLocker
+	for _, r := range e.Recipients {
+		fee = cmp.Or(fee, r.FeeLocker)
+	}
+	dst = c.beginTell(dst, record, len(e.Recipients), fee)
+	for _, r := range e.Recipients {
+		r.FeeLocker = cmp.Or(r.FeeLocker, e.FeeLocker)
+		dst = appendAddress(dst, r)
+	}
+	return c.seal(append(dst, record...), start)
+}
+
+// beginTell appends all that comes before the addresses.
+func (c *Caller) beginTell(dst []byte, record qmail.Record, recipients int, fee qmail.Locker) []byte {
+	if recipients > MaxRecipients {
 		panic("wire: more than MaxRecipients recipients")
 	}
-	start, guid := len(dst), record.GUID()
+	guid := record.GUID()
 	dst = append(c.begin(dst, CommandTell), guid[:]...)
 	dst = appendZeros(be.AppendUint32(dst, record.FileSize()), 4)
 	dst = be.AppendUint32(dst, uint32(record.Timestamp()))
-	dst = appendZeros(append(dst, record.Type(), byte(len(to)), byte(record.Servers())), 17)
-	for _, mailbox := range to {
-		dst = appendZeros(mailbox.Append(append(dst, 0, 0, coinID)), 24)
-	}
-	return c.seal(append(dst, record...), start)
+	dst = append(dst, record.Type(), byte(recipients), byte(record.Servers()))
+	return append(append(dst, fee[:]...), 0)
+}
+
+func appendAddress(dst []byte, r qmail.Recipient) []byte {
+	dst = r.Mailbox.Append(append(dst, byte(r.Kind), 0, coinID))
+	return appendZeros(append(dst, r.FeeLocker[:]...), 8)
 }
