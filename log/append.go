@@ -1,9 +1,13 @@
 package log
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/internal/durable"
 )
 
 // A sync of bytes written over zeros needs no update of the file's size or extents, and takes a
@@ -20,6 +24,8 @@ type writer struct {
 	epoch   Epoch
 	segment *segment // Nil until an append needs one.
 	file    vfs.File
+	path    string
+	id      fileID
 	length  int64 // Of the file, zeros included.
 }
 
@@ -32,19 +38,23 @@ func (l *Log) Next() Offset {
 }
 
 // Append returns once the batch is durable. If the batch starts a segment, state goes into its header.
+// It fails with ErrDisplaced rather than accept a batch into a file that the next Open would not find.
 //
 // After an error the log goes on from its last durable record, in a new epoch. If the process
 // ends first, the next Open may find the failed batch whole or in part, and keep that.
 func (l *Log) Append(b *Batch, state []byte) error {
 	switch {
+	case l.closed.Load():
+		return ErrClosed
 	case l.opts.ReadOnly:
 		return errReadOnly
-	case b.start != l.Next():
-		return fmt.Errorf("a batch made for offset %d cannot go at %d", b.start, l.Next())
-	case len(state) > maxStateSize:
-		return fmt.Errorf("%d bytes of state do not fit a segment header", len(state))
+	case l.mirrored:
+		return errors.New("a mirror appends nothing of its own")
 	}
-	var err error
+	err := checkBatch(b, l.Next(), state)
+	if err != nil {
+		return err
+	}
 	if l.w.segment == nil {
 		err = l.beginSegment(state)
 	}
@@ -61,6 +71,16 @@ func (l *Log) Append(b *Batch, state []byte) error {
 	return err
 }
 
+func checkBatch(b *Batch, next Offset, state []byte) error {
+	switch {
+	case b.start != next:
+		return fmt.Errorf("a batch made for offset %d cannot go at %d", b.start, next)
+	case len(state) > maxStateSize:
+		return fmt.Errorf("%d bytes of state do not fit a segment header", len(state))
+	}
+	return nil
+}
+
 // Seal ends the current segment, so that the next batch starts another.
 func (l *Log) Seal() {
 	if l.w.segment != nil {
@@ -70,35 +90,60 @@ func (l *Log) Seal() {
 }
 
 func (l *Log) beginSegment(state []byte) error {
-	s := &segment{header: header{epoch: l.w.epoch, salt: random64(), state: append([]byte{}, state...)}}
-	l.mu.Lock()
-	if n := len(l.segments); n > 0 {
-		s.base, s.previous = l.segments[n-1].end, l.segments[n-1].base
+	h := header{base: l.End(), epoch: l.w.epoch, salt: random64(), state: append([]byte{}, state...)}
+	if last := l.newest(); last != nil {
+		h.previous = last.base
 	}
-	l.mu.Unlock()
+	return l.createSegment(h)
+}
+
+func (l *Log) createSegment(h header) error {
+	if err := cmp.Or(l.checkDirectory(), l.checkSegment(l.newest())); err != nil {
+		return err
+	}
+	s := &segment{header: h}
 	s.end, s.size = s.base+dataStart, dataStart
 
-	f, err := l.install(s.name(), func(f vfs.File) error {
-		_, err := f.Write(s.encode())
+	f, err := durable.Create(l.opts.FS, l.path(s.name()), func(f vfs.File) (err error) {
+		if s.id, _, err = describe(f.Stat()); err == nil {
+			_, err = f.Write(s.encode())
+		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	l.w.segment, l.w.file, l.w.length = s, f, dataStart
+	l.w = writer{epoch: s.epoch, segment: s, file: f, path: l.placeOf(s), id: s.id, length: dataStart}
+	end := l.End()
 	l.mu.Lock()
+	if len(l.segments) > 0 && end < s.base { // Only in a mirror.
+		l.segments = append(l.segments, &segment{header: header{base: end}, end: s.base, lost: causeMissing})
+	}
 	l.segments = append(l.segments, s)
+	l.publishLocked()
 	l.mu.Unlock()
 	return nil
 }
 
+func (l *Log) checkOpenSegment() error { return l.checkFile(l.w.path, l.w.id, l.w.length) }
+
 func (l *Log) write(b *Batch) error {
+	b.sign(l.w.segment.salt)
+	return l.writeFrames(b.start, b.frames)
+}
+
+func (l *Log) writeFrames(at Offset, frames []byte) error {
 	s := l.w.segment
-	b.sign(s.salt)
-	position, end := int64(b.start-s.base), int64(b.End()-s.base)
-	_, err := l.w.file.WriteAt(b.frames, position)
+	position := int64(at - s.base)
+	end := position + int64(len(frames))
+	if end > l.w.length { // Growing the file would hide that it was cut short.
+		if err := l.checkOpenSegment(); err != nil {
+			return err
+		}
+	}
+	_, err := l.w.file.WriteAt(frames, position)
 	length := max(l.w.length, end)
-	if err == nil && end > l.w.length && len(b.frames) < smallBatchBytes {
+	if err == nil && end > l.w.length && len(frames) < smallBatchBytes {
 		// No more than the segment holds already, so that a short-lived one stays small.
 		length += max(0, min(maxZerosAhead, end, l.opts.SegmentSize-end))
 		err = writeZeros(l.w.file, end, length)
@@ -110,8 +155,12 @@ func (l *Log) write(b *Batch) error {
 		return fmt.Errorf("sync %s: %w", l.path(s.name()), err)
 	}
 	l.w.length = length
+	if err := l.checkOpenSegment(); err != nil { // Only now: the file may go during the sync.
+		return err
+	}
 	l.mu.Lock()
-	s.end, s.size = b.End(), end
+	s.end, s.size = s.base+Offset(end), end
+	l.catalog.Load().end.Store(uint64(s.end))
 	l.mu.Unlock()
 	return nil
 }
@@ -130,7 +179,7 @@ func writeZeros(f vfs.File, from, to int64) error {
 }
 
 func (l *Log) appendCloseFrame() error {
-	if l.w.segment == nil {
+	if l.w.segment == nil || l.mirrored {
 		return nil
 	}
 	var b Batch

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/internal/durable"
 )
 
 // Damage is a stretch of the log that holds no good record and should.
@@ -48,7 +50,7 @@ func (l *Log) CheckFiles(damaged func(*Damage)) error {
 			continue
 		}
 		now := &segment{header: header{base: s.base}, compressed: s.compressed}
-		if f, err := l.opts.FS.Open(l.path(s.name())); errors.Is(err, fs.ErrNotExist) {
+		if f, err := l.open(l.path(s.name())); errors.Is(err, fs.ErrNotExist) {
 			now.lost = causeMissing
 		} else if err != nil {
 			return err
@@ -95,7 +97,7 @@ func (l *Log) CopyDamage(w io.Writer, d *Damage) error {
 	if d.Cause == causeMissing {
 		return nil
 	}
-	f, err := l.opts.FS.Open(d.File)
+	f, err := l.open(d.File)
 	if err != nil {
 		return err
 	}
@@ -110,8 +112,10 @@ func (l *Log) CopyDamage(w io.Writer, d *Damage) error {
 
 // Drop durably turns damage into a gap that Scan no longer reports.
 func (l *Log) Drop(damage []*Damage) error {
-	if l.opts.ReadOnly {
-		return errReadOnly
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	if err := l.writable(); err != nil {
+		return err
 	}
 	l.mu.Lock()
 	dropped := slices.Clone(l.dropped)
@@ -119,11 +123,15 @@ func (l *Log) Drop(damage []*Damage) error {
 	for _, d := range damage {
 		dropped = append(dropped, span{d.From, d.To})
 	}
+	return l.writeDropped(dropped)
+}
+
+func (l *Log) writeDropped(dropped []span) error {
 	var b []byte
 	for _, s := range dropped {
 		b = be.AppendUint64(be.AppendUint64(b, uint64(s.from)), uint64(s.to))
 	}
-	f, err := l.install(droppedName, func(f vfs.File) error {
+	err := durable.Replace(l.opts.FS, l.path(droppedName), func(f vfs.File) error {
 		_, err := f.Write(appendChecksum(b))
 		return err
 	})
@@ -133,12 +141,12 @@ func (l *Log) Drop(damage []*Damage) error {
 	l.mu.Lock()
 	l.dropped = dropped
 	l.mu.Unlock()
-	return f.Close()
+	return nil
 }
 
 // loadDropped ignores a garbled list: the worst that follows is that old damage is reported again.
 func (l *Log) loadDropped() error {
-	f, err := l.opts.FS.Open(l.path(droppedName))
+	f, err := l.open(l.path(droppedName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -168,13 +176,13 @@ func (l *Log) CopyRaw(w io.Writer, from, to Offset) error {
 	if err != nil {
 		return err
 	} else if h != nil {
-		defer l.release(h)
+		defer h.release()
 	}
 	if h == nil || from < s.base+dataStart || to > end {
 		return fmt.Errorf("no readable segment holds log offsets %d to %d", from, to)
 	}
-	block := make([]byte, blockSize)
-	for position := int64(from - s.base); position < int64(to-s.base) && err == nil; position += blockSize {
+	block := make([]byte, copyBytes)
+	for position := int64(from - s.base); position < int64(to-s.base) && err == nil; position += copyBytes {
 		if block, err = readPadded(h, block, position, int64(to-s.base)); err == nil {
 			_, err = w.Write(block)
 		}

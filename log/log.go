@@ -14,17 +14,17 @@
 // never reopened for appending: each Open, and each failed Append, starts a new epoch in a new
 // segment. docs/storage.md has the whole format.
 //
-// One goroutine at a time may call Next, Append, Seal and Close, and one at a time Trim and
-// Compress. Every other method is safe for concurrent use.
+// One goroutine at a time may call Next, Append, Seal and Close. Every other method is safe for
+// concurrent use.
 package log
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"sort"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -36,33 +36,50 @@ type Offset uint64
 // the same offsets to different records, but never under the same epoch.
 type Epoch uint64
 
-// Options configure Open.
+// Options configure Open. The zero value is ready to use.
 type Options struct {
-	FS           vfs.FS
-	SegmentSize  int64 // A segment is sealed by the batch that takes it past this size.
-	MaxOpenFiles int   // Segments kept open for reading.
-	ReadOnly     bool  // Change nothing on disk.
+	FS           vfs.FS // The default is the operating system's.
+	SegmentSize  int64  // A segment is sealed by the batch that takes it past this size. The default is 64 MiB.
+	MaxOpenFiles int    // Segments kept open, and mapped, for reading. The default is 256.
+	ReadOnly     bool   // Change nothing on disk.
+}
+
+func (o Options) withDefaults() Options {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	o.SegmentSize = cmp.Or(o.SegmentSize, 64<<20)
+	o.MaxOpenFiles = max(cmp.Or(o.MaxOpenFiles, 256), 1)
+	return o
 }
 
 // Errors that callers act on.
 var (
 	ErrTrimmed     = errors.New("the offset was trimmed from the log")
 	ErrNewerFormat = errors.New("written by a newer version of Beacon")
+	ErrClosed      = errors.New("the log is closed")
 	errReadOnly    = errors.New("the log is open for reading only")
 )
 
 // Log is an open log directory.
 type Log struct {
-	dir  string
-	opts Options
-	torn *Damage
-	w    writer // Belongs to the appending goroutine.
+	dir   string
+	opts  Options
+	torn  *Damage
+	place *place
+	w     writer // Belongs to the appending goroutine.
 
-	mu       sync.Mutex // Guards what follows, and each segment's end, size and handle.
+	mirrored bool // Only a Mirror appends.
+
+	catalog atomic.Pointer[catalog]
+	closed  atomic.Bool
+	upkeep  sync.Mutex // Taken by Trim, Compress and Drop, so that Close can wait for them.
+
+	mu       sync.Mutex // Guards what follows, and each segment's end and size. Reads of records do not take it.
 	segments []*segment // In order, and without gaps between them.
 	opened   []*segment // Those with a handle, oldest first.
 	obsolete []string   // Files that wait to be unlinked.
-	holds    int
+	pins     int        // Callers of Hold that have not released the files yet.
 	dropped  []span
 }
 
@@ -93,84 +110,54 @@ func (l *Log) describeLocked() []Segment {
 	return list
 }
 
-// End is the offset after the last durable record.
-func (l *Log) End() Offset {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.segments) == 0 {
-		return 0
-	}
-	return l.segments[len(l.segments)-1].end
-}
-
-// EpochAt names the epoch that wrote an offset. It returns false if the log does not hold it.
-func (l *Log) EpochAt(at Offset) (Epoch, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s := l.findLocked(at); s != nil && at >= s.base && s.lost == "" {
-		return s.epoch, true
-	}
-	return 0, false
-}
-
 // Torn describes the unfinished batch that Open cut from the tail, or is nil.
 func (l *Log) Torn() *Damage { return l.torn }
 
-// findLocked returns the first segment that ends after an offset.
-func (l *Log) findLocked(at Offset) *segment {
-	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].end > at })
-	if i == len(l.segments) {
+// Close marks the tail as complete, so that a bad frame in it is known for damage, and closes the files.
+// Once it has returned, the log changes nothing on disk and opens no file: calls that would
+// return ErrClosed.
+func (l *Log) Close() error {
+	if l.closed.Swap(true) { // This also stops a compression that is under way.
 		return nil
 	}
-	return l.segments[i]
-}
-
-// Close marks the tail as complete, so that a bad frame in it is known for damage, and closes the files.
-func (l *Log) Close() error {
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
 	err := l.appendCloseFrame()
 	l.Seal()
+	if l.place != nil {
+		_ = l.place.file.Close() // It was only read.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.opened) > 0 {
-		l.closeHandleLocked(l.opened[0])
+		l.uncacheLocked(l.opened[0]).release()
 	}
 	return err
 }
 
-func (l *Log) path(name string) string { return l.opts.FS.PathJoin(l.dir, name) }
-
-func (l *Log) syncDir() error {
-	dir, err := l.opts.FS.OpenDir(l.dir)
-	if err != nil {
-		return err
+// writable says why the log may not change its directory, if it may not.
+func (l *Log) writable() error {
+	switch {
+	case l.closed.Load():
+		return ErrClosed
+	case l.opts.ReadOnly:
+		return errReadOnly
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return l.checkDirectory()
 }
 
-// install writes a file under a temporary name and renames it once it is durable, so that the
-// name never shows a part of it. It returns the file open.
-func (l *Log) install(name string, fill func(vfs.File) error) (vfs.File, error) {
-	temporary := l.path(name + temporarySuffix)
-	f, err := l.opts.FS.Create(temporary, vfs.WriteCategoryUnspecified)
-	if err != nil {
+// open opens one of the log's files for reading.
+func (l *Log) open(path string) (vfs.File, error) {
+	if l.closed.Load() {
+		return nil, ErrClosed
+	}
+	if err := l.checkDirectory(); err != nil { // Another log's file would pass for damage.
 		return nil, err
 	}
-	if err = fill(f); err == nil {
-		err = f.Sync()
-	}
-	if err == nil {
-		err = l.opts.FS.Rename(temporary, l.path(name))
-	}
-	if err == nil {
-		err = l.syncDir()
-	}
-	if err != nil {
-		_ = f.Close()
-		_ = l.opts.FS.Remove(temporary) // Open removes what this leaves.
-		return nil, fmt.Errorf("create %s: %w", l.path(name), err)
-	}
-	return f, nil
+	return l.opts.FS.Open(path)
 }
+
+func (l *Log) path(name string) string { return l.opts.FS.PathJoin(l.dir, name) }
 
 func random64() uint64 {
 	var b [8]byte

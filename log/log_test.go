@@ -15,7 +15,8 @@ import (
 type fixture struct {
 	*Log
 	t       *testing.T
-	fs      *vfs.MemFS
+	fs      *vfs.MemFS // Nil for the real disk.
+	dir     string
 	offsets []Offset
 	records [][]byte
 }
@@ -37,7 +38,11 @@ func must(t testing.TB, err error) {
 func (f *fixture) reopen() {
 	f.t.Helper()
 	var err error
-	f.Log, err = Open("", Options{FS: f.fs, SegmentSize: 64 << 10, MaxOpenFiles: 2})
+	opts := Options{SegmentSize: 64 << 10, MaxOpenFiles: 2}
+	if f.fs != nil {
+		opts.FS = f.fs
+	}
+	f.Log, err = Open(f.dir, opts)
 	must(f.t, err)
 }
 
@@ -55,7 +60,7 @@ func (f *fixture) batch(n int) {
 
 func (f *fixture) overwrite(at Offset, b []byte) {
 	f.t.Helper()
-	s := f.findLocked(at)
+	s, _ := f.find(at)
 	file, err := f.fs.OpenReadWrite(s.name(), vfs.WriteCategoryUnspecified)
 	must(f.t, err)
 	_, err = file.WriteAt(b, int64(at-s.base))
@@ -122,6 +127,32 @@ func TestHoleInTheLastBatchIsATornTail(t *testing.T) {
 	f.batch(1)
 	f.reopen()
 	f.wantDamage(0)
+}
+
+type failingSync struct{ vfs.File }
+
+func (failingSync) SyncData() error { return errors.New("the sync failed") }
+
+// A refused batch stays in its file, and the next segment takes its offsets. When that segment is
+// lost, only the header of the one after it says where the first one ended.
+func TestRefusedBatchDoesNotStandInForAMissingSegment(t *testing.T) {
+	f := newFixture(t)
+	f.batch(2)
+	var refused Batch
+	refused.Reset(f.Next())
+	for range 30 {
+		refused.Add(make([]byte, 500))
+	}
+	f.w.file = failingSync{f.w.file}
+	if f.Append(&refused, nil) == nil {
+		t.Fatal("a batch was accepted without a sync")
+	}
+	f.batch(2)
+	f.Seal()
+	f.batch(1)
+	must(t, f.fs.Remove(f.Segments()[1].Name))
+	f.reopen()
+	f.wantDamage(1, 2, 3)
 }
 
 func TestHoleBeforeALaterBatchOrACleanCloseIsDamage(t *testing.T) {
@@ -245,6 +276,33 @@ func TestHeldFilesOutlastTrimming(t *testing.T) {
 	}
 	release()
 	trim(1)
+}
+
+func TestClosedLogLeavesItsDirectoryAlone(t *testing.T) {
+	f := newFixture(t)
+	for range 3 {
+		f.batch(1)
+		f.Seal()
+	}
+	must(t, f.Close())
+	before := f.fs.String()
+	var b Batch
+	b.Reset(f.Next())
+	b.Add([]byte("late"))
+	_, trimErr := f.Trim(f.End())
+	_, compressErr := f.Compress(t.Context(), 0)
+	_, _, readErr := f.Read(f.offsets[0], 500, nil)
+	for call, err := range map[string]error{
+		"Append": f.Append(&b, nil), "Trim": trimErr, "Compress": compressErr, "Drop": f.Drop(nil),
+		"Read": readErr, "CheckFiles": f.CheckFiles(func(*Damage) {}),
+	} {
+		if !errors.Is(err, ErrClosed) {
+			t.Errorf("%s: %v, want ErrClosed", call, err)
+		}
+	}
+	if must(t, f.Close()); f.fs.String() != before {
+		t.Fatalf("the files are now\n%swant\n%s", f.fs, before)
+	}
 }
 
 func TestNewerSegmentFormatIsRefused(t *testing.T) {

@@ -7,19 +7,25 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/internal/durable"
 )
 
 // Open reads the log in an existing directory. It cuts a torn tail, leaves damage before the tail
 // for Scan and Read to report, and makes durable whatever it will serve.
 func Open(dir string, opts Options) (*Log, error) {
-	opts.MaxOpenFiles = max(opts.MaxOpenFiles, 1)
-	l := &Log{dir: dir, opts: opts, w: writer{epoch: Epoch(random64())}}
+	l := &Log{dir: dir, opts: opts.withDefaults(), w: writer{epoch: Epoch(random64())}}
+	l.publishLocked() // Nobody else has the log yet.
 	err := l.loadSegments()
+	l.publishLocked()
 	if err == nil {
 		err = l.loadDropped()
 	}
 	if err == nil {
 		err = l.recoverTail()
+	}
+	if err == nil && !opts.ReadOnly {
+		err = l.notePlace()
 	}
 	if err != nil {
 		_ = l.Close() // Nothing was written.
@@ -39,7 +45,7 @@ func (l *Log) loadSegments() error {
 		// A compressed segment gets its name only when it is complete, so it replaces the raw one.
 		_, replaced := slices.BinarySearch(names[i+1:], segmentName(base, true))
 		switch {
-		case strings.HasSuffix(name, temporarySuffix):
+		case isTemporary(name):
 			if !l.opts.ReadOnly {
 				_ = l.opts.FS.Remove(l.path(name)) // It holds nothing, and is overwritten if it stays.
 			}
@@ -54,9 +60,16 @@ func (l *Log) loadSegments() error {
 	return nil
 }
 
+// isTemporary reports whether a name is that of a file which the log began and did not finish.
+func isTemporary(name string) bool {
+	final, unfinished := strings.CutSuffix(name, durable.TemporarySuffix)
+	_, _, isSegment := parseSegmentName(final)
+	return unfinished && (isSegment || final == droppedName)
+}
+
 // loadSegment adds the next file, whose base says where the one before it ends.
 func (l *Log) loadSegment(s *segment) error {
-	f, err := l.opts.FS.Open(l.path(s.name()))
+	f, err := l.open(l.path(s.name()))
 	if err != nil {
 		return err
 	}
@@ -65,7 +78,7 @@ func (l *Log) loadSegment(s *segment) error {
 	if err != nil {
 		return err
 	}
-	s.size = info.Size()
+	s.size, s.id = info.Size(), idOf(info)
 	s.end = s.base + Offset(max(s.size, dataStart))
 	if err := s.readHeader(f); err != nil {
 		return err
@@ -94,7 +107,7 @@ func (l *Log) endBefore(next *segment) error {
 		}
 		end = last.base + Offset(t.end)
 	}
-	last.setEnd(min(end, next.previous))
+	last.setEnd(min(end, next.previous)) // Frames past that are of a refused batch, whose offsets were used again.
 	l.segments = append(l.segments, &segment{header: header{base: last.end}, end: next.base, lost: causeMissing})
 	return nil
 }
@@ -106,11 +119,19 @@ func (s *segment) setEnd(end Offset) {
 	}
 }
 
+// cutTo ends the last segment at an offset.
+func (l *Log) cutTo(s *segment, end Offset) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.setEnd(end)
+	l.publishLocked()
+}
+
 // tail is the end of a segment that no later one vouches for, in positions.
 type tail struct {
 	lastBatch int64 // Where the last batch starts.
 	end       int64 // Where its unbroken frames end.
-	debris    int64 // Where the last byte that is not zero ends.
+	written   int64 // Where the last byte that is not zero ends.
 }
 
 // findTail tells a torn batch from damage. Power loss can tear only the last batch, anywhere in
@@ -120,13 +141,23 @@ func (l *Log) findTail(s *segment) (tail, error) {
 	if err != nil {
 		return tail{}, err
 	}
-	defer l.release(h)
+	defer h.release()
+	// Each frame says where its batch starts, so the end of the file is enough to find the last one.
+	length := h.length(s.size)
+	from := max(dataStart, length-2*maxZerosAhead)
+	t, err := walkToTail(newWalker(h, s.header, from, length))
+	if err != nil || t.lastBatch >= from {
+		return t, err
+	}
+	return walkToTail(newWalker(h, s.header, t.lastBatch, length))
+}
+
+func walkToTail(w *walker) (tail, error) {
 	t := tail{lastBatch: dataStart, end: dataStart}
-	w := newWalker(h, s.header, dataStart, h.length(s.size))
 	for {
 		position, f, err := w.next()
 		if f == nil {
-			t.debris = w.debris
+			t.written = w.written
 			return t, err
 		}
 		if batch := position - f.distance(); batch > t.lastBatch {
@@ -147,9 +178,9 @@ func (l *Log) recoverTail() error {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", l.path(s.name()), err)
 		}
-		s.setEnd(s.base + Offset(t.end))
-		if t.debris > t.end {
-			l.torn = l.damage(s, s.end, s.base+Offset(t.debris), causeTorn)
+		l.cutTo(s, s.base+Offset(t.end))
+		if t.written > t.end {
+			l.torn = l.damage(s, s.end, s.base+Offset(t.written), causeTorn)
 		}
 		if !l.opts.ReadOnly && !s.compressed {
 			if err := l.resync(s, t); err != nil {
@@ -160,7 +191,7 @@ func (l *Log) recoverTail() error {
 	if l.opts.ReadOnly {
 		return nil
 	}
-	return l.syncDir()
+	return durable.SyncDir(l.opts.FS, l.dir)
 }
 
 // resync makes the last batch durable: after a kill it may be in the page cache alone. It writes

@@ -17,18 +17,16 @@ func (l *Log) Read(at Offset, size int, buf []byte) (record, extended []byte, er
 	case s == nil:
 		return nil, buf, fmt.Errorf("offset %d is past the end of the log", at)
 	case at < s.base:
-		if h != nil {
-			l.release(h)
-		}
+		h.release()
 		return nil, buf, ErrTrimmed
 	case s.lost != "":
 		return nil, buf, l.damage(s, s.base, s.end, s.lost)
 	}
-	defer l.release(h)
+	defer h.release()
 	size += frameHeaderSize
 	extended = slices.Grow(buf, size)[:len(buf)+size]
 	f := frame(extended[len(buf):])
-	n, err := readAt(h, f, int64(at-s.base))
+	n, err := h.readFrame(f, int64(at-s.base))
 	if err != nil {
 		return nil, buf, fmt.Errorf("read %s: %w", l.path(s.name()), err)
 	}
@@ -36,6 +34,16 @@ func (l *Log) Read(at Offset, size int, buf []byte) (record, extended []byte, er
 		return nil, buf, l.damage(s, at, at+Offset(size), causeChecksum)
 	}
 	return f.record()[: size-frameHeaderSize : size-frameHeaderSize], extended, nil
+}
+
+// Prefetch announces a Read, and returns at once. Records that lie far apart each miss the
+// processor's caches, and announcing them a few reads ahead lets those waits overlap.
+func (l *Log) Prefetch(at Offset, size int) {
+	if s, _ := l.find(at); s != nil && at >= s.base {
+		if h := s.handle.Load(); h != nil {
+			h.prefetch(int64(at-s.base), min(frameHeaderSize+size, 1<<10))
+		}
+	}
 }
 
 // Scan visits the records from one offset up to another, in order. The record is valid during the
@@ -62,7 +70,7 @@ func (l *Log) Scan(from, to Offset, visit func(at, end Offset, record []byte) er
 			report(l.damage(s, s.base, end, s.lost))
 		} else {
 			err = l.scanSegment(s, h, span{from, min(to, end)}, visit, report)
-			l.release(h)
+			h.release()
 		}
 		if err != nil {
 			return err
@@ -106,16 +114,8 @@ func (l *Log) scanSegment(s *segment, h *handle, part span, visit func(at, end O
 // locate finds the first segment that ends after an offset, and opens it unless it is lost.
 func (l *Log) locate(at Offset) (s *segment, h *handle, end Offset, err error) {
 	for {
-		l.mu.Lock()
-		if s = l.findLocked(at); s != nil {
-			end, h = s.end, s.handle
-		}
-		if h != nil {
-			h.users++
-		}
-		l.mu.Unlock()
-		if s == nil || h != nil || s.lost != "" {
-			return s, h, end, nil
+		if s, end = l.find(at); s == nil || s.lost != "" {
+			return s, nil, end, nil
 		}
 		if h, err = l.acquire(s); !errors.Is(err, errRetired) {
 			return s, h, end, err

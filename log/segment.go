@@ -9,10 +9,12 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2 // The newest. It differs from the first only in how a segment is compressed.
+	firstFormat   = 1
 	// Each copy of the header has a disk block to itself, since no frame can be checked without one.
 	headerSize   = 4096
 	headerCopies = 2
@@ -22,7 +24,6 @@ const (
 
 	rawSuffix        = ".seg"
 	compressedSuffix = ".segz"
-	temporarySuffix  = ".tmp"
 )
 
 var (
@@ -43,12 +44,14 @@ type segment struct {
 	header
 	lost       string // Why none of it can be read; empty if it can.
 	compressed bool
+	format     uint16
 	badHeaders [headerCopies]bool
+	handle     atomic.Pointer[handle] // Changed under Log.mu.
 
 	// Guarded by Log.mu.
 	end     Offset
 	size    int64
-	handle  *handle
+	id      fileID
 	retired bool // Trimmed, or replaced by its compressed form.
 }
 
@@ -68,9 +71,11 @@ func parseSegmentName(name string) (base Offset, compressed, ok bool) {
 	return base, compressed, err == nil && name == segmentName(base, compressed)
 }
 
-// encode returns every copy of the header.
-func (h header) encode() []byte {
-	b := be.AppendUint16(append(make([]byte, 0, headerSize), magic...), formatVersion)
+// encode returns every copy of a raw segment's header.
+func (h header) encode() []byte { return h.encodeAs(firstFormat) }
+
+func (h header) encodeAs(format uint16) []byte {
+	b := be.AppendUint16(append(make([]byte, 0, headerSize), magic...), format)
 	for _, field := range []uint64{uint64(h.base), uint64(h.previous), uint64(h.epoch), h.salt} {
 		b = be.AppendUint64(b, field)
 	}
@@ -109,7 +114,7 @@ func (s *segment) readHeader(f io.ReaderAt) error {
 	for i := range headerCopies {
 		switch h, err := decodeHeader(b[i*headerSize:][:headerSize], s.base); {
 		case err == nil:
-			s.header, s.lost = h, ""
+			s.header, s.format, s.lost = h, be.Uint16(b[i*headerSize+len(magic):]), ""
 		case errors.Is(err, errBadHeader):
 			s.badHeaders[i] = true
 		default:

@@ -8,19 +8,28 @@ import (
 )
 
 // Trim takes out the segments that end at or before an offset, but never the last, and returns
-// how many. Then, unless the log is held, it unlinks every file that is no longer needed. One that
+// how many. Then, unless Hold has pinned the files, it unlinks every file that is no longer needed. One that
 // cannot be unlinked is tried again by the next Trim, and found again by the next Open.
 func (l *Log) Trim(before Offset) (int, error) {
-	if l.opts.ReadOnly {
-		return 0, errReadOnly
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	if err := l.writable(); err != nil {
+		return 0, err
 	}
 	l.mu.Lock()
 	n := 0
+	var handles []*handle
 	for ; n < len(l.segments)-1 && l.segments[n].end <= before; n++ {
-		l.retireLocked(l.segments[n])
+		handles = append(handles, l.retireLocked(l.segments[n]))
 	}
-	l.segments = slices.Delete(l.segments, 0, n)
+	if n > 0 {
+		l.segments = slices.Delete(l.segments, 0, n)
+		l.publishLocked()
+	}
 	l.mu.Unlock()
+	for _, h := range handles {
+		h.release()
+	}
 	return n, l.unlinkObsolete()
 }
 
@@ -36,29 +45,30 @@ func (l *Log) Obsolete() int {
 func (l *Log) Hold() (segments []Segment, others []string, release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.holds++
+	l.pins++
 	if len(l.dropped) > 0 {
 		others = append(others, droppedName)
 	}
 	return l.describeLocked(), others, sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.holds--
+		l.pins--
 	})
 }
 
-func (l *Log) retireLocked(s *segment) {
+// retireLocked returns the segment's handle, for the caller to release.
+func (l *Log) retireLocked(s *segment) *handle {
 	s.retired = true
-	l.closeHandleLocked(s)
 	if s.lost != causeMissing {
 		l.obsolete = append(l.obsolete, s.name())
 	}
+	return l.uncacheLocked(s)
 }
 
 func (l *Log) unlinkObsolete() error {
 	l.mu.Lock()
 	var names []string
-	if l.holds == 0 {
+	if l.pins == 0 {
 		names = slices.Clone(l.obsolete)
 	}
 	l.mu.Unlock()

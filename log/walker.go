@@ -1,6 +1,7 @@
 package log
 
 import (
+	"hash/crc32"
 	"io"
 	"slices"
 )
@@ -13,7 +14,7 @@ type walker struct {
 	header   header
 	position int64
 	limit    int64
-	debris   int64 // The end of the last byte seen that is not zero.
+	written  int64 // The end of the last byte seen that is not zero.
 
 	window      []byte
 	windowStart int64
@@ -31,7 +32,9 @@ func (w *walker) next() (position int64, f frame, err error) {
 			return 0, nil, err
 		}
 		if head[0] != 0 {
-			w.debris = w.position + 1
+			w.written = w.position + 1
+		} else if w.skipZeros() {
+			continue
 		}
 		if len(head) < frameHeaderSize || !head.plausible(w.position) {
 			continue
@@ -43,10 +46,21 @@ func (w *walker) next() (position int64, f frame, err error) {
 		if len(f) == size && f.intact(w.header.salt, w.header.base+Offset(w.position)) {
 			position = w.position
 			w.position += int64(size)
-			w.debris = w.position
+			w.written = w.position
 			return position, f, nil
 		}
 	}
+}
+
+// skipZeros passes a run of zeros up to the last position at which no frame can start: a checksum
+// may be zero, but the kind after it is not.
+func (w *walker) skipZeros() bool {
+	rest, zeros := w.window[w.position-w.windowStart:], 0
+	for zeros+8 <= len(rest) && be.Uint64(rest[zeros:]) == 0 {
+		zeros += 8
+	}
+	w.position += int64(max(0, zeros-1-crc32.Size))
+	return zeros > 0
 }
 
 // peek returns n bytes at the position, or fewer at the limit or the file's end.
