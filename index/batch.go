@@ -47,12 +47,12 @@ func (s Devices) All() iter.Seq[qmail.Device] {
 
 // Batch is changes that become visible together, in the order of their events.
 type Batch struct {
-	rows     []row
-	holdings []namedHolding
+	rows  []row
+	names []naming
 }
 
 // Reset empties the batch and keeps its memory.
-func (b *Batch) Reset() { b.rows, b.holdings = b.rows[:0], b.holdings[:0] }
+func (b *Batch) Reset() { b.rows, b.names = b.rows[:0], b.names[:0] }
 
 // Len is the number of changes to mailbox order and acks.
 func (b *Batch) Len() int { return len(b.rows) }
@@ -60,15 +60,26 @@ func (b *Batch) Len() int { return len(b.rows) }
 // Put adds a Tell at the end of a mailbox's order.
 func (b *Batch) Put(m qmail.Mailbox, guid qmail.GUID, sender qmail.Mailbox, e Entry) {
 	b.rows = append(b.rows, row{box: boxOf(m), Entry: e})
-	b.holdings = append(b.holdings, namedHolding{name{boxOf(m), guid}, Holding{e.Offset, e.Size, e.Version, sender}})
+	b.names = append(b.names, naming{name: name{boxOf(m), guid}, placement: placement{e.Offset, sender}})
 }
 
-// Remove takes a replaced publication out of a mailbox's order.
+// Remove takes a replaced publication out of a mailbox's order, with its acks.
 func (b *Batch) Remove(m qmail.Mailbox, tell Offset) {
-	b.rows = append(b.rows, row{box: boxOf(m), Entry: Entry{Offset: tell}, removed: true})
+	b.rows = append(b.rows, row{box: boxOf(m), Entry: Entry{Offset: tell}, change: removeTell})
+}
+
+// Purge takes a Tell out altogether: its place in the order, its acks and its GUID, which is then
+// free for any sender.
+func (b *Batch) Purge(m qmail.Mailbox, guid qmail.GUID, tell Offset) {
+	b.Remove(m, tell)
+	b.names = append(b.names, naming{name: name{boxOf(m), guid}, purged: true})
 }
 
 // SetAck records or forgets that a device has acked a publication.
 func (b *Batch) SetAck(m qmail.Mailbox, tell Offset, d qmail.Device, acked bool) {
-	b.rows = append(b.rows, row{box: boxOf(m), Entry: Entry{Offset: tell}, slot: ackSlot(d), removed: !acked})
+	r := row{box: boxOf(m), Entry: Entry{Offset: tell}, change: forgetAck, device: d}
+	if acked {
+		r.change = addAck
+	}
+	b.rows = append(b.rows, r)
 }

@@ -1,24 +1,21 @@
 package index
 
 import (
-	"errors"
-	"math"
+	"hash/maphash"
 	"math/bits"
 	"runtime"
 	"slices"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/beacon/beacon/qmail"
 )
 
-// filters answer from memory the two questions that every publication asks: might the mailbox
-// hold this GUID, and might it be at its quota? They only ever err towards yes.
+// filters answer from memory the question that every publication asks: might any mailbox hold this
+// GUID? They only ever err towards yes.
 //
 // A filter cannot forget, so there is one for each stretch of the log, dropped when its stretch has
 // expired. Nothing is saved: the filter of what Open found on disk is loaded in the background,
-// and until then every answer is yes.
+// and until then the answer is left to Pebble's own filters, which takes a few microseconds.
 type filters struct {
 	stored  atomic.Pointer[filter]
 	loading bool
@@ -27,16 +24,12 @@ type filters struct {
 
 const (
 	filterBitsPerTell = 16 // About one false positive in a thousand.
-	tellsPerCounter   = 128
 	minFilterTells    = 1 << 18
-	minGUIDKeyBytes   = 24 // On disk, which sizes the filter of a stored index.
 )
 
-// filter is a Bloom filter of names, with each name's bits in one cache line, and counts of Tells
-// that many mailboxes share.
+// filter is a Bloom filter of GUIDs, with each one's bits in one cache line.
 type filter struct {
 	lines    []line // Valid only while the filter is reachable.
-	counts   []uint32
 	tells    int
 	capacity int
 	end      Offset // Its Tells lie before this.
@@ -45,10 +38,12 @@ type filter struct {
 type line [8]uint64
 
 func newFilter(capacity int) *filter {
-	f := &filter{counts: make([]uint32, capacity/tellsPerCounter+1), capacity: capacity}
+	f := &filter{capacity: capacity}
 	f.allocate(capacity*filterBitsPerTell/512 + 1)
 	return f
 }
+
+func hashGUID(guid qmail.GUID) uint64 { return maphash.Comparable(hashSeed, guid) }
 
 func scale(hash uint64, n int) uint64 {
 	high, _ := bits.Mul64(hash, uint64(n))
@@ -57,13 +52,12 @@ func scale(hash uint64, n int) uint64 {
 
 func spread(n uint64) uint64 { return bits.RotateLeft64(n*0x9e3779b97f4a7c15, 29) * 0xbf58476d1ce4e5b9 }
 
-func (f *filter) add(hash uint64, b box) {
+func (f *filter) add(hash uint64) {
 	line, picks := &f.lines[scale(hash, len(f.lines))], spread(hash)
 	for i := range line {
 		line[i] |= 1 << (picks >> 58)
 		picks <<= 6
 	}
-	f.counts[scale(spread(uint64(b)), len(f.counts))]++
 	f.tells++
 }
 
@@ -87,12 +81,14 @@ func (s *filters) ready() bool {
 	return !s.loading
 }
 
-func (s *filters) add(holdings []namedHolding, c Checkpoint) {
+func (s *filters) add(names []naming, c Checkpoint) {
 	s.all = slices.DeleteFunc(s.all, func(f *filter) bool { return f.end <= c.Horizon })
-	for i := range holdings {
-		f := s.open()
-		f.add(holdings[i].hash(), holdings[i].box)
-		f.end = c.End
+	for i := range names {
+		if i == 0 || names[i].guid != names[i-1].guid {
+			f := s.open()
+			f.add(hashGUID(names[i].guid))
+			f.end = c.End
+		}
 	}
 }
 
@@ -109,10 +105,11 @@ func (s *filters) open() *filter {
 	return s.all[len(s.all)-1]
 }
 
-func (s *filters) mayHold(hash uint64) bool {
+func (s *filters) mayHold(guid qmail.GUID) bool {
 	if !s.ready() {
 		return true
 	}
+	hash := hashGUID(guid)
 	picks, found := spread(hash), uint64(0)
 	for _, f := range s.all {
 		found |= f.has(hash, picks)
@@ -120,55 +117,31 @@ func (s *filters) mayHold(hash uint64) bool {
 	return found != 0
 }
 
-func (s *filters) countAtMost(b box) int {
-	if !s.ready() {
-		return math.MaxInt
-	}
-	count := 0
-	for _, f := range s.all {
-		count += int(f.counts[scale(spread(uint64(b)), len(f.counts))])
-	}
-	return count
+// newStoredFilter returns an empty filter for the GUIDs that Open found.
+func newStoredFilter(s *stored) *filter {
+	f := newFilter(int(s.tallies.older.guids + s.tallies.newer.guids))
+	f.end, f.capacity = s.End, 0 // It takes no more, so that it goes when its own Tells do.
+	return f
 }
 
-// startLoadingFilter reads the stored GUID keys in the background.
-func (x *Index) startLoadingFilter(stored Checkpoint) {
-	if !x.filters.loading {
-		return
-	}
-	x.workers.Go(func() {
-		if f, err := x.loadFilter(stored); err != nil {
-			x.fail(err)
-		} else {
-			x.filters.stored.Store(f)
-		}
-	})
-}
-
-func (x *Index) loadFilter(stored Checkpoint) (_ *filter, err error) {
-	lower, upper := []byte{guidSpace}, []byte{guidSpace + 1}
-	size, err := x.db.EstimateDiskUsage(lower, upper)
+// loadFilter adds the next few GUIDs in Pebble. It returns the key to go on from, or nil at the end.
+func (x *Index) loadFilter(f *filter, from []byte) ([]byte, error) {
+	it, err := x.iterator()
 	if err != nil {
 		return nil, err
 	}
-	done := x.iterators.steadily()
-	it, err := x.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
-	done()
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
-	f := newFilter(int(size / minGUIDKeyBytes))
-	for it.First(); it.Valid(); it.Next() {
-		if len(it.Key()) != guidKeySize {
-			return nil, x.badKey(it)
-		}
-		n := name{boxOfKey(it.Key()), qmail.GUID(it.Key()[mailboxKeySize:])}
-		f.add(n.hash(), n.box)
-		if f.tells%4096 == 0 && x.isClosing() {
-			return nil, nil
+	defer it.Release()
+	var last qmail.GUID
+	for n, valid := 0, it.SeekGE(from); valid && it.Key()[0] == guidSpace; n, valid = n+1, it.Next() {
+		switch key := it.Key(); {
+		case len(key) != guidKeySize:
+			return nil, x.badKey(it, key)
+		case n == loadStepKeys:
+			return slices.Clone(key), nil
+		case n == 0 || qmail.GUID(key[1:]) != last:
+			last = qmail.GUID(key[1:])
+			f.add(hashGUID(last))
 		}
 	}
-	f.end, f.capacity = stored.End, 0 // It takes no more, so that it goes when its own Tells do.
-	return f, nil
+	return nil, it.Error()
 }

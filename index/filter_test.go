@@ -10,7 +10,7 @@ func TestFilterOfAnySizeKeepsWhatItWasGiven(t *testing.T) {
 	for _, capacity := range []int{given, 4_000_000} {
 		f := newFilter(capacity)
 		for i := range uint64(given) {
-			f.add(spread(i), 0)
+			f.add(spread(i))
 		}
 		runtime.GC()
 		var held, mistaken uint64

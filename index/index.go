@@ -1,21 +1,26 @@
 // Package index is the log's projection in Pebble: each mailbox's order, GUID to version, and
 // acks by device. It is disposable, and whoever opens it replays the log from its Checkpoint.
 //
-// Changes collect in a hash table in memory, a run. A worker sorts each full run and hands it to
-// Pebble as finished tables together with its checkpoint, so Pebble's write path and write-ahead
-// log are never used, and a commit never waits for Pebble. Reads lay the runs over Pebble.
+// Changes collect as rows in a hash table in memory, a run. A worker sorts each full run and hands it
+// to Pebble as finished tables together with its checkpoint, so Pebble's write path and write-ahead
+// log are never used, and Apply never waits for Pebble. There a mailbox is a head and chunks of up
+// to 128 Tells. The head sums up each chunk, so a count reads none but those that it cuts through.
+// A read applies the runs' rows to the head, and a cache keeps the result if that was dear.
 //
-// One goroutine at a time, the writer, may call Apply, Pace, Lookup, CountAtMost and Close.
-// Every other method is safe for concurrent use until Close.
+// One goroutine at a time, the writer, may call Apply, Pace, Lookup, LookupAcks, CountAtMost and
+// Close. Every other method is safe for concurrent use until Close.
 package index
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/index/internal/lsm"
 )
 
 // Offset is a place in the log.
@@ -31,13 +36,20 @@ type Checkpoint struct {
 	Horizon Offset // Tells before it have expired, and their keys may be gone.
 }
 
-// Options configure Open.
+// Options configure Open. A zero field means its default.
 type Options struct {
-	FS           vfs.FS
-	CacheSize    int64
-	MaxOpenFiles int
-	RunSize      int  // Rows in a run. With maxRunLogBytes it bounds the replay after a crash.
-	ReadOnly     bool // Keep applied changes in memory and change nothing on disk.
+	FS           vfs.FS // The real one.
+	CacheSize    int64  // For all caches: 64 MiB and a quarter of the files, up to 256 MiB.
+	MaxOpenFiles int    // 256.
+	RunSize      int    // Rows in a run, 131,072. With maxRunLogBytes it bounds the replay after a crash.
+	ReadOnly     bool   // Keep applied changes in memory and change nothing on disk.
+}
+
+func (o Options) withDefaults() Options {
+	o.FS = cmp.Or(o.FS, vfs.Default)
+	o.MaxOpenFiles = cmp.Or(o.MaxOpenFiles, 256)
+	o.RunSize = min(cmp.Or(o.RunSize, 1<<17), maxRunSize)
+	return o
 }
 
 const (
@@ -46,76 +58,83 @@ const (
 )
 
 // ErrCorrupt marks an index that must be destroyed and rebuilt.
-var ErrCorrupt = errors.New("the index is corrupt")
+var ErrCorrupt = lsm.ErrCorrupt
 
 // Index is an open index directory.
 type Index struct {
-	dir       string
-	opts      Options
-	guard     *guardFS
-	pebble    *pebble.Options
-	db        *pebble.DB
-	iterators iteratorPool
-	filters   filters // Belongs to the writer.
+	dir        string
+	opts       Options
+	db         *lsm.DB
+	chunkTells int // Fewer than maxChunkTells only with the tiny runs of tests.
+	cache      mailboxCache
 
-	mu       sync.RWMutex // Guards what follows, and the contents of the open run.
-	progress *sync.Cond   // Signals a change in runs or err.
-	runs     []*run       // Oldest first. The last is open, and the others wait for the worker.
-	spare    *run         // An emptied run, kept for its memory.
-	swept    Offset       // The horizon of the last whole sweep.
-	err      error
+	// These belong to the writer.
+	filters  filters
+	tallies  tallies
+	lastGUID lastGUID
+
+	mu         sync.RWMutex // Guards what follows, and the contents of the open run.
+	progress   *sync.Cond   // Signals a change in runs or err.
+	view       *lsm.View    // All that the runs before these have left in Pebble.
+	heads      *headTable   // A copy of the view's heads, or nil.
+	generation generation   // Only the worker changes it.
+	runs       []*run       // Oldest first. The last is open, and the others wait for the worker.
+	spare      *run         // The next run, made ready by the worker.
+	swept      Offset       // The horizon of the last whole sweep.
+	census     census
+	err        error
 
 	work    chan struct{}
 	closing chan struct{}
 	workers sync.WaitGroup
 }
 
-// Open opens or creates an index. After any error, Destroy and another Open are the remedy.
+// Open opens an index, or creates one if none Exists. After any error, Destroy and another Open are the remedy.
 func Open(dir string, opts Options) (_ *Index, err error) {
-	opts.RunSize = min(opts.RunSize, maxRunSize)
-	x := &Index{dir: dir, opts: opts, work: make(chan struct{}, 1), closing: make(chan struct{})}
-	x.progress = sync.NewCond(&x.mu)
-	x.guard = &guardFS{FS: opts.FS, failed: x.fail}
-	x.pebble = x.pebbleOptions()
-	if x.db, err = openPebble(dir, x.pebble); err != nil {
+	x := &Index{dir: dir, opts: opts.withDefaults(), work: make(chan struct{}, 1), closing: make(chan struct{})}
+	x.progress, x.generation = sync.NewCond(&x.mu), 1
+	x.chunkTells = min(max(x.opts.RunSize/4, 2), maxChunkTells)
+	x.cache.byBox = map[box]*cachedMailbox{}
+	x.db, err = lsm.Open(dir, lsm.Options{
+		FS: x.opts.FS, MaxOpenFiles: x.opts.MaxOpenFiles, ReadOnly: opts.ReadOnly,
+		Prefix: prefixSize, Failed: x.noteFailure, Compacted: x.wakeWorker,
+	})
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
-	x.iterators.db = x.db
-	stored, err := x.readStored()
-	if err != nil {
-		close(x.closing)
+	x.setMemory(x.memory())
+	if x.view, err = x.db.View(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", dir, errors.Join(err, x.db.Close()))
 	}
-	x.swept = stored.swept
+	stored, err := x.readStored()
+	if err != nil {
+		x.view.Close()
+		return nil, fmt.Errorf("read %s: %w", dir, errors.Join(err, x.db.Close()))
+	}
+	x.swept, x.tallies, x.census = stored.swept, stored.tallies, slices.Clone(stored.census)
 	x.runs = []*run{newRun(stored.Checkpoint)}
 	x.filters.loading = stored.End > 0
 	if !opts.ReadOnly {
-		x.startLoadingFilter(stored.Checkpoint)
-		x.workers.Go(func() { x.runWorker(stored.Checkpoint) })
+		x.startWorker(stored)
 	}
 	return x, nil
 }
 
-// Destroy removes an index. Its name goes first, so that an interruption leaves no half of one.
+// Exists reports whether dir holds an index that Open would keep. One of an earlier format does not count.
+func Exists(fs vfs.FS, dir string) bool { return lsm.Exists(fs, dir) }
+
+// Destroy removes an index, and an interruption leaves no half of one. The directory stays, since it
+// may be a mount point or a link, and so do files in it that are not the index's.
 func Destroy(fs vfs.FS, dir string) error {
-	old := dir + ".old"
-	if err := fs.RemoveAll(old); err != nil {
-		return err
-	}
-	if _, err := fs.Stat(dir); isNotExist(err) {
-		return nil
-	}
-	if err := fs.Rename(dir, old); err != nil {
-		return err
-	}
-	parent, err := fs.OpenDir(fs.PathDir(dir))
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
-		return err
-	}
-	return fs.RemoveAll(old)
+	_ = fs.RemoveAll(dir + ".old") // Format 1 was deleted under this name, and a crash may have left it.
+	return lsm.Destroy(fs, dir)
+}
+
+// iterator reads what is in Pebble now.
+func (x *Index) iterator() (*lsm.Iterator, error) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.view.Iterator()
 }
 
 // Checkpoint is the one given to the last Apply, or else the one on disk.
@@ -127,16 +146,21 @@ func (x *Index) Checkpoint() Checkpoint {
 
 // Apply makes a batch of at most 12 million rows visible at once. It does no I/O and cannot fail.
 func (x *Index) Apply(b *Batch, c Checkpoint) {
-	x.filters.add(b.holdings, c)
+	x.filters.add(b.names, c)
+	x.tallies.add(b.names, c)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	open := x.runs[len(x.runs)-1]
-	expired := c.Horizon > open.checkpoint.Horizon
+	expired, worthWriting := c.Horizon > open.checkpoint.Horizon, x.worthWriting(open)
+	open.rows, open.names = makeRoom(open.rows, len(b.rows), x.opts.RunSize), makeRoom(open.names, len(b.names), x.opts.RunSize)
 	open.add(b, c)
+	x.census.add(b.rows, c.Horizon)
 	full := len(open.rows) >= x.opts.RunSize || c.End-open.start >= maxRunLogBytes
 	// The sweep trusts only a horizon that has been written with a checkpoint.
 	if full || expired && len(x.runs) == 1 && sweepDue(c, x.swept) {
 		x.sealRunLocked()
+	} else if !worthWriting && x.worthWriting(open) {
+		x.wakeWorker()
 	}
 }
 
@@ -144,12 +168,12 @@ func (x *Index) sealRunLocked() {
 	if x.opts.ReadOnly {
 		return
 	}
-	c := x.runs[len(x.runs)-1].checkpoint
-	next := x.spare
+	full, next := x.runs[len(x.runs)-1], x.spare
+	c := full.checkpoint
 	if x.spare = nil; next == nil {
 		next = newRun(c)
 	}
-	next.start, next.checkpoint = c.End, c
+	next.start, next.checkpoint, next.before = c.End, c, full.end()
 	x.runs = append(x.runs, next)
 	x.wakeWorker()
 }
@@ -183,8 +207,7 @@ func (x *Index) Err() error {
 	return x.err
 }
 
-func (x *Index) fail(err error) {
-	x.guard.frozen.Store(true)
+func (x *Index) noteFailure(err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.err == nil || errors.Is(err, ErrCorrupt) {
@@ -194,7 +217,7 @@ func (x *Index) fail(err error) {
 }
 
 // DiskBytes is the size of the index's files.
-func (x *Index) DiskBytes() int64 { return int64(x.db.Metrics().DiskSpaceUsage()) }
+func (x *Index) DiskBytes() int64 { return x.db.DiskBytes() }
 
 // Close writes what is in memory and closes Pebble. An error only means a longer replay.
 func (x *Index) Close() error {
@@ -205,6 +228,6 @@ func (x *Index) Close() error {
 	x.mu.Unlock()
 	close(x.closing)
 	x.workers.Wait()
-	x.iterators.close()
+	x.view.Close()
 	return errors.Join(x.db.Close(), x.Err())
 }

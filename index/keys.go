@@ -2,163 +2,118 @@ package index
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"github.com/beacon/beacon/index/internal/lsm"
 	"github.com/beacon/beacon/qmail"
 )
 
-// Keys and their values. Fixed widths are big-endian, and the others are varints.
+// Keys and their values.
 //
-//	'c'                                  format, epoch, end, horizon, swept horizon
-//	'g' mailbox(5) GUID(16)              sender(5), offset, size, version
-//	'o' mailbox(5) offset(8)             timestamp(4), size, version
-//	'o' mailbox(5) offset(8) device(1)   nothing: that device has acked the Tell before it
+//	'c'                        the checkpoint, the swept horizon, the tallies and the census
+//	'g' GUID(16) mailbox(5)    the sender and the offset of the Tell that was last put there
+//	'm' mailbox(5)             its head: a summary of each chunk, the last chunk, and rows
+//	'm' mailbox(5) offset(8)   the chunk that starts at that offset
 //
-// An ack is a key of its own so that applying one reads nothing. It outlives a replaced Tell,
-// unseen, until the sweep.
+// The GUID comes first, so that a Tell's recipients share a block and one entry of each filter.
 const (
 	checkpointSpace = 'c'
 	guidSpace       = 'g'
-	orderSpace      = 'o'
+	mailboxSpace    = 'm'
 
-	mailboxKeySize = 1 + qmail.MailboxSize
-	tellKeySize    = mailboxKeySize + 8
-	guidKeySize    = mailboxKeySize + len(qmail.GUID{})
-
-	formatVersion = 1
+	guidPrefixSize = 1 + len(qmail.GUID{})
+	guidKeySize    = guidPrefixSize + qmail.MailboxSize
+	headKeySize    = 1 + qmail.MailboxSize
 )
 
-var be = binary.BigEndian
+var be, le = binary.BigEndian, binary.LittleEndian
+
+// prefixSize tells Pebble's filters to hold GUIDs and mailboxes.
+func prefixSize(key []byte) int {
+	if len(key) > 0 && key[0] == guidSpace {
+		return min(len(key), guidPrefixSize)
+	}
+	return min(len(key), headKeySize)
+}
 
 // box is a mailbox as a number that sorts as its key does.
 type box uint64
 
 func boxOf(m qmail.Mailbox) box { return box(uint8(m.Denomination))<<32 | box(m.Serial) }
 
-func (b box) appendKey(key []byte, space byte) []byte {
-	return be.AppendUint32(append(key, space, byte(b>>32)), uint32(b))
+func decodeBox(b []byte) box { return boxOf(qmail.DecodeMailbox(b)) }
+
+func (b box) mailbox() qmail.Mailbox {
+	return qmail.Mailbox{Denomination: qmail.Denomination(b >> 32), Serial: qmail.Serial(b)}
 }
 
-func boxOfKey(key []byte) box { return boxOf(qmail.DecodeMailbox(key[1:])) }
+func (b box) appendKey(key []byte) []byte { return b.mailbox().Append(append(key, mailboxSpace)) }
 
-func appendTellKey(key []byte, b box, at Offset) []byte {
-	return be.AppendUint64(b.appendKey(key, orderSpace), uint64(at))
-}
-
-func (r *row) appendKey(key []byte) []byte {
-	if key = appendTellKey(key, r.box, r.Offset); r.slot != tellSlot {
-		key = append(key, byte(r.slot.device()))
-	}
-	return key
-}
-
-func (r *row) appendValue(value []byte) []byte {
-	if r.slot != tellSlot {
-		return value
-	}
-	return appendVarints(be.AppendUint32(value, uint32(r.Timestamp)), uint64(r.Size), uint64(r.Version))
-}
-
-func decodeRow(key, value []byte) (r row, ok bool) {
-	if len(key) < tellKeySize {
-		return r, false
-	}
-	r.Offset = Offset(be.Uint64(key[mailboxKeySize:]))
-	if len(key) > tellKeySize {
-		r.slot = ackSlot(qmail.Device(key[tellKeySize]))
-		return r, true
-	}
-	var n [2]uint64
-	if len(value) < 4 || !readVarints(value[4:], n[:]) {
-		return r, false
-	}
-	r.Timestamp, r.Size, r.Version = qmail.Timestamp(be.Uint32(value)), uint32(n[0]), qmail.Version(n[1])
-	return r, true
+func appendChunkKey(key []byte, b box, first Offset) []byte {
+	return be.AppendUint64(b.appendKey(key), uint64(first))
 }
 
 func (n name) appendKey(key []byte) []byte {
-	return append(n.box.appendKey(key, guidSpace), n.guid[:]...)
+	return n.box.mailbox().Append(append(append(key, guidSpace), n.guid[:]...))
 }
 
-func (h Holding) appendValue(value []byte) []byte {
-	return appendVarints(h.Sender.Append(value), uint64(h.Offset), uint64(h.Size), uint64(h.Version))
+func (p placement) appendValue(value []byte) []byte {
+	return appendVarints(append(value, byte(p.sender.Denomination)), uint64(p.sender.Serial), uint64(p.offset))
 }
 
-func decodeHolding(value []byte) (Holding, bool) {
-	var n [3]uint64
-	if len(value) < qmail.MailboxSize || !readVarints(value[qmail.MailboxSize:], n[:]) {
-		return Holding{}, false
-	}
-	return Holding{Offset(n[0]), uint32(n[1]), qmail.Version(n[2]), qmail.DecodeMailbox(value)}, true
-}
-
-// offsetOf returns the offset of the Tell that a key belongs to.
-func offsetOf(key, value []byte) (Offset, bool) {
-	if len(key) == guidKeySize && key[0] == guidSpace {
-		h, ok := decodeHolding(value)
-		return h.Offset, ok
-	}
-	r, ok := decodeRow(key, value)
-	return r.Offset, ok
+// decodePlacement takes a key of the GUID space with its value.
+func decodePlacement(key, value []byte) (placement, bool) {
+	d := decoder{rest: value}
+	sender := qmail.Mailbox{Denomination: qmail.Denomination(d.byte()), Serial: qmail.Serial(d.uvarint())}
+	p := placement{Offset(d.uvarint()), sender}
+	return p, d.done() && len(key) == guidKeySize
 }
 
 // stored is the value of the checkpoint key.
 type stored struct {
 	Checkpoint
-	swept Offset
+	swept   Offset
+	tallies tallies
+	census  census
 }
 
-func (s stored) encode() []byte {
-	return appendVarints(nil, formatVersion, uint64(s.Epoch), uint64(s.End), uint64(s.Horizon), uint64(s.swept))
+func (s *stored) add(r *run) {
+	s.Checkpoint = r.checkpoint
+	s.tallies.add(r.names, r.checkpoint)
+	s.census.add(r.rows, r.checkpoint.Horizon)
+}
+
+func (s *stored) write(w lsm.Writer) error {
+	value := appendVarints(nil, uint64(s.Epoch), uint64(s.End), uint64(s.Horizon), uint64(s.swept))
+	return w.Set([]byte{checkpointSpace}, s.census.append(s.tallies.append(value)))
 }
 
 // readStored returns zeros for an index that is empty.
-func (x *Index) readStored() (_ stored, err error) {
-	it, err := x.db.NewIter(nil)
+func (x *Index) readStored() (*stored, error) {
+	it, err := x.iterator()
 	if err != nil {
-		return stored{}, err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, it.Close()) }()
+	defer it.Release()
+	s := new(stored)
 	if !it.First() {
-		return stored{}, nil
+		return s, it.Error()
 	}
-	var n [5]uint64
-	if string(it.Key()) != string(rune(checkpointSpace)) || !readVarints(it.Value(), n[:]) || n[0] != formatVersion {
-		return stored{}, fmt.Errorf("%w: it has no checkpoint of format %d", ErrCorrupt, formatVersion)
+	d := decoder{rest: it.Value()}
+	s.Checkpoint, s.swept = Checkpoint{Epoch(d.uvarint()), Offset(d.uvarint()), Offset(d.uvarint())}, Offset(d.uvarint())
+	s.tallies.decode(&d)
+	if s.census.decode(&d); !d.done() || string(it.Key()) != string(rune(checkpointSpace)) {
+		return nil, fmt.Errorf("%w: it has no checkpoint", ErrCorrupt)
 	}
-	return stored{Checkpoint{Epoch(n[1]), Offset(n[2]), Offset(n[3])}, Offset(n[4])}, nil
+	return s, nil
 }
 
-// badKey marks the index as corrupt because of the key that an iterator is at.
-func (x *Index) badKey(it *pebble.Iterator) error {
-	if err := it.Error(); err != nil {
-		return err // The value could not be read, which proves nothing.
+// badKey marks the index as corrupt because of a key, and takes the iterator that read it, if any.
+func (x *Index) badKey(it *lsm.Iterator, key []byte) error {
+	if it != nil && it.Error() != nil {
+		return it.Error() // The value could not be read, which proves nothing.
 	}
-	err := fmt.Errorf("%w: key %x is malformed", ErrCorrupt, it.Key())
-	x.fail(err)
+	err := fmt.Errorf("%w: key %x is malformed or missing", ErrCorrupt, key)
+	x.db.Fail(err)
 	return err
 }
-
-func appendVarints(b []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		b = binary.AppendUvarint(b, n)
-	}
-	return b
-}
-
-func readVarints(b []byte, into []uint64) bool {
-	for i := range into {
-		n, size := binary.Uvarint(b)
-		if size <= 0 {
-			return false
-		}
-		into[i], b = n, b[size:]
-	}
-	return true
-}
-
-func isNotExist(err error) bool { return errors.Is(err, fs.ErrNotExist) }

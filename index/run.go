@@ -1,40 +1,37 @@
 package index
 
 import (
-	"cmp"
 	"hash/maphash"
 	"slices"
 
 	"github.com/beacon/beacon/qmail"
 )
 
-// slot tells a Tell's row from the rows of its acks, and sorts as their keys do.
-type slot uint16
+// change is what a row does. The values are those on disk.
+type change uint8
 
-const tellSlot slot = 0
+const (
+	putTell change = iota
+	removeTell
+	addAck
+	forgetAck
+)
 
-func ackSlot(d qmail.Device) slot   { return slot(d) + 1 }
-func (s slot) device() qmail.Device { return qmail.Device(s - 1) }
-
-// row sets or removes one order key.
+// row is one change to a mailbox's order or acks.
 type row struct {
 	Entry
 	box      box
 	reach    Offset // The highest offset in this row and its mailbox's earlier rows in the run.
 	previous rowID  // The mailbox's row before this one.
-	slot     slot
-	removed  bool
+	change   change
+	device   qmail.Device
 }
 
-// rowID is one more than an index into a run's rows or holdings, so that zero means none.
+// rowID is one more than an index into a run's rows or names, so that zero means none.
 type rowID int32
 
-func compareRows(a, b *row) int {
-	if a.Offset != b.Offset {
-		return cmp.Compare(a.Offset, b.Offset)
-	}
-	return cmp.Compare(a.slot, b.slot)
-}
+// rowCount numbers the rows of all runs since Open.
+type rowCount int64
 
 // name is a GUID within a mailbox.
 type name struct {
@@ -42,25 +39,34 @@ type name struct {
 	guid qmail.GUID
 }
 
+// placement is where a name was last put. Only the mailbox's order says whether it is still there.
+type placement struct {
+	offset Offset
+	sender qmail.Mailbox
+}
+
+// naming gives a name its placement, or takes it away.
+type naming struct {
+	name
+	placement
+	purged bool
+}
+
 // hashSeed is random, so that no sender can aim at collisions or false positives.
 var hashSeed = maphash.MakeSeed()
 
-func (n name) hash() uint64 { return maphash.Comparable(hashSeed, n) }
+func (n name) hash() uint32 { return uint32(maphash.Comparable(hashSeed, n)) }
 func (b box) hash() uint32  { return uint32(maphash.Comparable(hashSeed, b)) }
 
-type namedHolding struct {
-	name
-	Holding
-}
-
-// run is the changes since the run before it. It holds no pointers, so the collector skips it.
+// run is the changes since the run before it. They hold no pointers, so the collector skips them.
 type run struct {
 	start      Offset
 	checkpoint Checkpoint
+	before     rowCount // The rows of all earlier runs.
 	rows       []row
 	newest     table // Each mailbox's last row.
-	holdings   []namedHolding
-	named      table // Each name's last holding.
+	names      []naming
+	named      table // Each name's last naming.
 }
 
 func newRun(after Checkpoint) *run {
@@ -70,18 +76,32 @@ func newRun(after Checkpoint) *run {
 	return r
 }
 
-func (r *run) empty() {
-	r.rows, r.holdings = r.rows[:0], r.holdings[:0]
-	r.newest.empty()
-	r.named.empty()
+// successor returns an empty run with this one's capacity. The rows are not reused, since readers
+// keep them after they have let go of the lock.
+func (r *run) successor() *run {
+	next := &run{rows: make([]row, 0, cap(r.rows)), names: make([]naming, 0, cap(r.names)), newest: r.newest, named: r.named}
+	next.newest.empty()
+	next.named.empty()
+	return next
 }
+
+func (r *run) end() rowCount { return r.before + rowCount(len(r.rows)) }
 
 func (r *run) findBox(b box, hash uint32) *cell {
 	return r.newest.find(hash, func(id rowID) bool { return r.rows[id-1].box == b })
 }
 
 func (r *run) findName(n name, hash uint32) *cell {
-	return r.named.find(hash, func(id rowID) bool { return r.holdings[id-1].name == n })
+	return r.named.find(hash, func(id rowID) bool { return r.names[id-1].name == n })
+}
+
+// makeRoom grows a slice of a run in few steps, and not far past a full run. The quarters by which
+// append grows it were a fourth of a replay's time.
+func makeRoom[T any](s []T, more, runSize int) []T {
+	if len(s)+more <= cap(s) || len(s) >= runSize {
+		return s
+	}
+	return append(make([]T, 0, min(8*len(s), runSize+runSize/16)+more), s...)
 }
 
 func (r *run) add(b *Batch, c Checkpoint) {
@@ -95,39 +115,37 @@ func (r *run) add(b *Batch, c Checkpoint) {
 		}
 		r.rows = append(r.rows, added)
 	}
-	r.named.reserve(len(b.holdings))
-	for _, h := range b.holdings {
-		hash := uint32(h.hash())
-		r.named.replace(r.findName(h.name, hash), hash, rowID(len(r.holdings)+1))
-		r.holdings = append(r.holdings, h)
+	r.named.reserve(len(b.names))
+	for _, n := range b.names {
+		hash := n.hash()
+		r.named.replace(r.findName(n.name, hash), hash, rowID(len(r.names)+1))
+		r.names = append(r.names, n)
 	}
 	r.checkpoint = c
 }
 
-// collect appends a mailbox's rows from an offset on, the newest first. It stops where no earlier
-// row can reach that offset, so the end of a deep mailbox is as cheap as an empty one.
-func (r *run) collect(into []row, newest rowID, from Offset) []row {
-	for id := newest; id != 0 && r.rows[id-1].reach >= from; id = r.rows[id-1].previous {
-		if r.rows[id-1].Offset >= from {
-			into = append(into, r.rows[id-1])
-		}
-	}
-	return into
+// chain is a mailbox's rows in one run, from its newest back to just after another. It can be read without a lock.
+type chain struct {
+	rows          []row
+	newest, after rowID
 }
 
-// settle puts rows of one mailbox, collected newest first, in key order and keeps the last change to each key.
-func settle(rows []row) []row {
-	if len(rows) < 2 {
-		return rows
+// appendTo appends the rows, oldest first.
+func (c chain) appendTo(rows []row) []row {
+	start := len(rows)
+	for id := c.newest; id > c.after; id = c.rows[id-1].previous {
+		rows = append(rows, c.rows[id-1])
 	}
-	for i := range rows {
-		rows[i].previous = rowID(i) // The link is spent, and serves as the row's age.
-	}
-	slices.SortFunc(rows, func(a, b row) int {
-		if c := compareRows(&a, &b); c != 0 {
-			return c
+	slices.Reverse(rows[start:])
+	return rows
+}
+
+// since cuts off the rows of which none reaches an offset. It fails if more than limit would remain.
+func (c chain) since(from Offset, limit int) (_ chain, ok bool) {
+	for c.after = c.newest; c.after != 0 && c.rows[c.after-1].reach >= from; c.after = c.rows[c.after-1].previous {
+		if limit--; limit < 0 {
+			return c, false
 		}
-		return cmp.Compare(a.previous, b.previous)
-	})
-	return slices.CompactFunc(rows, func(a, b row) bool { return compareRows(&a, &b) == 0 })
+	}
+	return c, true
 }

@@ -3,101 +3,161 @@ package index
 import (
 	"bytes"
 	"errors"
+	"math"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"github.com/beacon/beacon/index/internal/lsm"
 	"github.com/beacon/beacon/qmail"
 )
 
-// Snapshot is every live key of an index at one checkpoint. It must be closed before the index is.
+// Snapshot is every live Tell of an index at one checkpoint. It must be closed before the index is.
 type Snapshot struct {
 	Checkpoint Checkpoint
-	index      *Index
-	runs       *pebble.Batch
-	it         *pebble.Iterator
+	*walk      // Behind a pointer, since programs may compare snapshots.
 }
 
-// batchWriter lets a run be written to a batch, which Pebble can then read over its tables.
-type batchWriter struct{ batch *pebble.Batch }
+// walk is how far a snapshot has been read.
+type walk struct {
+	keys    lsm.Overlay
+	mailbox mailbox // The one whose head was last loaded.
+	rows    []row
+}
 
-func (w batchWriter) Set(key, value []byte) error { return w.batch.Set(key, value, nil) }
-func (w batchWriter) Delete(key []byte) error     { return w.batch.Delete(key, nil) }
-
-// Snapshot captures the index. Apply waits while the runs are copied.
+// Snapshot captures the index. Nobody waits for it: a run's rows are only ever added to.
 func (x *Index) Snapshot() (_ *Snapshot, err error) {
-	s := &Snapshot{index: x, runs: x.db.NewIndexedBatch()}
-	defer x.iterators.steadily()()
+	s := &Snapshot{walk: &walk{mailbox: mailbox{index: x}}}
+	var pending []Batch
 	x.mu.RLock()
-	defer x.mu.RUnlock()
 	for _, r := range x.runs {
-		s.Checkpoint = r.checkpoint
-		err = errors.Join(err, r.writeGUIDs(batchWriter{s.runs}), r.writeOrder(batchWriter{s.runs}))
+		s.Checkpoint, pending = r.checkpoint, append(pending, Batch{r.rows, r.names})
 	}
-	if err == nil {
-		s.it, err = s.runs.NewIter(&pebble.IterOptions{LowerBound: []byte{guidSpace}})
+	if s.keys.Under, err = x.view.Iterator(); err == nil {
+		if s.mailbox.it, err = x.view.Iterator(); err != nil {
+			defer s.keys.Under.Release()
+		}
 	}
+	x.mu.RUnlock()
 	if err != nil {
-		return nil, errors.Join(err, s.runs.Close())
+		return nil, err
+	}
+	all := newRun(Checkpoint{})
+	for i := range pending {
+		all.add(&pending[i], s.Checkpoint)
+	}
+	appender := rowAppender{w: &s.keys}
+	if err := errors.Join(all.writeGUIDs(&s.keys), all.eachMailbox(appender.write)); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
 // Close releases the snapshot.
-func (s *Snapshot) Close() error { return errors.Join(s.it.Close(), s.runs.Close()) }
+func (s *Snapshot) Close() error {
+	err := errors.Join(s.keys.Under.Error(), s.mailbox.it.Error())
+	s.keys.Under.Release()
+	s.mailbox.it.Release()
+	return err
+}
 
-// live moves on to the first key that has not expired, and returns the offset of its Tell.
-func (s *Snapshot) live(valid bool) (Offset, error) {
-	for ; valid; valid = s.it.Next() {
-		at, ok := offsetOf(s.it.Key(), s.it.Value())
-		if !ok {
-			return 0, s.index.badKey(s.it)
-		}
-		if at >= s.Checkpoint.Horizon {
-			return at, nil
+// settle moves on to the first key that is a head or a live GUID. It loads a head's mailbox.
+func (s *Snapshot) settle(valid bool) (err error) {
+	for ; valid; valid = s.keys.Next() {
+		switch key := s.keys.Key(); {
+		case key[0] == guidSpace:
+			if p, ok := decodePlacement(key, s.keys.Value()); !ok {
+				return s.mailbox.index.badKey(s.keys.Under, key)
+			} else if p.offset >= s.Checkpoint.Horizon {
+				return nil
+			}
+		case len(key) == headKeySize:
+			s.rows, err = s.mailbox.load(decodeBox(key[1:]), s.keys.Value(), s.rows)
+			return err
 		}
 	}
-	return 0, s.it.Error()
+	return s.keys.Under.Error()
+}
+
+// Mailboxes visits each mailbox that holds a Tell, with their number, until visit returns false.
+func (s *Snapshot) Mailboxes(visit func(m qmail.Mailbox, tells int) bool) (err error) {
+	all, counted := Query{From: s.Checkpoint.Horizon}, Listing{}
+	for err = s.settle(s.keys.SeekGE([]byte{mailboxSpace})); err == nil && s.keys.Valid(); err = s.settle(s.keys.Next()) {
+		if err := s.mailbox.list(&all, &counted); err != nil || counted.Total > 0 && !visit(s.mailbox.box.mailbox(), counted.Total) {
+			return err
+		}
+	}
+	return err
 }
 
 // Count returns how many mailboxes hold a Tell, and the Tells that they hold.
 func (s *Snapshot) Count() (mailboxes, tells int64, err error) {
-	var last box
-	for _, err = s.live(s.it.SeekGE([]byte{orderSpace})); err == nil && s.it.Valid(); _, err = s.live(s.it.Next()) {
-		if key := s.it.Key(); len(key) == tellKeySize {
-			if tells++; tells == 1 || boxOfKey(key) != last {
-				mailboxes++
-			}
-			last = boxOfKey(key)
-		}
-	}
+	err = s.Mailboxes(func(_ qmail.Mailbox, n int) bool {
+		mailboxes, tells = mailboxes+1, tells+int64(n)
+		return true
+	})
 	return mailboxes, tells, err
 }
 
-// Diff reports the mailbox and the Tell of each key in which two snapshots differ.
+// fact is what a snapshot says of one Tell under one key.
+type fact struct {
+	Entry
+	acked  Devices
+	sender qmail.Mailbox
+}
+
+// facts lists what the current key says, by offset, and moves on.
+func (s *Snapshot) facts(into []fact) (qmail.Mailbox, []fact, error) {
+	key := s.keys.Key()
+	m := qmail.DecodeMailbox(key[len(key)-qmail.MailboxSize:])
+	var err error
+	if key[0] == guidSpace {
+		p, _ := decodePlacement(key, s.keys.Value())
+		into = append(into, fact{Entry: Entry{Offset: p.offset}, sender: p.sender})
+	} else {
+		err = s.mailbox.scan(s.Checkpoint.Horizon, math.MaxUint64, func(e Entry, acked Devices) bool {
+			into = append(into, fact{Entry: e, acked: acked})
+			return true
+		})
+	}
+	if err == nil {
+		err = s.settle(s.keys.Next())
+	}
+	return m, into, err
+}
+
+// Diff reports each Tell in which two snapshots differ, with its mailbox. It may report one twice.
 func (s *Snapshot) Diff(other *Snapshot, differs func(qmail.Mailbox, Offset)) error {
-	ours, ourErr := s.live(s.it.First())
-	theirs, theirErr := other.live(other.it.First())
-	for ourErr == nil && theirErr == nil && (s.it.Valid() || other.it.Valid()) {
-		var order int
-		switch {
-		case !other.it.Valid():
-			order = -1
-		case !s.it.Valid():
-			order = 1
-		default:
-			order = bytes.Compare(s.it.Key(), other.it.Key())
+	start := []byte{guidSpace}
+	ourErr, theirErr := s.settle(s.keys.SeekGE(start)), other.settle(other.keys.SeekGE(start))
+	var ours, theirs []fact
+	for ourErr == nil && theirErr == nil && (s.keys.Valid() || other.keys.Valid()) {
+		order := bytes.Compare(s.keys.Key(), other.keys.Key())
+		if !s.keys.Valid() || !other.keys.Valid() {
+			order = -order // The empty key of the end sorts last.
 		}
-		if order > 0 {
-			differs(qmail.DecodeMailbox(other.it.Key()[1:]), theirs)
-		} else if order < 0 || !bytes.Equal(s.it.Value(), other.it.Value()) {
-			differs(qmail.DecodeMailbox(s.it.Key()[1:]), ours)
-		}
-		if order <= 0 {
-			ours, ourErr = s.live(s.it.Next())
+		var m qmail.Mailbox
+		if ours, theirs = ours[:0], theirs[:0]; order <= 0 {
+			m, ours, ourErr = s.facts(ours)
 		}
 		if order >= 0 {
-			theirs, theirErr = other.live(other.it.Next())
+			m, theirs, theirErr = other.facts(theirs)
+		}
+		if ourErr == nil && theirErr == nil {
+			diffFacts(ours, theirs, func(at Offset) { differs(m, at) })
 		}
 	}
 	return errors.Join(ourErr, theirErr)
+}
+
+func diffFacts(a, b []fact, differs func(Offset)) {
+	for len(a)+len(b) > 0 {
+		if len(a) == 0 || len(b) > 0 && b[0].Offset < a[0].Offset {
+			a, b = b, a
+		}
+		if len(b) == 0 || a[0] != b[0] {
+			differs(a[0].Offset)
+		}
+		if len(b) > 0 && b[0].Offset == a[0].Offset {
+			b = b[1:]
+		}
+		a = a[1:]
+	}
 }

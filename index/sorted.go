@@ -2,77 +2,79 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
+
+	"github.com/beacon/beacon/index/internal/lsm"
 )
 
-// keyWriter takes keys in order.
-type keyWriter interface {
-	Set(key, value []byte) error
-	Delete(key []byte) error
-}
-
-// place is a mailbox above a rowID. Plain numbers sort several times faster than anything that
-// takes a comparison function.
-type place uint64
+// sortKey is 40 bits to sort by, above a rowID. Plain numbers sort several times faster than
+// anything that takes a comparison function.
+type sortKey uint64
 
 const (
 	rowIDBits  = 24
-	maxRunSize = 1 << 22 // It leaves a place room for the batch that fills the run.
+	maxRunSize = 1 << 22 // It leaves a sortKey room for the batch that fills the run.
 )
 
-func (p place) box() box  { return box(p >> rowIDBits) }
-func (p place) id() rowID { return rowID(p & (1<<rowIDBits - 1)) }
+func (k sortKey) rank() uint64 { return uint64(k >> rowIDBits) }
+func (k sortKey) id() rowID    { return rowID(k & (1<<rowIDBits - 1)) }
 
-// sortedByBox lists a table's rows in the order of their mailboxes.
-func sortedByBox(t *table, boxOf func(rowID) box) []place {
-	places := make([]place, 0, t.used)
+func (t *table) sorted(rank func(rowID) uint64) []sortKey {
+	keys := make([]sortKey, 0, t.used)
 	for _, c := range t.cells {
 		if c.id != 0 {
-			places = append(places, place(boxOf(c.id))<<rowIDBits|place(c.id))
+			keys = append(keys, sortKey(rank(c.id))<<rowIDBits|sortKey(c.id))
 		}
 	}
-	slices.Sort(places)
-	return places
+	slices.Sort(keys)
+	return keys
 }
 
-func (r *run) writeOrder(w keyWriter) error {
+// eachMailbox visits the run's mailboxes in the order of their keys, with their rows oldest first.
+func (r *run) eachMailbox(visit func(box, []row) error) error {
 	var rows []row
-	var key, value []byte
-	for _, newest := range sortedByBox(&r.newest, func(id rowID) box { return r.rows[id-1].box }) {
-		rows = settle(r.collect(rows[:0], newest.id(), 0))
-		for i := range rows {
-			var err error
-			if key = rows[i].appendKey(key[:0]); rows[i].removed {
-				err = w.Delete(key)
-			} else {
-				value = rows[i].appendValue(value[:0])
-				err = w.Set(key, value)
-			}
-			if err != nil {
-				return err
-			}
+	for _, k := range r.newest.sorted(func(id rowID) uint64 { return uint64(r.rows[id-1].box) }) {
+		rows = chain{rows: r.rows, newest: k.id()}.appendTo(rows[:0])
+		if err := visit(box(k.rank()), rows); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (r *run) writeGUIDs(w keyWriter) error {
-	byGUID := func(a, b place) int { return bytes.Compare(r.holdings[a.id()-1].guid[:], r.holdings[b.id()-1].guid[:]) }
-	var key, value []byte
-	for places := sortedByBox(&r.named, func(id rowID) box { return r.holdings[id-1].box }); len(places) > 0; {
+func (r *run) sortedNames() []sortKey {
+	keys := r.named.sorted(func(id rowID) uint64 { return be.Uint64(r.names[id-1].guid[:]) >> rowIDBits })
+	byName := func(a, b sortKey) int {
+		x, y := &r.names[a.id()-1], &r.names[b.id()-1]
+		if x.guid == y.guid {
+			return cmp.Compare(x.box, y.box)
+		}
+		return bytes.Compare(x.guid[:], y.guid[:])
+	}
+	for rest := keys; len(rest) > 0; {
 		n := 1
-		for n < len(places) && places[n].box() == places[0].box() {
+		for n < len(rest) && rest[n].rank() == rest[0].rank() {
 			n++
 		}
-		slices.SortFunc(places[:n], byGUID)
-		for _, p := range places[:n] {
-			h := &r.holdings[p.id()-1]
-			key, value = h.appendKey(key[:0]), h.appendValue(value[:0])
-			if err := w.Set(key, value); err != nil {
-				return err
-			}
+		slices.SortFunc(rest[:n], byName)
+		rest = rest[n:]
+	}
+	return keys
+}
+
+func (r *run) writeGUIDs(w lsm.Writer) (err error) {
+	var key, value []byte
+	for _, k := range r.sortedNames() {
+		n := &r.names[k.id()-1]
+		if key, value = n.appendKey(key[:0]), n.appendValue(value[:0]); n.purged {
+			err = w.Delete(key)
+		} else {
+			err = w.Set(key, value)
 		}
-		places = places[n:]
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

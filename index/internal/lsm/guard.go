@@ -1,17 +1,17 @@
-package index
+package lsm
 
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"strings"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // guardFS keeps a failing disk from ending the process. Pebble exits when it cannot write its
-// manifest, and retries a failed compaction without a pause.
+// manifest.
 //
 // At the first failure the guard freezes the directory: Pebble is told that its bookkeeping
 // succeeds while nothing more is written or removed, and no compaction starts. The disk
@@ -24,11 +24,16 @@ type guardFS struct {
 
 var errFrozen = errors.New("the index has stopped writing")
 
+func (g *guardFS) fail(err error) {
+	g.frozen.Store(true)
+	g.failed(err)
+}
+
 // attempt makes a change unless the directory is frozen, and freezes it on failure.
 func (g *guardFS) attempt(change func() error) error {
 	if !g.frozen.Load() {
-		if err := change(); err != nil && !isNotExist(err) {
-			g.failed(err)
+		if err := change(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			g.fail(err)
 		}
 	}
 	return nil
@@ -45,7 +50,7 @@ func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File,
 	_ = g.attempt(func() (err error) {
 		if f, err = g.FS.Create(name, category); err != nil {
 			f = nil
-			g.failed(err)
+			g.fail(err)
 		}
 		return err
 	})
@@ -100,35 +105,7 @@ func (f guardedFile) Preallocate(int64, int64) error { return nil }
 
 func (f guardedFile) Close() error {
 	if err := f.File.Close(); err != nil {
-		f.guard.failed(err)
+		f.guard.fail(err)
 	}
 	return nil
-}
-
-// scheduler starts no compaction in a frozen directory.
-type scheduler struct {
-	*pebble.ConcurrencyLimitScheduler
-	guard *guardFS
-}
-
-// newScheduler does without Pebble's polling for a change in concurrency, which is fixed here. After
-// a failed Open that goroutine would go on polling a database that was freed.
-func newScheduler(guard *guardFS) scheduler {
-	return scheduler{pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), guard}
-}
-
-func (s scheduler) Register(goroutines int, db pebble.DBForCompaction) {
-	s.ConcurrencyLimitScheduler.Register(goroutines, guardedDB{db, s.guard})
-}
-
-type guardedDB struct {
-	pebble.DBForCompaction
-	guard *guardFS
-}
-
-func (db guardedDB) GetAllowedWithoutPermission() int {
-	if db.guard.frozen.Load() {
-		return 0
-	}
-	return db.DBForCompaction.GetAllowedWithoutPermission()
 }

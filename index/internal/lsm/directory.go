@@ -1,0 +1,67 @@
+package lsm
+
+import (
+	"errors"
+	"io/fs"
+	"regexp"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// formatFile is empty. It is made last and removed first, so files without it are of an earlier
+// format or half of an index, and count for nothing.
+const formatFile = "FORMAT-2"
+
+// ourFiles matches the names that Pebble and this package make, in any format.
+var ourFiles = regexp.MustCompile(`^(\d+\.(sst|log|blob)|(MANIFEST|OPTIONS|FORMAT|incoming)-\d+|marker\.(manifest|format-version)\..*|.*\.dbtmp|CURRENT|LOCK)$`)
+
+// Exists reports whether a directory holds an index of this format. If it cannot tell, Open will say why.
+func Exists(disk vfs.FS, dir string) bool {
+	_, err := disk.Stat(disk.PathJoin(dir, formatFile))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Destroy removes our files. The directory stays, since it may be a mount point or a link, and so
+// does whatever else is in it.
+func Destroy(disk vfs.FS, dir string) error {
+	switch info, err := disk.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return disk.Remove(dir)
+	}
+	if err := disk.Remove(disk.PathJoin(dir, formatFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := syncDir(disk, dir); err != nil {
+		return err
+	}
+	names, err := disk.List(dir)
+	for _, name := range names {
+		if err == nil && ourFiles.MatchString(name) {
+			err = disk.Remove(disk.PathJoin(dir, name))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return syncDir(disk, dir)
+}
+
+func markFormat(disk vfs.FS, dir string) error {
+	f, err := disk.Create(disk.PathJoin(dir, formatFile), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close(), syncDir(disk, dir))
+}
+
+func syncDir(disk vfs.FS, dir string) error {
+	f, err := disk.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
