@@ -23,7 +23,11 @@ type File struct {
 // Hold lists the files that make up the store up to its durable end, and keeps the reaper and the
 // compressor from removing them until release is called. The index is not among them.
 func (e *Engine) Hold() (files []File, release func(), err error) {
-	segments, others, release := e.segments.Hold()
+	if err := e.calls.enter(); err != nil {
+		return nil, nil, err
+	}
+	defer e.calls.leave()
+	segments, others, release := e.events.Hold()
 	for _, s := range segments {
 		f := File{Path: path.Join(logDir, s.Name), Size: s.Size, End: s.End}
 		if s.State != nil {
@@ -35,7 +39,7 @@ func (e *Engine) Hold() (files []File, release func(), err error) {
 		others[i] = path.Join(logDir, others[i])
 	}
 	for _, name := range append(others, identityFile) {
-		info, err := e.store.fs.Stat(e.store.path(name))
+		info, err := e.dir.fs.Stat(e.dir.path(name))
 		if err != nil {
 			release()
 			return nil, nil, err
@@ -47,16 +51,16 @@ func (e *Engine) Hold() (files []File, release func(), err error) {
 
 // RecordBackup notes in the store at dir, open or not, when its latest complete backup began.
 func RecordBackup(dir string, began time.Time) error {
-	s := store{fs: private.FS(dir), dir: dir}
-	return s.replaceFile(lastBackupFile, func(w io.Writer) error {
+	d := directory{fs: private.FS(dir), dir: dir}
+	return d.replaceFile(lastBackupFile, func(w io.Writer) error {
 		_, err := fmt.Fprintln(w, began.UTC().Format(time.RFC3339Nano))
 		return err
 	})
 }
 
 // lastBackup is zero if the note is missing or unreadable, which then shows as no backup.
-func (e *Engine) lastBackup() time.Time {
-	b, _ := e.store.readFile(lastBackupFile)
+func (d *directory) lastBackup() time.Time {
+	b, _ := d.readFile(lastBackupFile)
 	t, _ := time.Parse(time.RFC3339Nano, strings.TrimSpace(string(b)))
 	return t
 }

@@ -16,26 +16,26 @@ const (
 )
 
 // cursor returns false if the log does not hold the offset.
-func (e *Engine) cursor(at Offset, v *view) (c qmail.Cursor, ok bool) {
-	epoch, ok := e.log.EpochAt(at)
+func (r *reader) cursor(at Offset, v *view) (c qmail.Cursor, ok bool) {
+	epoch, ok := r.events.EpochAt(at)
 	binary.BigEndian.PutUint64(c[:], (uint64(epoch)^uint64(v.reset))&tagMask)
 	binary.BigEndian.PutUint64(c[8:], uint64(at))
-	c[0], c[1] = cursorFormat, byte(e.store.raida)
+	c[0], c[1] = cursorFormat, byte(r.raida)
 	return c, ok
 }
 
 // resolve returns the first offset that a read after the cursor may list.
-func (e *Engine) resolve(c qmail.Cursor, v *view) (from Offset, expired bool, err error) {
+func (r *reader) resolve(c qmail.Cursor, v *view) (from Offset, expired bool, err error) {
 	switch {
 	case c.IsZero():
 		return v.horizon, false, nil
 	case c[0] != cursorFormat:
 		return 0, false, ErrCursorFormat
-	case qmail.RAIDA(c[1]) != e.store.raida:
+	case qmail.RAIDA(c[1]) != r.raida:
 		return 0, false, ErrForeignCursor
 	}
 	at := Offset(binary.BigEndian.Uint64(c[8:]))
-	if ours, ok := e.cursor(at, v); !ok || ours != c || at < v.horizon {
+	if ours, ok := r.cursor(at, v); !ok || ours != c || at < v.horizon {
 		return v.horizon, true, nil
 	}
 	return at + 1, false, nil

@@ -14,10 +14,7 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/beacon/beacon/index"
 	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
@@ -39,165 +36,171 @@ var (
 	errRebuilding = errors.New("the index is being rebuilt")
 )
 
-// eventLog is what serving needs of a log, and what a replicated one would have to provide.
-type eventLog interface {
-	Next() Offset
-	End() Offset
-	Append(b *log.Batch, state []byte) error
-	Read(at Offset, size int, buf []byte) (record, extended []byte, err error)
-	Scan(from, to Offset, visit func(at, end Offset, record []byte) error, damaged func(*log.Damage)) error
-	EpochAt(at Offset) (log.Epoch, bool)
-}
-
-// Engine is an open store.
+// Engine is an open store. It is the front door to parts that each keep their own state and locks;
+// docs/architecture.md shows how they fit.
 type Engine struct {
-	opts     Options
-	store    *store
-	log      eventLog
-	segments *log.Log // The same log, for the upkeep of its files.
+	opts       *Options
+	dir        *directory
+	space      *space
+	clock      *runningClock
+	events     *eventLog
+	projection *projection
+	decider    *decider
+	reader     *reader
+	watches    *watches
+	upkeep     *upkeep
+	member     *member // Nil for a single beacon.
 
-	// Locks are taken in this order.
-	surveys sync.RWMutex // Shared by long reads of the index, which must not see it closed.
-	writer  sync.Mutex   // Held from deciding a batch until it is visible. Guards state, batch and quotas.
-	indexMu sync.RWMutex // Guards index, which changes only under writer too.
-
-	index  *index.Index // Nil while it is being rebuilt, and after Close.
-	state  state
-	batch  batch
-	quotas quotas
-
-	view     atomic.Pointer[view]
-	queue    queue
-	watches  watches
-	damage   damageSet
-	space    space
-	upkeep   upkeep
-	counters counters
-
-	// Running time was runningBase when the monotonic clock showed clockBase.
-	runningBase, clockBase time.Duration
-	indexFault             error  // Why Open could not use the index it found.
-	scratchIndex           string // The temporary index of a read-only engine, if it needed one.
-
-	life      context.Context // Ends when Close begins.
-	end       context.CancelFunc
+	calls     *calls
 	closeOnce func() error
 }
 
 // Open opens or creates the store in dir, and returns when the index has caught up with the log.
-// ctx bounds that replay only. One process at a time can have a store open for writing.
+// A member of a cluster first catches up with that. ctx bounds only these waits. One process at a time can have a store open for writing.
 func Open(ctx context.Context, dir string, opts Options) (*Engine, error) {
-	e, err := openLog(dir, opts)
+	e, err := openParts(dir, &opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := e.start(ctx); err != nil {
+	if e.member != nil {
+		err = e.member.download(ctx)
+	}
+	if err == nil {
+		err = e.loadState()
+	}
+	if err == nil {
+		err = e.start(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, e.release())
 	}
 	return e, nil
 }
 
-// openLog returns an engine that has its log and state, but no index yet.
-func openLog(dir string, opts Options) (*Engine, error) {
+// openWithoutIndex returns an engine that has its log and state.
+func openWithoutIndex(path string, opts *Options) (*Engine, error) {
+	opts.Journal = nil // A member's store is then refused.
+	e, err := openParts(path, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.loadState(); err != nil {
+		return nil, errors.Join(err, e.release())
+	}
+	return e, nil
+}
+
+func openParts(path string, opts *Options) (*Engine, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	s, err := openStore(dir, opts)
+	dir, err := openDirectory(path, opts)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{opts: opts, store: s}
-	e.life, e.end = context.WithCancel(context.Background())
-	e.closeOnce = sync.OnceValue(e.close)
-	e.batch.published, e.batch.acked = map[tellName]pendingTell{}, map[delivery]index.Devices{}
-	e.queue.init()
-	e.watches.init(opts.MaxParkedPerMailbox)
-	e.space.init(s, opts)
-	e.segments, err = log.Open(s.path(logDir), log.Options{
-		FS: s.fs, SegmentSize: opts.SegmentSize, MaxOpenFiles: opts.segmentFiles(), ReadOnly: opts.ReadOnly,
-	})
-	if err == nil {
-		e.log = e.segments
-		err = e.loadState()
-	}
+	events, err := openEventLog(dir, opts)
 	if err != nil {
-		return nil, errors.Join(err, e.release())
+		return nil, errors.Join(err, dir.lock.Close())
 	}
-	return e, nil
+	return assemble(dir, events, opts), nil
 }
 
-func (e *Engine) start(ctx context.Context) (err error) {
-	if e.index, e.indexFault, err = e.openIndex(ctx); err != nil {
+func (e *Engine) loadState() error {
+	loaded, err := e.projection.loadState()
+	if err == nil && !e.opts.ReadOnly {
+		e.dir.olderLog = e.dir.olderLog || e.events.beginsUnnamed()
+		err = e.dir.saveIdentity(e.events.End() > 0)
+	}
+	e.clock.resume(loaded.running)
+	return err
+}
+
+// assemble connects the parts.
+func assemble(dir *directory, events *eventLog, opts *Options) *Engine {
+	e := &Engine{opts: opts, dir: dir, events: events, calls: newCalls()}
+	e.closeOnce = sync.OnceValue(e.close)
+	e.space = newSpace(dir, opts)
+	e.clock = newRunningClock(opts)
+	e.watches = newWatches(opts.MaxParkedPerMailbox)
+	e.projection = newProjection(dir, events, opts)
+	e.reader = &reader{raida: dir.raida, events: events, projection: e.projection}
+	e.projection.applied = (&waker{watches: e.watches, reader: e.reader, onCommit: opts.OnCommit}).wake
+	e.decider = newDecider(e.projection, &localJournal{dir.owner, events, e.space, nil}, e.clock, opts)
+	if opts.Journal != nil && !opts.ReadOnly {
+		e.member = newMember(e)
+	}
+	e.upkeep = &upkeep{
+		opts: opts, life: e.calls.life, clock: e.clock, dir: dir, space: e.space, events: events,
+		projection: e.projection, decider: e.decider, member: e.member,
+	}
+	return e
+}
+
+func (e *Engine) start(ctx context.Context) error {
+	stopped := e.clock.now()
+	if err := e.projection.open(ctx); err != nil {
 		return err
 	}
-	e.clockBase = e.opts.Clock.Monotonic() // Nobody could fetch during the replay, so it does not count.
+	e.clock.resume(stopped) // Nobody could fetch during the replay, so it does not count.
 	e.space.check()
 	if e.opts.ReadOnly {
-		_, err := e.findHorizon()
+		_, err := e.upkeep.findHorizon()
 		return err
 	}
-	// This begins the epoch, and so fixes where the last one ended. Without it reads still work.
-	if err := e.logState(ClockEvent, nil); err != nil {
-		e.opts.Logger.Error("cannot write to the log", "error", err)
+	e.dir.removeScratch()
+	if c, ok := e.opts.Clock.(*systemClock); ok {
+		go c.tick(e.calls.life)
 	}
-	e.startUpkeep()
+	if e.member == nil {
+		e.beginEpoch()
+	} else if err := e.member.start(ctx); err != nil {
+		return err
+	}
+	if !e.opts.ManualUpkeep {
+		e.upkeep.start()
+	}
 	return nil
 }
 
-// RAIDA is the id of the server that the store belongs to.
-func (e *Engine) RAIDA() qmail.RAIDA { return e.store.raida }
+// beginEpoch fixes where the last one ended. If it fails, reads still work.
+func (e *Engine) beginEpoch() {
+	e.upkeep.warnOfShorterRetention()
+	if err := errors.Join(e.decider.logTime(), e.dir.saveIdentity(e.events.End() > 0)); err != nil {
+		e.opts.Logger.Error("cannot write to the log", "error", err)
+	}
+}
 
-// Close ends every watch, finishes the writes that were submitted, and releases the store.
-// Nothing that was accepted depends on it.
+// RAIDA is the id of the server that the store belongs to.
+func (e *Engine) RAIDA() qmail.RAIDA { return e.dir.raida }
+
+// Close ends every watch, finishes the writes that were submitted, waits for every call in flight,
+// and releases the store. Nothing that was accepted depends on it. A function that the engine
+// calls must not call it.
 func (e *Engine) Close() error { return e.closeOnce() }
 
 func (e *Engine) close() error {
-	e.end()
-	e.EndWatches()
-	e.drainQueue()
-	e.upkeep.workers.Wait()
-	if !e.opts.ReadOnly {
-		if err := e.logState(ClockEvent, nil); err != nil {
+	e.calls.refuse()
+	e.watches.endAll()
+	e.decider.queue.drain()
+	e.upkeep.wait()
+	e.calls.wait()
+	if !e.opts.ReadOnly && e.member.decides() {
+		if err := e.decider.logTime(); err != nil {
 			e.opts.Logger.Warn("cannot log the running time; Tells will be kept a little longer", "error", err)
 		}
 	}
 	return e.release()
 }
 
-// release closes whatever is open.
+// release closes the files. The lock goes last, since the next owner writes to them.
 func (e *Engine) release() error {
-	e.end()
-	e.surveys.Lock()
-	defer e.surveys.Unlock()
-	e.writer.Lock()
-	defer e.writer.Unlock()
-	e.indexMu.Lock()
-	defer e.indexMu.Unlock()
-
-	e.closeIndexLocked()
-	if e.scratchIndex != "" {
-		_ = e.store.fs.RemoveAll(e.scratchIndex) // It is in the temporary directory.
+	e.calls.refuse()
+	if e.member != nil {
+		e.member.node.Stop()
 	}
-	if e.segments != nil {
-		if err := e.segments.Close(); err != nil {
-			e.opts.Logger.Warn("cannot mark the log as closed; nothing is lost", "error", err)
-		}
+	e.projection.close()
+	if err := e.events.Close(); err != nil {
+		e.opts.Logger.Warn("cannot mark the log as closed; nothing is lost", "error", err)
 	}
-	return e.store.lock.Close()
-}
-
-// running is how long the store has been served, over all its openings.
-func (e *Engine) running() time.Duration {
-	if e.opts.ReadOnly {
-		return e.runningBase
-	}
-	return e.runningBase + e.opts.Clock.Monotonic() - e.clockBase
-}
-
-// unavailable says why there is no index.
-func (e *Engine) unavailable() error {
-	if e.life.Err() != nil {
-		return ErrClosed
-	}
-	return errRebuilding
+	return e.dir.lock.Close()
 }

@@ -19,9 +19,16 @@ const (
 	ClockEvent       EventKind = 4 // Carries the running time forward.
 	ExpiryEvent      EventKind = 5 // Moves the horizon.
 	ResetEvent       EventKind = 6 // Expires all cursors.
+	RetentionEvent   EventKind = 7 // Records the retention that the store was given.
+	PurgeEvent       EventKind = 8 // Removes Tells from one mailbox. A large purge is many.
+	BlockEvent       EventKind = 9
+	UnblockEvent     EventKind = 10
+	BlockListEvent   EventKind = 11 // Restates blocks, so that they outlive expiry and damage. It changes nothing.
 )
 
-var eventNames = [...]string{"unknown", "publication", "ack", "retirement", "clock", "expiry", "reset"}
+var eventNames = [...]string{
+	"unknown", "publication", "ack", "retirement", "clock", "expiry", "reset", "retention", "purge", "block", "unblock", "blocklist",
+}
 
 func (k EventKind) String() string {
 	if int(k) >= len(eventNames) {
@@ -32,10 +39,12 @@ func (k EventKind) String() string {
 
 // Event is one entry of the log. Which fields are set depends on its kind.
 type Event struct {
-	Kind    EventKind
-	Offset  Offset
-	Time    time.Time     // The wall clock, for display.
-	Running time.Duration // The store's running time.
+	Kind     EventKind
+	Offset   Offset
+	Position Position      // Set by a feed.
+	Time     time.Time     // The wall clock, for display.
+	Running  time.Duration // The store's running time.
+	size     uint32        // Of its encoding.
 
 	// A publication.
 	Record     qmail.Record
@@ -47,10 +56,22 @@ type Event struct {
 	Device  qmail.Device
 	Acks    []AckedTell
 
-	// Clock, expiry and reset events each restate all of this, so losing one costs little.
-	Horizon Offset
-	reset   resetID
-	newest  Offset
+	// A purge, which also has Mailbox.
+	Purged     []PurgedTell // But for those that were damaged.
+	purgesUpTo Offset       // The last of those, or zero.
+	continues  bool         // It is not the first event of its purge.
+
+	// A block or an unblock.
+	Blocks   []Block
+	restated blockEdit // Of a block list, which also has blocksAt.
+
+	// Clock, expiry, reset and retention events each restate all of this, so losing one costs little.
+	Horizon    Offset
+	Retention  time.Duration // Zero if none was ever given.
+	reset      resetID
+	newest     Offset
+	blocksAt   Offset
+	lastChange changeID
 }
 
 // Delivery is one recipient of a publication, with everything about it decided.
@@ -83,9 +104,14 @@ func (ev *Event) append(b []byte) []byte {
 			b = binary.AppendUvarint(b, uint64(a.Publication))
 		}
 		return b
+	case PurgeEvent:
+		return ev.appendPurge(b)
+	case BlockEvent, UnblockEvent, BlockListEvent:
+		return ev.appendBlocks(b)
 	default:
 		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.Horizon)), uint64(ev.newest))
-		return binary.AppendUvarint(b, uint64(ev.reset))
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.reset)), uint64(ev.Retention))
+		return binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.blocksAt)), uint64(ev.lastChange))
 	}
 }
 
@@ -127,8 +153,14 @@ func (ev *Event) UnmarshalBinary(b []byte) error {
 			ack := qmail.Ack{GUID: qmail.GUID(d.take(len(qmail.GUID{}))), Version: qmail.Version(d.uvarint())}
 			ev.Acks = append(ev.Acks, AckedTell{ack, Offset(d.uvarint())})
 		}
-	case ClockEvent, ExpiryEvent, ResetEvent:
+	case ClockEvent, ExpiryEvent, ResetEvent, RetentionEvent:
 		ev.Horizon, ev.newest, ev.reset = Offset(d.uvarint()), Offset(d.uvarint()), resetID(d.uvarint())
+		ev.Retention = time.Duration(d.optionalUvarint())
+		ev.blocksAt, ev.lastChange = Offset(d.optionalUvarint()), changeID(d.optionalUvarint())
+	case PurgeEvent:
+		ev.decodePurge(&d)
+	case BlockEvent, UnblockEvent, BlockListEvent:
+		ev.decodeBlocks(&d)
 	default:
 		return errBadEvent
 	}
@@ -143,6 +175,12 @@ func (ev *Event) decodePublication(d *decoder) {
 		ev.FileTime = time.Unix(d.varint(), int64(d.uvarint()))
 	}
 	for range d.byte() {
+		// Each reader of a Tell passes all its recipients, and nearly all of them are this short.
+		if b := d.rest; len(b) >= 7 && b[5] < 0x80 && b[6] <= 1 {
+			ev.Deliveries = append(ev.Deliveries, Delivery{Mailbox: qmail.DecodeMailbox(b), Version: qmail.Version(b[5]), Replaces: b[6] == 1})
+			d.rest = b[7:]
+			continue
+		}
 		delivery := Delivery{Mailbox: d.mailbox(), Version: qmail.Version(d.uvarint())}
 		if n := d.uvarint(); n > 0 {
 			delivery.Replaces = true
@@ -187,6 +225,14 @@ func (d *decoder) uvarint() uint64 {
 	}
 	d.rest = d.rest[size:]
 	return n
+}
+
+// optionalUvarint reads a field that an older format lacks, and that is then zero.
+func (d *decoder) optionalUvarint() uint64 {
+	if len(d.rest) == 0 {
+		return 0
+	}
+	return d.uvarint()
 }
 
 func (d *decoder) varint() int64 {

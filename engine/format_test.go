@@ -2,10 +2,12 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,6 +53,9 @@ func (b *beacon) contents() []byte {
 				m, t.Cursor, t.Version, t.Published.UnixMilli(), t.AckedBy, p.Total, p.CursorExpired, []byte(t.Record))
 		}
 	}
+	for _, block := range b.Blocks() {
+		fmt.Fprintln(&out, "blocked:", block)
+	}
 	return out.Bytes()
 }
 
@@ -62,6 +67,8 @@ func saveStore(t *testing.T, dir string) {
 	inBubble(t, func(t *testing.T) {
 		b := openIn(t, dir, Options{Retention: time.Hour, CompressAfter: time.Minute})
 		b.send(bob, 2)
+		b.block(Block{carol, &alice}, Block{Sender: carol})
+		b.unblock(Block{Sender: carol})
 		time.Sleep(2 * time.Hour)
 		sent := b.send(bob, 3)
 		b.ack(qmail.Acked, phone, sent[0], 1)
@@ -76,6 +83,41 @@ func saveStore(t *testing.T, dir string) {
 		must(t, err)
 		_, err = b.Retire(bob, laptop)
 		must(t, err)
+		b.purge(Purge{Mailbox: bob, GUID: new(b.send(bob, 1)[0].GUID())})
+		b.block(Block{Sender: bob}, Block{carol, &carol})
+		b.unblock(Block{carol, &carol})
 		must(t, os.WriteFile(dir+".txt", b.contents(), 0o600))
 	})
+}
+
+func TestStoreOfFormat1KnowsItsLogBeforeAndAfterTheUpgrade(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	logPath := filepath.Join(dir, logDir)
+	for range 2 {
+		must(t, os.RemoveAll(logPath))
+		must(t, os.Mkdir(logPath, 0o700))
+		if _, err := Open(t.Context(), dir, Options{}); err == nil || !strings.Contains(err.Error(), "had a log") {
+			t.Fatalf("Open with an empty log: %v", err)
+		}
+		// The second time this is a log put back to before the upgrade.
+		must(t, os.CopyFS(logPath, os.DirFS("testdata/format-1/log")))
+		b := openIn(t, dir, Options{})
+		equal(t, "the Tells held", b.status().Retained, 4)
+		equal(t, "the format", b.Engine.dir.stored.Format, storeFormat)
+		must(t, b.Close())
+	}
+}
+
+func TestStoreThatTookItsIDFromAnUpgradedLogKnowsThatLogsOlderPart(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	b := openIn(t, dir, Options{})
+	// A node that joins a cluster has the same: the log, and no identity yet.
+	must(t, errors.Join(b.Close(), os.Remove(filepath.Join(dir, identityFile))))
+	b.open()
+	logPath := filepath.Join(dir, logDir)
+	must(t, errors.Join(b.Close(), os.RemoveAll(logPath), os.CopyFS(logPath, os.DirFS("testdata/format-1/log"))))
+	b.open()
+	equal(t, "the Tells held", b.status().Retained, 4)
 }

@@ -6,11 +6,11 @@ import (
 	"runtime"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -153,5 +153,5 @@ func inBubble(t *testing.T, test func(*testing.T)) {
 	emptyPools := func() { runtime.GC(); runtime.GC() }
 	emptyPools()
 	defer emptyPools()
-	synctest.Test(t, test)
+	bubble.Test(t, test)
 }

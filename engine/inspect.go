@@ -3,15 +3,15 @@ package engine
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/beacon/beacon/index"
-	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
-const followInterval = 50 * time.Millisecond
+const inspectedAtOnce = 1 << 14
 
 // HeldTell is a Tell as an operator sees it.
 type HeldTell struct {
@@ -26,90 +26,77 @@ type HeldTell struct {
 
 // Inspect lists all that a mailbox holds, in order, damaged Tells included.
 func (e *Engine) Inspect(m qmail.Mailbox) (tells []HeldTell, err error) {
-	err = e.consistently(func(v *view) error {
-		var sizes []uint32
-		tells = nil
-		err := e.index.Scan(m, index.Offset(v.horizon), func(entry index.Entry, acked index.Devices) bool {
-			tells = append(tells, HeldTell{Offset: Offset(entry.Offset), Version: entry.Version, AckedBy: slices.Collect(acked.All())})
-			sizes = append(sizes, entry.Size)
-			return true
-		})
-		var ev Event
-		for i := 0; i < len(tells) && err == nil; i++ {
-			t := &tells[i]
-			t.Cursor, _ = e.cursor(t.Offset, v)
-			if _, err = e.readPublication(m, t.Offset, sizes[i], &ev, nil); err == nil {
-				t.Record, t.Published, t.Age = ev.Record, ev.Time, e.running()-ev.Running
-			} else if errors.Is(err, errDamaged) {
-				err = nil
-			}
-		}
-		return err
+	err = e.inspect(context.Background(), m, math.MaxInt, func(t *HeldTell) error {
+		t.Record = slices.Clone(t.Record)
+		tells = append(tells, *t)
+		return nil
 	})
 	return tells, err
 }
 
+// InspectEach visits what Inspect lists, in bounded memory and without holding up any request. The
+// Tell is valid during the call. One that is published again meanwhile may be visited twice.
+func (e *Engine) InspectEach(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
+	return e.inspect(ctx, m, inspectedAtOnce, visit)
+}
+
+func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, atOnce int, visit func(*HeldTell) error) error {
+	if err := e.calls.enter(); err != nil {
+		return err
+	}
+	defer e.calls.leave()
+	return e.reader.inspect(m, atOnce, e.clock.now(), func(t *HeldTell) error {
+		if err := e.calls.stopped(ctx); err != nil {
+			return err
+		}
+		return visit(t)
+	})
+}
+
 // Count reads the whole index, and returns how many mailboxes hold a Tell and how many Tells they hold.
 func (e *Engine) Count() (mailboxes, tells int64, err error) {
-	err = e.survey(func(s *index.Snapshot) error {
+	err = e.projection.withSnapshot(func(s *index.Snapshot) error {
 		mailboxes, tells, err = s.Count()
 		return err
 	})
 	return mailboxes, tells, err
 }
 
-// survey runs a long read on a snapshot of the index, without holding up any request.
-func (e *Engine) survey(read func(*index.Snapshot) error) error {
-	e.surveys.RLock()
-	defer e.surveys.RUnlock()
-	if e.index == nil { // It changes only under surveys too.
-		return e.unavailable()
-	}
-	s, err := e.index.Snapshot()
-	if err != nil {
-		return err
-	}
-	err = read(s)
-	_ = s.Close() // It repeats the error of the read, if any.
-	return err
+type heldEntry struct {
+	index.Entry
+	acked index.Devices
 }
 
-// Events visits the log's durable events from an offset on, expired ones included while their
-// segment lasts. The event is valid during the call. Damage goes to damaged, and the rest goes
-// on. With follow it waits for more until ctx ends or the engine closes, and returns why.
-func (e *Engine) Events(ctx context.Context, from Offset, follow bool, visit func(*Event) error, damaged func(*Damage)) error {
-	next := Offset(0)
-	for i, s := range e.segments.Segments() {
-		if i == 0 || s.Base <= from {
-			next = s.Base
-		}
-	}
-	for {
-		end := e.log.End()
-		err := e.scanEvents(next, end, func(ev *Event, _ Offset, _ int) error {
-			if err := e.stopped(ctx); err != nil || ev.Offset < from {
-				return err
-			}
-			return visit(ev)
-		}, func(d *log.Damage) {
-			if d.To > max(from, e.view.Load().horizon) {
-				damaged(d)
-			}
+// inspect takes atOnce entries from the index at a time, and reads their records under no lock.
+func (r *reader) inspect(m qmail.Mailbox, atOnce int, now time.Duration, visit func(*HeldTell) error) error {
+	var entries []heldEntry
+	var ev Event
+	var buf []byte
+	for from := Offset(0); ; from = Offset(entries[len(entries)-1].Offset) + 1 {
+		var seen *view
+		err := r.projection.read(func(x *index.Index, v *view) error {
+			entries, seen = entries[:0], v
+			return x.Scan(m, index.Offset(max(from, v.horizon)), func(entry index.Entry, acked index.Devices) bool {
+				entries = append(entries, heldEntry{entry, acked})
+				return len(entries) < atOnce
+			})
 		})
-		if err != nil || !follow {
-			return err
+		for i := 0; i < len(entries) && err == nil; i++ {
+			t := HeldTell{Offset: Offset(entries[i].Offset), Version: entries[i].Version, AckedBy: slices.Collect(entries[i].acked.All())}
+			t.Cursor, _ = r.cursor(t.Offset, seen)
+			buf, err = r.events.readPublication(m, t.Offset, entries[i].Size, &ev, buf[:0])
+			switch {
+			case t.Offset < r.projection.horizon(): // It has expired meanwhile, and its segment may be gone.
+				err = nil
+			case errors.Is(err, errDamaged):
+				err = visit(&t)
+			case err == nil:
+				t.Record, t.Published, t.Age = ev.Record, ev.Time, max(0, now-ev.Running)
+				err = visit(&t)
+			}
 		}
-		next = end
-		time.Sleep(followInterval)
-		if err := e.stopped(ctx); err != nil {
+		if err != nil || len(entries) < atOnce {
 			return err
 		}
 	}
-}
-
-func (e *Engine) stopped(ctx context.Context) error {
-	if e.life.Err() != nil {
-		return ErrClosed
-	}
-	return ctx.Err()
 }

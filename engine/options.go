@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	replicated "github.com/beacon/beacon/internal/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -38,7 +39,9 @@ type Options struct {
 	// ReadOnly changes nothing in the directory. Several readers can share a store, but not with a writer.
 	ReadOnly bool
 
-	Retention     time.Duration // Running time for which a Tell is kept after its latest publication.
+	// Retention is the running time for which a Tell is kept after its latest publication. The store
+	// remembers it. Zero means the longer of what it remembers and DefaultRetention.
+	Retention     time.Duration
 	ReapInterval  time.Duration
 	CompressAfter time.Duration // Running time after which a sealed segment is compressed; never if negative.
 
@@ -46,9 +49,12 @@ type Options struct {
 	MaxParkedPerMailbox int
 	SegmentSize         int64
 	MinFreeDisk         int64 // Bytes below which publications are refused with ErrDisk.
-	IndexCache          int64 // Bytes of the index kept in memory.
+	IndexCache          int64 // Bytes of the index kept in memory. The default grows with it, up to fourfold.
 	IndexRunSize        int   // Index changes kept in memory before they are written, and replayed after a crash.
 	MaxOpenFiles        int   // For the log and the index together; at least 48.
+
+	// Journal makes the store a member of a cluster. Package cluster sets it.
+	Journal *replicated.Config
 
 	Logger   *slog.Logger            // Nil logs nothing.
 	OnCommit func(Commit)            // Called when a batch has become visible, before its watchers wake.
@@ -58,40 +64,27 @@ type Options struct {
 	FS           vfs.FS
 	Clock        Clock
 	ManualUpkeep bool // Leave expiry, compression and recovery to calls of Upkeep.
+
+	appendsNothing bool // So a member's store may be opened without its cluster.
 }
 
 // Commit describes one durable batch.
 type Commit struct {
-	Writes int
+	Writes int           // Zero for Tells that another node of a cluster decided.
 	Sync   time.Duration // Of the append with its sync.
 }
 
-// Clock is the engine's source of time, except for the holds of watches.
-type Clock interface {
-	// Wall is only ever shown to people. It may jump.
-	Wall() time.Time
-	// Monotonic counts from any moment and never goes back.
-	Monotonic() time.Duration
-}
-
-type systemClock struct{ start time.Time }
-
-func (systemClock) Wall() time.Time            { return time.Now() }
-func (c systemClock) Monotonic() time.Duration { return time.Since(c.start) }
-
 func (o *Options) complete() error {
-	o.Retention = cmp.Or(o.Retention, DefaultRetention)
 	o.ReapInterval = cmp.Or(o.ReapInterval, DefaultReapInterval)
 	o.CompressAfter = cmp.Or(o.CompressAfter, DefaultCompressAfter)
 	o.MaxTellsPerMailbox = cmp.Or(o.MaxTellsPerMailbox, DefaultMaxTellsPerMailbox)
 	o.MaxParkedPerMailbox = cmp.Or(o.MaxParkedPerMailbox, DefaultMaxParkedPerMailbox)
 	o.SegmentSize = cmp.Or(o.SegmentSize, DefaultSegmentSize)
-	o.IndexCache = cmp.Or(o.IndexCache, DefaultIndexCache)
 	o.IndexRunSize = cmp.Or(o.IndexRunSize, defaultIndexRunSize)
 	o.MaxOpenFiles = max(cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles), minOpenFiles)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Clock == nil {
-		o.Clock = systemClock{time.Now()}
+		o.Clock = newSystemClock()
 	}
 	switch {
 	case o.RAIDA != nil && *o.RAIDA >= qmail.RAIDACount:

@@ -1,37 +1,29 @@
 package engine
 
-import (
-	"sync"
-
-	"github.com/beacon/beacon/qmail"
-)
+import "sync"
 
 // maxQueuedWrites bounds a batch, and with the limits on a write, its memory.
 const maxQueuedWrites = 4096
 
 // queue gathers the writes that arrive while a commit runs, which then share the next sync.
 type queue struct {
+	commit func([]*Write)
+	taken  []*Write // Belongs to the leader.
+
 	mu      sync.Mutex
 	idle    *sync.Cond // Signals that leading has become false.
 	writes  []*Write
 	leading bool
 	closed  bool
-
-	// These belong to the leader.
-	taken     []*Write
-	delivered []qmail.Mailbox
-	woken     []Watcher
 }
 
-func (q *queue) init() { q.idle = sync.NewCond(&q.mu) }
+func newQueue(commit func([]*Write)) *queue {
+	q := &queue{commit: commit}
+	q.idle = sync.NewCond(&q.mu)
+	return q
+}
 
-// Submit queues a write without blocking; a call of Commit must follow. If it returns an error,
-// such as ErrBusy, Done is not called.
-func (e *Engine) Submit(w *Write) error {
-	if err := w.check(); err != nil {
-		return err
-	}
-	q := &e.queue
+func (q *queue) add(w *Write) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
@@ -44,42 +36,45 @@ func (e *Engine) Submit(w *Write) error {
 	return nil
 }
 
-// Commit sees to it that the submitted writes are committed. If a commit is running it returns
-// false at once. Otherwise the caller leads one, which saves two switches of goroutine: it waits
-// for the disk, wakes the watchers and calls each Done.
-func (e *Engine) Commit() (led bool) {
-	q := &e.queue
-	q.mu.Lock()
-	lead := !q.leading && len(q.writes) > 0
-	q.leading = q.leading || lead
-	q.mu.Unlock()
-	if lead && e.leadOnce() {
-		// The caller has other work, and under load the queue is never empty.
-		go func() {
-			for more := true; more; {
-				more = e.leadOnce()
-			}
-		}()
+// lead commits what is queued, unless somebody else is doing that.
+func (q *queue) lead() (led bool) {
+	if led = q.takeLead(); led && q.leadOnce() {
+		go q.keepLeading() // The caller has other work, and under load the queue is never empty.
 	}
-	return lead
+	return led
 }
 
-// leadOnce commits what is queued. It keeps the lead, and returns true, if more has come meanwhile.
-func (e *Engine) leadOnce() bool {
-	q := &e.queue
+// leadApart is lead for a caller that cannot wait for a cluster.
+func (q *queue) leadApart() {
+	if q.takeLead() {
+		go q.keepLeading()
+	}
+}
+
+func (q *queue) takeLead() (led bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	led = !q.leading && len(q.writes) > 0
+	q.leading = q.leading || led
+	return led
+}
+
+func (q *queue) keepLeading() {
+	for more := true; more; {
+		more = q.leadOnce()
+	}
+}
+
+// leadOnce keeps the lead, and returns true, if more has come meanwhile.
+func (q *queue) leadOnce() bool {
 	q.mu.Lock()
 	q.taken, q.writes = q.writes, q.taken[:0]
 	q.mu.Unlock()
 
-	q.delivered = e.commit(q.taken, q.delivered[:0])
-	q.woken = e.watches.collect(q.delivered, q.woken[:0])
-	for _, watcher := range q.woken {
-		watcher.Wake(false)
-	}
+	q.commit(q.taken)
 	for _, w := range q.taken {
 		w.Done(w)
 	}
-	clear(q.woken)
 	clear(q.taken)
 
 	q.mu.Lock()
@@ -90,13 +85,12 @@ func (e *Engine) leadOnce() bool {
 	return q.leading
 }
 
-// drainQueue refuses new writes and waits for the others.
-func (e *Engine) drainQueue() {
-	q := &e.queue
+// drain refuses new writes and waits for the others.
+func (q *queue) drain() {
 	q.mu.Lock()
 	q.closed = true
 	q.mu.Unlock()
-	e.Commit()
+	q.lead()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.leading {

@@ -95,3 +95,28 @@ func TestCursorOfAnotherFormatOrRAIDAIsRefused(t *testing.T) {
 	equal(t, "format", b.Read(Query{After: qmail.Cursor{2, 11}}, &Page{}), ErrCursorFormat)
 	equal(t, "RAIDA", b.Read(Query{After: qmail.Cursor{1, 14}}, &Page{}), ErrForeignCursor)
 }
+
+func TestInspectEachListsWhatInspectDoesWhileWritesGoOn(t *testing.T) {
+	b := openInMemory(t, Options{})
+	const tells = inspectedAtOnce + 10
+	for sent := 0; sent < tells; {
+		var writes []*Write
+		for ; sent < tells && len(writes) < maxQueuedWrites; sent++ {
+			writes = append(writes, tellTo(bob, newRecord(alice)))
+		}
+		b.together(writes...)
+	}
+	want, err := b.Inspect(bob)
+	must(t, err)
+	seen := 0
+	must(t, b.InspectEach(t.Context(), bob, func(got *HeldTell) error {
+		if seen == 0 {
+			b.send(carol, 1)
+		}
+		equal(t, "the cursor", got.Cursor, want[seen].Cursor)
+		equal(t, "the record", string(got.Record), string(want[seen].Record))
+		seen++
+		return nil
+	}))
+	equal(t, "the Tells visited", seen, tells)
+}

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/beacon/beacon/log"
 )
 
 // retentionGrace covers the time from stamping a publication to answering its sender.
@@ -14,25 +12,37 @@ const retentionGrace = 250 * time.Millisecond
 var errStopScan = errors.New("the scan has found what it sought")
 
 // reap expires what has outlived the retention, and carries the running time forward.
-func (e *Engine) reap() error {
-	e.counters.reaperRuns.Add(1)
-	horizon, scanErr := e.findHorizon() // After an error it still holds, as far as it goes.
-	err := e.expire(horizon)
-	if isNoSpace(err) && horizon > e.view.Load().horizon && e.space.releaseBallast() {
-		err = e.expire(horizon)
+func (u *upkeep) reap() error {
+	u.reaping.Lock()
+	defer u.reaping.Unlock()
+	u.runs.Add(1)
+	if u.member != nil {
+		return u.countFailure(u.reapAsMember())
 	}
-	return errors.Join(scanErr, err)
+	horizon, scanErr := u.findHorizon() // After an error it still holds, as far as it goes.
+	if u.opts.changesRetention(u.projection.view.Load()) {
+		_ = u.decider.logTime() // The start could not log it. A disk that still fails shows below.
+	}
+	return u.countFailure(errors.Join(scanErr, u.expire(horizon)))
+}
+
+func (u *upkeep) expire(horizon Offset) error {
+	err := u.decider.expire(horizon, u.settled)
+	if isNoSpace(err) && horizon > u.projection.horizon() && u.space.releaseBallast() {
+		err = u.decider.expire(horizon, u.settled)
+	}
+	return err
 }
 
 // findHorizon returns the offset before which every Tell has provably outlived the retention.
 // Running time never goes back in the log, so one old event proves all before it, readable or not.
-func (e *Engine) findHorizon() (Offset, error) {
-	cutoff := e.running() - e.opts.Retention - retentionGrace
-	if e.opts.ReadOnly {
+func (u *upkeep) findHorizon() (Offset, error) {
+	cutoff := u.clock.now() - u.retention() - retentionGrace
+	if u.opts.ReadOnly {
 		cutoff = -1 // Only the oldest Tell's age is wanted.
 	}
-	horizon := e.view.Load().horizon
-	for _, s := range e.segments.Segments() {
+	horizon := u.projection.horizon()
+	for _, s := range u.events.Segments() {
 		if began, _, ok := decodeHeader(s.State); ok && began.running <= cutoff {
 			horizon = max(horizon, s.Base)
 		} else if ok {
@@ -40,16 +50,16 @@ func (e *Engine) findHorizon() (Offset, error) {
 		}
 	}
 	unproven := false // Whether damage of unknown age lies between the horizon and here.
-	err := e.scanEvents(horizon, e.log.End(), func(ev *Event, end Offset, _ int) error {
+	err := u.events.scan(span{horizon, u.events.End()}, func(ev *Event, end Offset) error {
 		if ev.Running > cutoff && (ev.Kind == PublicationEvent || unproven) {
-			e.counters.oldest.Store(int64(ev.Running))
+			u.projection.noteOldest(ev.Running)
 			return errStopScan
 		}
 		horizon, unproven = end, false
 		return nil
-	}, func(d *log.Damage) {
+	}, func(d *Damage) {
 		unproven = true
-		e.noteDamage(d)
+		u.events.noteDamage(d)
 	})
 	if err != nil && !errors.Is(err, errStopScan) {
 		return horizon, fmt.Errorf("keeping the Tells from log offset %d on: %w", horizon, err)
@@ -57,26 +67,10 @@ func (e *Engine) findHorizon() (Offset, error) {
 	return horizon, nil
 }
 
-// expire logs the horizon and the running time. A store that holds no Tell has no use for either,
-// so once its last segment is the only one, and holds no record, it writes nothing, except after a
-// failed append: to learn whether the disk works again, and to replace any file that was left.
-func (e *Engine) expire(horizon Offset) error {
-	e.writer.Lock()
-	defer e.writer.Unlock()
-	after := e.state
-	after.horizon = max(after.horizon, horizon)
-	if !after.holdsTells() {
-		segments := e.segments.Segments()
-		settled := !e.state.holdsTells() && (len(segments) == 0 || segments[len(segments)-1].Base <= e.state.horizon)
-		if settled && e.space.failure.Load() == nil {
-			return nil
-		}
-		e.segments.Seal()
-		after.horizon = e.log.End()
-	}
-	kind := ClockEvent
-	if after.horizon > e.state.horizon {
-		kind = ExpiryEvent
-	}
-	return e.logStateLocked(kind, func(s *state) { s.horizon = after.horizon })
+// settled reports whether a store that holds no Tell has nothing to log. That is so once its last
+// segment is the only one, except after a failed append: the next shows whether the disk works
+// again, and replaces any file that was left.
+func (u *upkeep) settled(horizon Offset) bool {
+	segments := u.events.Segments()
+	return (len(segments) == 0 || segments[len(segments)-1].Base <= horizon) && !u.space.lastAppendFailed() && !u.member.segmentIsOld()
 }

@@ -11,10 +11,13 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/log"
 )
 
 const (
 	ballastBytes    = 1 << 20
+	probeBytes      = 1 << 20
 	recoveryBytes   = 4 << 20 // Free space that ends the state of a full disk.
 	checkEveryBytes = 1 << 20
 )
@@ -23,14 +26,15 @@ const (
 // disk has been full, acks are too, until there is room again. The reaper is never refused: freeing
 // space takes an expiry event, so a ballast file holds the room for one.
 type space struct {
-	store     *store
+	dir       *directory
 	floor     int64
 	readOnly  bool
 	logger    *slog.Logger
-	checkedAt Offset // Belongs to the writer.
+	checkedAt Offset // Belongs to whoever appends.
 
 	free      atomic.Int64 // MaxInt64 if the file system does not say.
 	low, full atomic.Bool
+	displaced atomic.Pointer[error] // Why the log is not where the next start will look.
 	failure   atomic.Pointer[error] // Of the latest append, unless it succeeded.
 
 	mu          sync.Mutex // Orders the changes of all that, and guards what follows.
@@ -38,9 +42,10 @@ type space struct {
 	lastFailure time.Time
 }
 
-func (s *space) init(store *store, opts Options) {
-	s.store, s.floor, s.readOnly, s.logger = store, opts.MinFreeDisk, opts.ReadOnly, opts.Logger
+func newSpace(dir *directory, opts *Options) *space {
+	s := &space{dir: dir, floor: opts.MinFreeDisk, readOnly: opts.ReadOnly, logger: opts.Logger}
 	s.free.Store(math.MaxInt64)
+	return s
 }
 
 func isNoSpace(err error) bool {
@@ -53,6 +58,9 @@ var (
 )
 
 func (s *space) refusesAll() error {
+	if displaced := s.displaced.Load(); displaced != nil {
+		return *displaced
+	}
 	if s.full.Load() {
 		return errDiskFull
 	}
@@ -67,9 +75,10 @@ func (s *space) refusesTells() error {
 }
 
 // trouble says why a Tell would fail now. A failed append refuses nothing in advance, since the
-// next one may succeed, but it is the best forecast until then. Want of space has a better one.
+// next one may succeed, but it is the best forecast until then. Want of space and a displaced
+// log have better ones.
 func (s *space) trouble() error {
-	if failure := s.failure.Load(); failure != nil && !isNoSpace(*failure) {
+	if failure := s.failure.Load(); failure != nil && !isNoSpace(*failure) && !errors.Is(*failure, log.ErrDisplaced) {
 		return *failure
 	}
 	return s.refusesTells()
@@ -78,6 +87,16 @@ func (s *space) trouble() error {
 func (s *space) hasRoomFor(bytes int64) bool {
 	return !s.full.Load() && s.free.Load()-recoveryBytes >= bytes
 }
+
+// freeBytes is zero if the file system does not say.
+func (s *space) freeBytes() int64 {
+	if free := s.free.Load(); free != math.MaxInt64 {
+		return free
+	}
+	return 0
+}
+
+func (s *space) lastAppendFailed() bool { return s.failure.Load() != nil }
 
 func (s *space) noteAppend(end Offset) {
 	if s.failure.Load() != nil {
@@ -102,24 +121,34 @@ func (s *space) noteFailure(err error) {
 	}
 }
 
+// noteDisplaced takes nil for a log that is in its place.
+func (s *space) noteDisplaced(cause error) {
+	if cause == nil {
+		if s.displaced.Swap(nil) != nil {
+			s.logger.Info("the log is in its place again")
+		}
+	} else if s.displaced.Swap(new(fmt.Errorf("%w: %w", ErrDisk, cause))) == nil {
+		s.logger.Error("refusing writes, which the next start would not find", "cause", cause)
+	}
+}
+
 func (s *space) check() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if usage, err := s.store.fs.GetDiskUsage(s.store.path(logDir)); err == nil {
+	switch usage, err := s.dir.fs.GetDiskUsage(s.dir.path(logDir)); {
+	case err != nil:
+	case usage.TotalBytes == 0: // Some network and FUSE file systems report no size.
+		s.free.Store(math.MaxInt64)
+	default:
 		s.free.Store(int64(min(usage.AvailBytes, math.MaxInt64)))
 	}
-	if s.readOnly {
+	if s.readOnly || s.displaced.Load() != nil {
 		return
 	}
 	free, refused := s.free.Load(), s.refusesTells() != nil
 	s.low.Store(free < s.floor)
 	if free >= recoveryBytes {
-		var err error
-		if !s.ballast {
-			err = s.placeBallast()
-			s.ballast = err == nil || errors.Is(err, errors.ErrUnsupported)
-		}
-		s.full.Store(isNoSpace(err))
+		s.full.Store(isNoSpace(s.claimRoom()))
 	}
 	if refusal := s.refusesTells(); refusal != nil && !refused {
 		s.logger.Error("refusing Tells until there is space", "cause", refusal, "free_bytes", free, "min_free_bytes", s.floor)
@@ -128,12 +157,31 @@ func (s *space) check() {
 	}
 }
 
-func (s *space) placeBallast() error {
-	f, err := s.store.fs.Create(s.store.path(ballastFile), vfs.WriteCategoryUnspecified)
+// claimRoom places the ballast. After a full disk it also tries whether a new file would fit, since
+// free bytes say nothing of inodes and quotas.
+func (s *space) claimRoom() error {
+	if !s.ballast {
+		if err := s.allocate(ballastFile, ballastBytes); err != nil {
+			return err
+		}
+		s.ballast = true
+	}
+	if !s.full.Load() {
+		return nil
+	}
+	defer func() { _ = s.dir.fs.Remove(s.dir.besideLog(probeFile)) }() // The next start removes it too.
+	return s.allocate(probeFile, probeBytes)
+}
+
+func (s *space) allocate(name string, bytes int64) error {
+	f, err := s.dir.fs.Create(s.dir.besideLog(name), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Preallocate(0, ballastBytes), f.Close())
+	if err = f.Preallocate(0, bytes); errors.Is(err, errors.ErrUnsupported) {
+		_, err = f.Write(make([]byte, bytes))
+	}
+	return errors.Join(err, f.Close())
 }
 
 // releaseBallast reports whether there was any to release.
@@ -141,5 +189,5 @@ func (s *space) releaseBallast() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ballast = false
-	return s.store.fs.Remove(s.store.path(ballastFile)) == nil
+	return s.dir.fs.Remove(s.dir.besideLog(ballastFile)) == nil
 }

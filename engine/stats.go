@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"math"
-	"sync/atomic"
-	"time"
-)
+import "time"
 
 // Stats is the engine at a glance. Its counters start at zero with each Open.
 type Stats struct {
@@ -17,6 +13,7 @@ type Stats struct {
 	SegmentsCompressed uint64
 	IndexRebuilds      uint64
 
+	Tells          int64 // Held by all mailboxes. In a large store it may be off by a two-thousandth.
 	Parked         int
 	Segments       int
 	PendingUnlinks int
@@ -27,47 +24,22 @@ type Stats struct {
 	Horizon, End  Offset        // The stretch of the log that has not expired.
 	OldestTellAge time.Duration // Of the oldest publication in it, in running time.
 	RunningTime   time.Duration
-	LastBackup    time.Time // Zero if there was none.
-	Refusal       error     // Why Tells are refused now; nil if they are not.
-}
+	Retention     time.Duration // As Engine.Retention.
+	LastBackup    time.Time     // Zero if there was none.
+	Refusal       error         // Why Tells are refused now; nil if they are not.
 
-type counters struct {
-	delivered, commits, damaged, reaperRuns, reaperErrors, trimmed, compressed, rebuilds atomic.Uint64
-
-	holdsTells atomic.Bool
-	oldest     atomic.Int64 // The running time of the oldest publication, while it holds Tells.
+	Cluster *ClusterStats `json:",omitempty"` // Nil for a single beacon.
 }
 
 // Stats is cheap enough to call every second.
 func (e *Engine) Stats() Stats {
-	c := &e.counters
 	s := Stats{
-		Delivered: c.delivered.Load(), Commits: c.commits.Load(), DamagedRecords: c.damaged.Load(),
-		ReaperRuns: c.reaperRuns.Load(), ReaperErrors: c.reaperErrors.Load(),
-		SegmentsRemoved: c.trimmed.Load(), SegmentsCompressed: c.compressed.Load(), IndexRebuilds: c.rebuilds.Load(),
-		Parked: e.watches.total(), PendingUnlinks: e.segments.Obsolete(),
-		Horizon: e.view.Load().horizon, End: e.log.End(),
-		RunningTime: e.running(), LastBackup: e.lastBackup(), Refusal: e.space.trouble(),
+		Commits: e.decider.commits.Load(), Parked: e.watches.total(), RunningTime: e.clock.now(), Retention: e.Retention(),
+		LastBackup: e.dir.lastBackup(), FreeDiskBytes: e.space.freeBytes(), Refusal: e.space.trouble(),
 	}
-	for _, segment := range e.segments.Segments() {
-		s.Segments++
-		s.LogBytes += segment.Size
-	}
-	if free := e.space.free.Load(); free != math.MaxInt64 {
-		s.FreeDiskBytes = free
-	}
-	if c.holdsTells.Load() {
-		s.OldestTellAge = max(0, s.RunningTime-time.Duration(c.oldest.Load()))
-	}
-	e.indexMu.RLock()
-	defer e.indexMu.RUnlock()
-	if e.index == nil {
-		s.Refusal = e.unavailable()
-		return s
-	}
-	s.IndexBytes = e.index.DiskBytes()
-	if s.Refusal == nil && e.index.Err() != nil {
-		s.Refusal = e.index.Pace(0)
-	}
+	e.upkeep.report(&s)
+	e.projection.report(&s)
+	e.events.report(&s)
+	e.member.report(&s)
 	return s
 }

@@ -31,6 +31,7 @@ type Watch struct {
 	slot       int    // In the heap of deadlines; -1 once the watch has ended.
 }
 
+// watches are the armed watchers: a ring for each mailbox, and one heap of deadlines.
 type watches struct {
 	start time.Time
 	limit int
@@ -50,15 +51,19 @@ type ring struct {
 
 const never = time.Duration(math.MaxInt64)
 
-func (s *watches) init(limit int) {
-	s.start, s.limit, s.rings, s.timerAt = time.Now(), limit, map[qmail.Mailbox]ring{}, never
+func newWatches(limit int) *watches {
+	s := &watches{start: time.Now(), limit: limit, rings: map[qmail.Mailbox]ring{}, timerAt: never}
 	s.timer = time.AfterFunc(never, func() { s.endUntil(time.Since(s.start)) })
+	return s
 }
 
 // Watch arms a watcher for at most hold. A Read that follows it and finds nothing misses nothing.
 // If the mailbox has MaxParkedPerMailbox watches already, its oldest is woken and ended from this call.
 func (e *Engine) Watch(m qmail.Mailbox, hold time.Duration, watcher Watcher) *Watch {
-	s := &e.watches
+	return e.watches.add(m, hold, watcher)
+}
+
+func (s *watches) add(m qmail.Mailbox, hold time.Duration, watcher Watcher) *Watch {
 	now := time.Since(s.start)
 	w := &Watch{set: s, watcher: watcher, mailbox: m, deadline: now + min(hold, never-1-now), slot: -1}
 	s.mu.Lock()
@@ -90,12 +95,14 @@ func (w *Watch) Cancel() {
 }
 
 // EndWatches ends every watch now, and each later one at once. It is the first step of a shutdown.
-func (e *Engine) EndWatches() {
-	e.watches.mu.Lock()
-	e.watches.ended = true
-	e.watches.timer.Stop()
-	e.watches.mu.Unlock()
-	e.watches.endUntil(never)
+func (e *Engine) EndWatches() { e.watches.endAll() }
+
+func (s *watches) endAll() {
+	s.mu.Lock()
+	s.ended = true
+	s.timer.Stop()
+	s.mu.Unlock()
+	s.endUntil(never)
 }
 
 // Wait is Read, but with nothing to list it waits until there is something or the watch ends.
@@ -104,6 +111,7 @@ func (e *Engine) Wait(ctx context.Context, q Query, hold time.Duration) (Page, e
 	if err := e.Read(q, &p); err != nil || len(p.Tells) > 0 {
 		return p, err
 	}
+	q.CaughtUp = true
 	signals := signalWatcher{make(chan struct{}, 1), make(chan struct{})}
 	defer e.Watch(q.Mailbox, hold, signals).Cancel()
 	for {
@@ -113,7 +121,7 @@ func (e *Engine) Wait(ctx context.Context, q Query, hold time.Duration) (Page, e
 		select {
 		case <-signals.woken:
 		case <-signals.ended:
-			return p, nil
+			return p, e.member.vouch(nil, false)
 		case <-ctx.Done():
 			return p, ctx.Err()
 		}
@@ -182,15 +190,13 @@ func (s *watches) endUntil(now time.Duration) {
 	}
 }
 
-// collect appends the watchers of the mailboxes.
-func (s *watches) collect(mailboxes []qmail.Mailbox, into []Watcher) []Watcher {
+// collect appends the watchers of a mailbox.
+func (s *watches) collect(m qmail.Mailbox, into []Watcher) []Watcher {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range mailboxes {
-		r := s.rings[m]
-		for w := r.oldest; r.size > 0; w, r.size = w.next, r.size-1 {
-			into = append(into, w.watcher)
-		}
+	r := s.rings[m]
+	for w := r.oldest; r.size > 0; w, r.size = w.next, r.size-1 {
+		into = append(into, w.watcher)
 	}
 	return into
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	replicated "github.com/beacon/beacon/internal/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -37,9 +38,10 @@ const (
 	OtherSender                    // Skipped: the GUID is held from another sender.
 	AtQuota                        // Not delivered: the mailbox is full, and nothing is evicted.
 	Superseded                     // An import skipped: the held Tell is newer than its file.
+	Blocked                        // Skipped: the operator has blocked the sender.
 )
 
-var outcomeNames = [...]string{"unknown", "delivered", "edited", "repeated", "other_sender", "at_quota", "superseded"}
+var outcomeNames = [...]string{"unknown", "delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked"}
 
 func (o Outcome) String() string {
 	if int(o) >= len(outcomeNames) {
@@ -71,6 +73,11 @@ type Write struct {
 	Outcomes   []Outcome // One for each recipient. One who is named twice gets one delivery.
 	AckResults []qmail.AckResult
 	Err        error
+
+	// Only a member of a cluster uses these.
+	deadline time.Time
+	ticket   replicated.Ticket
+	barrier  bool // It asks for nothing but a commit.
 }
 
 func (w *Write) isPublication() bool { return w.Publication.Record != nil }
@@ -80,6 +87,8 @@ func (w *Write) check() error {
 	switch {
 	case w.Done == nil:
 		return errors.New("a write needs a Done function")
+	case w.barrier:
+		return nil
 	case !w.isPublication():
 		if n := len(w.Acknowledgement.Acks); n < 1 || n > maxAcks {
 			return fmt.Errorf("a write needs a record, or 1 to %d acks; it has %d", maxAcks, n)
@@ -126,25 +135,36 @@ func (e *Engine) commitAndWait(w *Write) error {
 	return w.Err
 }
 
+// Submit queues a write without blocking; a call of Commit must follow. If it returns an error,
+// such as ErrBusy, Done is not called.
+func (e *Engine) Submit(w *Write) error {
+	if err := w.check(); err != nil {
+		return err
+	}
+	if e.member != nil {
+		w.deadline = time.Now().Add(replicated.Patience)
+	}
+	return e.decider.queue.add(w)
+}
+
+// Commit sees to it that the submitted writes are committed. If a commit is running it returns
+// false at once. Otherwise the caller leads one, which saves two switches of goroutine: it waits
+// for the disk, wakes the watchers and calls each Done. A member of a cluster may have to wait for
+// seconds, so it always leaves that to a goroutine.
+func (e *Engine) Commit() (led bool) {
+	if e.member != nil {
+		e.decider.queue.leadApart()
+		return false
+	}
+	return e.decider.queue.lead()
+}
+
 // Retire forgets a device's acks in one mailbox, so that its id can go to another device. It
 // returns how many there were.
 func (e *Engine) Retire(m qmail.Mailbox, d qmail.Device) (int, error) {
-	e.writer.Lock()
-	defer e.writer.Unlock()
-	if err := e.writableLocked(); err != nil {
+	if err := e.calls.enter(); err != nil {
 		return 0, err
 	}
-	b := e.beginLocked()
-	ev := Event{Kind: RetirementEvent, Mailbox: m, Device: d}
-	if err := projectRetirement(e.index, &b.changes, &ev, b.state.horizon); err != nil {
-		return 0, err
-	}
-	if b.changes.Len() > maxRetiredAcks {
-		return 0, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", d, b.changes.Len(), maxRetiredAcks)
-	}
-	b.add(&ev)
-	if err := e.appendLocked(b); err != nil {
-		return 0, err
-	}
-	return b.changes.Len(), nil
+	defer e.calls.leave()
+	return e.decider.retire(m, d)
 }

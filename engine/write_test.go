@@ -106,7 +106,7 @@ func TestHugeWritesAreSplitOverBatchesAndStillSeeEachOther(t *testing.T) {
 
 func TestQuotaOfADeepMailboxFollowsExpiry(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
-		const quota = 2 * minRememberedCount
+		const quota = 64
 		b := openInMemory(t, Options{MaxTellsPerMailbox: quota, Retention: time.Hour})
 		b.send(bob, 3)
 		time.Sleep(30 * time.Minute)

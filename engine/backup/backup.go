@@ -1,4 +1,5 @@
-// Package backup keeps an up-to-date copy of a store, and makes a store from it again.
+// Package backup keeps an up-to-date copy of a store, and makes a store from it again, as it last
+// was or as it was at an earlier moment.
 //
 // A backup is a directory:
 //
@@ -48,6 +49,12 @@ type Options struct {
 	// Recheck, if positive, is about how many bytes of its older copies an Update reads back, those
 	// checked longest ago first. Otherwise it reads all.
 	Recheck int64
+	// Keep is how much longer an Update keeps the segments that the store has expired. The backup
+	// remembers it, and nil means what it remembers.
+	Keep *time.Duration
+	// Until has Restore make the log as it was then, with the newest keys, and Check say what that
+	// would undo. If the backup lacks segments for it, they fail with engine.ErrMoment.
+	Until *engine.Moment
 	// DespiteDamage lets Restore use copies that fail their checksums.
 	DespiteDamage bool
 	// OnProgress is called now and then with bytes.
@@ -71,6 +78,11 @@ type Report struct {
 	CopiedBytes int64       `json:"copied_bytes"`
 	PrunedFiles int         `json:"pruned_files"`
 	Warnings    []string    `json:"warnings"`
+
+	KeepSeconds  int64 `json:"keep_seconds"`
+	ExpiredBytes int64 `json:"expired_bytes"` // Those of Bytes that only Keep holds.
+
+	Rewind *engine.Rewind `json:"-"` // Nil without Options.Until.
 }
 
 // job is what all operations on a backup share.
@@ -96,8 +108,11 @@ func (j *job) warn(format string, args ...any) {
 
 func (j *job) describe(m *manifest) {
 	j.report.RAIDA, j.report.Began, j.report.Files = m.RAIDA, m.Began, len(m.Files)
+	j.report.KeepSeconds = int64(m.Keep / time.Second)
 	for _, c := range m.Files {
-		j.report.Bytes += c.Size
+		if j.report.Bytes += c.Size; c.expired() {
+			j.report.ExpiredBytes += c.Size
+		}
 	}
 }
 

@@ -32,10 +32,11 @@ var bob = qmail.Mailbox{Serial: 2}
 // world is a store in "data" and its backup in "backup", on a disk that can crash.
 type world struct {
 	*testing.T
-	fs     *vfs.MemFS
-	engine *engine.Engine
-	now    time.Duration
-	sent   []qmail.GUID
+	fs        *vfs.MemFS
+	engine    *engine.Engine
+	now       time.Duration
+	sent      []qmail.GUID
+	retention time.Duration
 }
 
 func (w *world) Wall() time.Time          { return time.Unix(0, 0).Add(w.now) }
@@ -60,6 +61,7 @@ func (w *world) must(err error) {
 func (w *world) open(fs vfs.FS, dir string) (*engine.Engine, error) {
 	return engine.Open(w.Context(), dir, engine.Options{
 		RAIDA: new(qmail.RAIDA(11)), FS: fs, Clock: w, ManualUpkeep: true, SegmentSize: engine.MinSegmentSize, IndexCache: 1 << 20,
+		Retention: w.retention,
 	})
 }
 
@@ -124,6 +126,7 @@ func (w *world) tryUpdate(opts backup.Options) (backup.Report, error) {
 	source, release, err := backup.Hold(w.engine)
 	w.must(err)
 	defer release()
+	source.Began = w.Wall()
 	return backup.Update(w.Context(), "data", source, "backup", opts)
 }
 
@@ -225,6 +228,11 @@ func TestGoodCopyOutlivesDamageToTheStore(t *testing.T) {
 		"after compression": func(w *world) {
 			w.pass(2 * engine.DefaultCompressAfter)
 			w.rot(firstSegment+"z", insideATell)
+		},
+		"cut short after compression": func(w *world) {
+			w.pass(2 * engine.DefaultCompressAfter)
+			w.update()
+			w.whileStopped(func() { w.write(firstSegment+"z", w.read(firstSegment + "z")[:insideATell]) })
 		},
 		"both headers": func(w *world) { w.whileStopped(func() { w.rot(firstSegment, 20, 4096+20) }) },
 		"cut short":    func(w *world) { w.whileStopped(func() { w.write(firstSegment, w.read(firstSegment)[:insideATell]) }) },
@@ -446,22 +454,23 @@ func TestInterruptedRestoreIsNeverServedInPartAndCanBeRepeated(t *testing.T) {
 	w := newWorld(t)
 	w.send(tellsPerSegment + 20)
 	w.update()
+	w.interruptRestores(nil, w.sent)
+}
+
+func (w *world) interruptRestores(until *engine.Moment, want []qmail.GUID) {
 	restore := func(fs vfs.FS) error {
-		_, err := backup.Restore(t.Context(), "backup", "new", backup.Options{FS: fs})
+		_, err := backup.Restore(w.Context(), "backup", "new", backup.Options{FS: fs, Until: until})
 		return err
 	}
 	for i, image := range w.crashes(restore) {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			if _, err := image.Stat("new/log"); err != nil {
-				if e, err := engine.Open(t.Context(), "new", engine.Options{FS: image.CrashClone(vfs.CrashCloneCfg{})}); err == nil {
-					t.Fatal("a part of the store opens", e.Close())
-				}
-				if err := restore(image); err != nil {
-					t.Fatal(err)
-				}
+		w.Run(fmt.Sprint(i), func(t *testing.T) {
+			if e, err := engine.Open(t.Context(), "new", engine.Options{FS: image}); err == nil {
+				w.must(e.Close())
+			} else if err := restore(image); err != nil {
+				t.Fatal(err)
 			}
-			if got := w.held(image, "new"); !slices.Equal(got, w.sent) {
-				t.Fatalf("%d of %d Tells", len(got), len(w.sent))
+			if got := w.held(image, "new"); !slices.Equal(got, want) {
+				t.Fatalf("%d of %d Tells", len(got), len(want))
 			}
 		})
 	}

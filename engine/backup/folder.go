@@ -6,10 +6,14 @@ import (
 	"hash/crc64"
 	"io"
 	"io/fs"
-	"slices"
+	"path"
+	"regexp"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/engine/internal/volume"
+	"github.com/beacon/beacon/internal/durable"
 )
 
 // folder is a directory whose files are named with forward slashes.
@@ -20,14 +24,37 @@ type folder struct {
 
 func (d folder) path(name string) string { return d.fs.PathJoin(d.dir, name) }
 
-// list is sorted, and leaves out what an empty file system has.
-func (d folder) list(name string) ([]string, error) {
-	names, err := d.fs.List(d.path(name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+// list is sorted, and leaves out what an empty volume has.
+func (d folder) list(name string) ([]string, error) { return volume.Entries(d.fs, d.path(name)) }
+
+// A key store is laid out as coins/DD/PP/PPPP.bin. Any other name in it is not ours.
+var (
+	pageForm       = regexp.MustCompile(`^coins(/[0-9a-f]{2}){2}/[0-9a-f]{4}\.bin$`)
+	pageFolderForm = regexp.MustCompile(`^coins(/[0-9a-f]{2}){1,2}$`)
+)
+
+func isPage(name string) bool { return pageForm.MatchString(name) }
+
+func (d folder) pagesUnder(dir string) (pages []string, err error) {
+	names, err := d.list(dir)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(names, func(n string) bool { return n == "lost+found" }), err
+	for _, name := range names {
+		if name = path.Join(dir, name); isPage(name) {
+			pages = append(pages, name)
+		} else if pageFolderForm.MatchString(name) {
+			if info, err := d.fs.Stat(d.path(name)); err == nil && !info.IsDir() {
+				continue
+			}
+			inner, err := d.pagesUnder(name)
+			if err != nil {
+				return nil, err
+			}
+			pages = append(pages, inner...)
+		}
+	}
+	return pages, nil
 }
 
 func (d folder) read(name string) ([]byte, error) {
@@ -39,10 +66,10 @@ func (d folder) read(name string) ([]byte, error) {
 	return io.ReadAll(f)
 }
 
-// write syncs the file but not its name. It may scramble b.
-func (d folder) write(name string, b []byte) error {
-	return d.fill(name, 0, func(w io.Writer) error {
-		_, err := w.Write(b)
+// replace may scramble b.
+func (d folder) replace(name string, b []byte) error {
+	return durable.Replace(d.fs, d.path(name), func(f vfs.File) error {
+		_, err := f.Write(b)
 		return err
 	})
 }
@@ -63,20 +90,7 @@ func (d folder) fill(name string, position int64, contents func(io.Writer) error
 	return errors.Join(err, f.Close())
 }
 
-func (d folder) rename(from, to string) error {
-	if err := d.fs.Rename(d.path(from), d.path(to)); err != nil {
-		return err
-	}
-	return d.sync(".")
-}
-
-func (d folder) sync(name string) error {
-	f, err := d.fs.OpenDir(d.path(name))
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
+func (d folder) sync(name string) error { return durable.SyncDir(d.fs, d.path(name)) }
 
 // make creates a directory and its parents durably. It syncs the name of one that exists too,
 // since whoever made it may have been killed before that.
@@ -119,16 +133,17 @@ func (c checksum) add(b []byte) checksum { return checksum(crc64.Update(uint64(c
 
 // summer checksums what it passes on, and stops when its job is cancelled.
 type summer struct {
-	job *job
-	to  io.Writer
-	sum checksum
+	job  *job
+	to   io.Writer
+	sum  checksum
+	size int64
 }
 
 func (s *summer) Write(b []byte) (int, error) {
 	if err := s.job.advance(len(b)); err != nil {
 		return 0, err
 	}
-	s.sum = s.sum.add(b) // First, because a vfs.File may scramble what it writes.
+	s.sum, s.size = s.sum.add(b), s.size+int64(len(b)) // First, because a vfs.File may scramble what it writes.
 	return s.to.Write(b)
 }
 

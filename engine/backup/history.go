@@ -1,11 +1,10 @@
 package backup
 
 import (
-	"io/fs"
+	"encoding/json"
 	"path"
 	"slices"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/log"
@@ -15,28 +14,30 @@ import (
 func segmentsOf(source Source) (segments []entry, others []string) {
 	for _, f := range source.Files {
 		e := entry{Path: f.Path, Size: f.Size, Epoch: f.Epoch, End: f.End}
-		if !e.isSegment() {
+		file, ok := e.segment()
+		if !ok {
 			others = append(others, f.Path)
 			continue
 		}
-		if !e.compressed() { // The file may have been cut short.
-			e.End = e.base() + engine.Offset(e.Size)
+		if !file.Compressed { // It may have been cut short.
+			e.End = file.End
 		}
 		segments = append(segments, e)
 	}
 	return segments, others
 }
 
-// kinship is how the segments of a backup relate to those that a store has now.
-type kinship struct {
-	same   map[engine.Offset]entry // Copies of the store's segments, by base.
-	lost   []entry                 // Copies of segments that have gone from the store before they expired.
-	forked bool                    // The store's log went another way, or ends too early: it was put back, or lost its tail.
-	shared bool                    // They have some history in common.
+// comparison is how the segments of a backup relate to those that a store has now.
+type comparison struct {
+	same    map[engine.Offset]entry // Copies of the store's segments, by base.
+	lost    []entry                 // Copies of segments that have gone from the store before they expired.
+	expired []entry                 // Copies of segments that the store has trimmed.
+	forked  bool                    // The store's log went another way, or ends too early: it was put back, or lost its tail.
+	shared  bool                    // They have some history in common.
 }
 
-func compareHistories(copies, segments []entry, horizon engine.Offset) kinship {
-	k := kinship{same: map[engine.Offset]entry{}}
+func compareHistories(copies, segments []entry, horizon engine.Offset) comparison {
+	k := comparison{same: map[engine.Offset]entry{}}
 	for _, c := range copies {
 		if !c.isSegment() {
 			continue
@@ -49,11 +50,15 @@ func compareHistories(copies, segments []entry, horizon engine.Offset) kinship {
 			// A compressed copy was sealed, so only in another history does its segment go on.
 			outgrown := c.compressed() && c.End < segments[i].End
 			if !outgrown && c.End <= roomUntil(segments, i) {
+				c.LastSeen, c.Expired = time.Time{}, time.Time{} // A restore may have brought it back.
 				k.same[c.base()] = c
 			} else {
 				k.forked = true
 			}
 		case !found && c.End <= horizon: // It has expired.
+			if fitsBefore(segments, i, c) {
+				k.expired = append(k.expired, c)
+			}
 		case !found && !k.forked && fitsBefore(segments, i, c):
 			k.lost = append(k.lost, c)
 		default:
@@ -61,6 +66,31 @@ func compareHistories(copies, segments []entry, horizon engine.Offset) kinship {
 		}
 	}
 	return k
+}
+
+// isOfAnother reports whether the backup is of another store. The ids decide where both are known,
+// since a store that was taken back in time may soon have no segment in common with its backup.
+func (k comparison) isOfAnother(copied, store storeID) bool {
+	switch {
+	case k.shared:
+		return false
+	case copied != "" && store != "":
+		return copied != store
+	}
+	return k.forked || len(k.lost) > 0
+}
+
+// storeID is empty for a store of format 1.
+type storeID string
+
+func (d folder) storeID() (storeID, error) {
+	b, err := d.read(identityFile)
+	if err != nil {
+		return "", err
+	}
+	var identity struct{ ID storeID }
+	_ = json.Unmarshal(b, &identity) // The engine has accepted the file.
+	return identity.ID, nil
 }
 
 // roomUntil is where a segment ends in the log, however much its file has lost.
@@ -76,30 +106,14 @@ func fitsBefore(segments []entry, i int, c entry) bool {
 	return i < len(segments) && c.End <= segments[i].base() && (i == 0 || segments[i-1].End <= c.base())
 }
 
-// heldFS shows the log as its held segments alone. Without the list of what a repair has
-// dropped, all damage shows.
-type heldFS struct {
-	vfs.FS
-	names []string
-}
-
-func (h heldFS) List(string) ([]string, error) { return slices.Clone(h.names), nil }
-
-func (h heldFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	if !slices.Contains(h.names, h.PathBase(name)) {
-		return nil, fs.ErrNotExist
-	}
-	return h.FS.Open(name, opts...)
-}
-
 // rotted reports whether the store's own segment has damage.
 func (u *update) rotted(s entry) (rotted bool, err error) {
 	if u.log == nil {
-		held := heldFS{FS: u.store.fs}
+		var names []string
 		for _, s := range u.segments {
-			held.names = append(held.names, path.Base(s.Path))
+			names = append(names, path.Base(s.Path))
 		}
-		if u.log, err = log.Open(u.store.path(logDir), log.Options{FS: held, ReadOnly: true}); err != nil {
+		if u.log, err = log.OpenSegments(u.store.fs, u.store.path(logDir), names); err != nil {
 			return false, err
 		}
 	}

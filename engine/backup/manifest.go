@@ -2,16 +2,18 @@ package backup
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"strconv"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -21,21 +23,26 @@ const (
 	copiesDir    = "copies"
 
 	logDir       = "log"
+	indexDir     = "index"
 	coinsDir     = "coins"
 	identityFile = "STORE"
 
-	manifestFormat = 1
+	manifestFormat = 2
+	// A backup that keeps nothing expired is written in the first format, which every version reads.
+	plainManifestFormat = 1
 )
 
 // generation counts a backup's complete updates.
 type generation uint64
 
 type manifest struct {
-	Format     int         `json:"format"`
-	Generation generation  `json:"generation"`
-	RAIDA      qmail.RAIDA `json:"raida"`
-	Began      time.Time   `json:"began"`
-	Files      []entry     `json:"files"`
+	Format     int           `json:"format"`
+	Generation generation    `json:"generation"`
+	RAIDA      qmail.RAIDA   `json:"raida"`
+	Store      storeID       `json:"store,omitempty"`
+	Began      time.Time     `json:"began"`
+	Keep       time.Duration `json:"keep_ns,omitempty"`
+	Files      []entry       `json:"files"`
 }
 
 // entry is one file of the store, and the state of its copy.
@@ -49,21 +56,49 @@ type entry struct {
 	// Only a segment has these.
 	Epoch string        `json:"epoch,omitempty"` // Empty if its header is lost.
 	End   engine.Offset `json:"end,omitempty"`
+
+	// Only a segment that the store has expired has these: when the last update began that found it
+	// in the store, and when the first that did not.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	Expired  time.Time `json:"expired,omitzero"`
 }
+
+func (e entry) expired() bool { return !e.Expired.IsZero() }
 
 func (e entry) copyName() string {
 	return fmt.Sprintf("%s.%d", strings.ReplaceAll(e.Path, "/", "_"), e.Copied)
 }
 
-func (e entry) copyPath() string { return path.Join(copiesDir, e.copyName()) }
-func (e entry) isSegment() bool  { return path.Ext(e.Path) == ".seg" || e.compressed() }
-func (e entry) compressed() bool { return path.Ext(e.Path) == ".segz" }
+// copyNameForm tells a copy from whatever else somebody has put beside it.
+var copyNameForm = regexp.MustCompile(`^(STORE|(log|coins)_.+)\.\d+$`)
 
-// base is the offset after which a segment is named.
+func (e entry) copyPath() string { return path.Join(copiesDir, e.copyName()) }
+
+// segment is what the log makes of the file's name and size.
+func (e entry) segment() (log.Segment, bool) { return log.DescribeFile(path.Base(e.Path), e.Size) }
+
+func (e entry) isSegment() bool {
+	_, ok := e.segment()
+	return ok
+}
+
+func (e entry) compressed() bool {
+	s, _ := e.segment()
+	return s.Compressed
+}
+
 func (e entry) base() engine.Offset {
-	digits, _, _ := strings.Cut(path.Base(e.Path), ".")
-	n, _ := strconv.ParseUint(digits, 16, 64)
-	return engine.Offset(n)
+	s, _ := e.segment()
+	return s.Base
+}
+
+// successor is the manifest of the next update, without its files.
+func (m *manifest) successor(source Source, keep *time.Duration) *manifest {
+	next := &manifest{Format: plainManifestFormat, Generation: m.Generation + 1, RAIDA: source.RAIDA, Began: source.Began.UTC()}
+	if next.Keep = *cmp.Or(keep, &m.Keep); next.Keep > 0 {
+		next.Format = manifestFormat
+	}
+	return next
 }
 
 // sealedManifest is a line of the manifest file. The file has the same line twice, since all
@@ -120,8 +155,5 @@ func (m *manifest) write(backup folder) error {
 	if err := backup.sync(copiesDir); err != nil {
 		return err
 	}
-	if err := backup.write(manifestFile+".tmp", bytes.Repeat(append(line, '\n'), 2)); err != nil {
-		return err
-	}
-	return backup.rename(manifestFile+".tmp", manifestFile)
+	return backup.replace(manifestFile, bytes.Repeat(append(line, '\n'), 2))
 }

@@ -1,52 +1,94 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
+	"time"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/internal/private"
+	"github.com/beacon/beacon/log"
 )
-
-// stagedLogDir becomes the log in a restore's last step. The store's identity is written first, and
-// the engine refuses a store that has no log, so an interrupted restore is never served.
-const stagedLogDir = "log.restoring"
 
 // ErrDamaged is wrapped by the refusal of a backup with a copy that is missing or fails its checksum.
 var ErrDamaged = errors.New("the backup is damaged")
 
-// Check reads a whole backup and compares it with its manifest. The report's warnings name each
-// bad copy.
+// Check reads a whole backup, or with Options.Until what a restore would need of it, and compares
+// it with its manifest. The report's warnings name each bad copy.
 func Check(ctx context.Context, from string, opts Options) (Report, error) {
 	j := newJob(ctx, from, opts)
-	err := j.withManifest(func(m *manifest) error {
-		j.total = j.report.Bytes
-		return j.check(m)
+	err := j.withManifest(func(m *manifest) (err error) {
+		files := m.Files
+		if opts.Until != nil {
+			if files, err = j.selectFiles(m); err != nil {
+				return err
+			}
+		}
+		j.total = sizeOf(files)
+		return j.check(files)
 	})
 	return j.report, err
 }
 
-// Restore checks a backup, and then makes a store of it in dir, which must be empty or missing. The
-// store has no index until it is first opened. An interrupted Restore can be repeated.
+// Restore checks a backup, and then makes a store of it in dir, which must be empty or missing. Its
+// log, index and coins may be there already, as empty mounts or links. The store has no index until
+// it is first opened. An interrupted Restore can be repeated.
 func Restore(ctx context.Context, from, dir string, opts Options) (Report, error) {
 	j := newJob(ctx, from, opts)
-	store := folder{opts.fileSystem(dir), dir}
-	if err := checkVacant(store); err != nil {
+	store := target{folder{opts.fileSystem(dir), dir}}
+	if _, err := store.leftovers(); err != nil {
 		return j.report, err
 	}
 	err := j.withManifest(func(m *manifest) error {
-		j.total = 2 * j.report.Bytes
-		if err := j.check(m); err != nil && (!opts.DespiteDamage || !errors.Is(err, ErrDamaged)) {
+		files, err := j.selectFiles(m)
+		if err != nil {
 			return err
 		}
-		return j.restore(m, store)
+		j.total = 2 * sizeOf(files)
+		if err := j.check(files); err != nil && (!opts.DespiteDamage || !errors.Is(err, ErrDamaged)) {
+			return err
+		}
+		return j.restore(files, store)
 	})
 	return j.report, err
+}
+
+// selectFiles lists what the restored store is made of.
+func (j *job) selectFiles(m *manifest) (files []entry, err error) {
+	if j.opts.Until == nil {
+		return slices.DeleteFunc(slices.Clone(m.Files), entry.expired), nil
+	}
+	r, err := engine.PlanRewind(j.ctx, newLogView(j.backup, m), j.backup.dir, *j.opts.Until, m.wholeUntil)
+	if err != nil {
+		return nil, err
+	}
+	j.report.Rewind = r
+	return slices.DeleteFunc(slices.Clone(m.Files), func(c entry) bool {
+		return c.isSegment() && (c.End <= r.Horizon || c.base() >= r.End)
+	}), nil
+}
+
+// wholeUntil is when the store was last seen to have nothing after an offset at which the copies break off.
+func (m *manifest) wholeUntil(end engine.Offset) (seen time.Time) {
+	for _, c := range m.Files {
+		if c.isSegment() && c.base() < end {
+			seen = cmp.Or(c.LastSeen, m.Began)
+		}
+	}
+	return seen
+}
+
+func sizeOf(files []entry) (bytes int64) {
+	for _, c := range files {
+		bytes += c.Size
+	}
+	return bytes
 }
 
 // withManifest keeps updates out meanwhile. A backup that cannot be locked, as on a read-only
@@ -68,8 +110,8 @@ func (j *job) withManifest(work func(*manifest) error) error {
 	return work(m)
 }
 
-func (j *job) check(m *manifest) error {
-	for _, c := range m.Files {
+func (j *job) check(files []entry) error {
+	for _, c := range files {
 		if err := j.sendCopy(io.Discard, c); isDamage(err) {
 			j.warn("%s is bad: %v", j.backup.path(c.copyPath()), err)
 		} else if err != nil {
@@ -77,20 +119,12 @@ func (j *job) check(m *manifest) error {
 		}
 	}
 	if bad := len(j.report.Warnings); bad > 0 {
-		return fmt.Errorf("%w in %d of its %d files", ErrDamaged, bad, len(m.Files))
+		return fmt.Errorf("%w in %d of its %d files", ErrDamaged, bad, len(files))
 	}
 	return nil
 }
 
-func checkVacant(store folder) error {
-	names, err := store.list(".")
-	if err != nil || len(names) == 0 || slices.Contains(names, stagedLogDir) && !slices.Contains(names, logDir) {
-		return err
-	}
-	return fmt.Errorf("%s is not empty (it has %s), and a restore overwrites nothing: move it away, or choose another directory", store.dir, names[0])
-}
-
-func (j *job) restore(m *manifest, store folder) error {
+func (j *job) restore(files []entry, store target) error {
 	if err := store.make("."); err != nil {
 		return err
 	}
@@ -103,47 +137,27 @@ func (j *job) restore(m *manifest, store folder) error {
 		}
 		defer lock.Close()
 	}
-	if err := beginStaging(store); err != nil {
+	if err := store.begin(files); err != nil {
 		return err
 	}
-	for _, identity := range []bool{true, false} {
-		for _, c := range m.Files {
-			if (c.Path == identityFile) != identity {
-				continue
-			}
-			if err := j.restoreFile(c, store); err != nil {
-				return fmt.Errorf("restore %s: %w", store.path(c.Path), err)
-			}
+	for _, c := range files {
+		if err := j.restoreFile(c, store.folder); err != nil {
+			return fmt.Errorf("restore %s: %w", store.path(c.Path), err)
 		}
 	}
-	return store.rename(stagedLogDir, logDir)
-}
-
-// beginStaging leaves an empty staged log. One that exists is emptied but stays, since it is what
-// shows that the directory's other files are an interrupted restore's.
-func beginStaging(store folder) error {
-	if err := checkVacant(store); err != nil {
-		return err
+	if r := j.report.Rewind; r != nil {
+		if err := errors.Join(log.Cut(store.fs, store.path(logDir), r.End), store.leaveCluster()); err != nil {
+			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
+		}
 	}
-	names, err := store.list(stagedLogDir)
-	for _, name := range names {
-		err = errors.Join(err, store.fs.Remove(store.path(path.Join(stagedLogDir, name))))
-	}
-	if err != nil {
-		return err
-	}
-	return store.make(stagedLogDir)
+	return store.finish()
 }
 
 func (j *job) restoreFile(c entry, store folder) error {
-	name := c.Path
-	if inLog, ok := strings.CutPrefix(name, logDir+"/"); ok {
-		name = path.Join(stagedLogDir, inLog)
-	}
-	if err := store.make(path.Dir(name)); err != nil {
+	if err := store.make(path.Dir(c.Path)); err != nil {
 		return err
 	}
-	err := store.fill(name, 0, func(w io.Writer) error {
+	err := store.fill(c.Path, 0, func(w io.Writer) error {
 		if err := j.sendCopy(w, c); !j.opts.DespiteDamage || !isDamage(err) {
 			return err
 		}
@@ -153,5 +167,5 @@ func (j *job) restoreFile(c entry, store folder) error {
 		return err
 	}
 	j.report.CopiedBytes += c.Size
-	return store.sync(path.Dir(name))
+	return store.sync(path.Dir(c.Path))
 }

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -29,11 +28,14 @@ type update struct {
 }
 
 // Update makes the directory "to" a complete backup of the store in dir, embedded key store
-// included. It copies only what is new, and prunes what has expired. A copy that has rotted is made
-// again, and a good copy stays when the store's own file has rotted or gone. After an error the
-// last complete backup is still there.
+// included. It copies only what is new, and prunes what has expired longer ago than Options.Keep. A
+// copy that has rotted is made again, and a good copy stays when the store's own file has rotted or
+// gone. After an error the last complete backup is still there.
 func Update(ctx context.Context, dir string, source Source, to string, opts Options) (Report, error) {
 	u := &update{job: newJob(ctx, to, opts), store: folder{opts.fileSystem(dir), dir}, faults: map[string]error{}}
+	if opts.Keep != nil && *opts.Keep < 0 {
+		return u.report, errors.New("expired segments cannot be kept for a negative time")
+	}
 	lock, err := u.claim()
 	if err != nil {
 		return u.report, err
@@ -75,11 +77,14 @@ func (u *update) run(source Source) (err error) {
 	} else if err != nil {
 		return err
 	}
-	u.next = &manifest{Format: manifestFormat, Generation: u.last.Generation + 1, RAIDA: source.RAIDA, Began: source.Began.UTC()}
+	u.next = u.last.successor(source, u.opts.Keep)
 	var others []string
 	u.segments, others = segmentsOf(source)
-	relate := func() kinship { return compareHistories(u.last.Files, u.segments, source.Horizon) }
-	if k := relate(); u.last.RAIDA != source.RAIDA || !k.shared && (k.forked || len(k.lost) > 0) {
+	relate := func() comparison { return compareHistories(u.last.Files, u.segments, source.Horizon) }
+	if u.next.Store, err = u.store.storeID(); err != nil {
+		return err
+	}
+	if u.last.RAIDA != source.RAIDA || relate().isOfAnother(u.last.Store, u.next.Store) {
 		return fmt.Errorf("%s is a backup of another store than %s: restore it, or back up to another directory", u.backup.dir, u.store.dir)
 	}
 	for _, step := range []func() error{
@@ -101,7 +106,7 @@ func (u *update) run(source Source) (err error) {
 
 // recheck reads the last backup's copies back, and looks at the length of those that it has no
 // time for.
-func (u *update) recheck(k kinship) error {
+func (u *update) recheck(k comparison) error {
 	var due []*entry
 	for i := range u.last.Files {
 		due = append(due, &u.last.Files[i])
@@ -128,12 +133,15 @@ func (u *update) recheck(k kinship) error {
 	return u.ctx.Err()
 }
 
-func (u *update) copySegments(k kinship) error {
+func (u *update) copySegments(k comparison) error {
 	if u.keepLast = k.forked; k.forked {
 		u.warn("the log in %s no longer continues the backup's: the store was put back to an earlier state, or has lost its end", u.store.dir)
 	}
 	for _, c := range k.lost {
 		u.keepOrphan(c)
+	}
+	for _, c := range k.expired {
+		u.keepExpired(c)
 	}
 	for _, s := range u.segments {
 		c, err := u.copySegment(s, k.same[s.base()])
@@ -154,6 +162,7 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 	switch {
 	case c.Path == "":
 		return u.copyAnew(s)
+	case c.compressed() && s.Path == c.Path && s.Size < c.Size: // Cut short, or compressed in a later format.
 	case fault == nil && (c.compressed() || !s.compressed()):
 		if s.Epoch == "" || s.Path == c.Path && s.Size < c.Size {
 			u.warnOfRot(s)
@@ -161,7 +170,7 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 		if c.compressed() || s.Size <= c.Size {
 			return c, nil
 		}
-		return u.extend(c, s, func(w io.Writer) error { return u.send(w, u.store, s.Path, c.Size, s.Size) })
+		return u.extend(c, s.End, func(w io.Writer) error { return u.send(w, u.store, s.Path, c.Size, s.Size) })
 	}
 	rotted, err := u.rotted(s)
 	switch {
@@ -189,7 +198,7 @@ func (u *update) warnOfBadCopy(c entry) {
 
 func (u *update) copyAnew(s entry) (entry, error) {
 	c := entry{Path: s.Path, Epoch: s.Epoch, Copied: u.next.Generation, Checked: u.next.Generation}
-	return u.extend(c, s, func(w io.Writer) error { return u.send(w, u.store, s.Path, 0, s.Size) })
+	return u.extend(c, s.End, func(w io.Writer) error { return u.send(w, u.store, s.Path, 0, s.Size) })
 }
 
 // extendFromCompressed completes a raw copy with whatever can be read of the rest.
@@ -198,21 +207,36 @@ func (u *update) extendFromCompressed(c, s entry) (entry, error) {
 	if !readable || end <= c.End {
 		return c, nil
 	}
-	whole := entry{Size: int64(end - c.base()), End: end}
-	return u.extend(c, whole, func(w io.Writer) error { return u.log.CopyRaw(w, c.End, end) })
+	return u.extend(c, end, func(w io.Writer) error { return u.log.CopyRaw(w, c.End, end) })
 }
 
-// extend appends what a copy lacks of s.
-func (u *update) extend(c, s entry, rest func(io.Writer) error) (entry, error) {
+// extend appends what a copy lacks. A segment's then reaches up to end.
+func (u *update) extend(c entry, end log.Offset, rest func(io.Writer) error) (entry, error) {
+	added := summer{job: u.job, sum: c.Checksum}
 	err := u.backup.fill(c.copyPath(), c.Size, func(w io.Writer) error {
-		sum := summer{u.job, w, c.Checksum}
-		err := rest(&sum)
-		c.Checksum = sum.sum
-		return err
+		added.to = w
+		return rest(&added)
 	})
-	u.report.CopiedBytes += s.Size - c.Size
-	c.Size, c.End = s.Size, s.End
+	u.report.CopiedBytes += added.size
+	c.Size, c.End, c.Checksum = c.Size+added.size, end, added.sum
 	return c, err
+}
+
+// keepExpired keeps the copy of a segment that the store has trimmed, until its time is up.
+func (u *update) keepExpired(c entry) {
+	if !c.expired() {
+		c.LastSeen, c.Expired = u.last.Began, u.next.Began
+	}
+	if u.next.Keep == 0 || u.next.Began.Sub(c.Expired) >= u.next.Keep {
+		return
+	}
+	fault := u.faults[c.Path]
+	if fault != nil {
+		u.warn("%s is bad (%v), and the store has expired that segment; check the backup's disk", u.backup.path(c.copyPath()), fault)
+	}
+	if !errors.Is(fault, fs.ErrNotExist) {
+		u.next.Files = append(u.next.Files, c)
+	}
 }
 
 // keepOrphan keeps the copy of a file that the store should have and does not. Even a rotted one
@@ -232,7 +256,7 @@ func (u *update) keepOrphan(c entry) {
 
 // copySmallFiles copies the coin pages and the named files, each of which is only ever replaced whole.
 func (u *update) copySmallFiles(names []string) error {
-	pages, err := u.filesUnder(coinsDir)
+	pages, err := u.store.pagesUnder(coinsDir)
 	if err != nil {
 		return err
 	}
@@ -260,42 +284,19 @@ func (u *update) copySmallFiles(names []string) error {
 	return nil
 }
 
-func isPage(name string) bool {
-	return strings.HasPrefix(name, coinsDir+"/") && path.Ext(name) == ".bin"
-}
-
 func (u *update) copySmallFile(name string, b []byte, c entry) (err error) {
 	if u.faults[name] != nil {
 		u.warnOfBadCopy(c)
 	}
 	if c.Path == "" || u.faults[name] != nil || c.Size != int64(len(b)) || c.Checksum != checksum(0).add(b) {
 		c = entry{Path: name, Copied: u.next.Generation, Checked: u.next.Generation}
-		c, err = u.extend(c, entry{Size: int64(len(b))}, func(w io.Writer) error {
+		c, err = u.extend(c, 0, func(w io.Writer) error {
 			_, err := w.Write(b)
 			return err
 		})
 	}
 	u.next.Files = append(u.next.Files, c)
 	return err
-}
-
-func (u *update) filesUnder(dir string) (pages []string, err error) {
-	names, err := u.store.list(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		if name = path.Join(dir, name); isPage(name) {
-			pages = append(pages, name)
-		} else if len(path.Base(name)) == len("00") { // Both levels of folders are named by a byte.
-			inner, err := u.filesUnder(name)
-			if err != nil {
-				return nil, err
-			}
-			pages = append(pages, inner...)
-		}
-	}
-	return pages, nil
 }
 
 // setAside keeps the last backup as one of its own inside the directory, if the next cannot stand
@@ -328,7 +329,7 @@ func (u *update) prune() {
 	}
 	names, err := u.backup.list(copiesDir)
 	for _, name := range names {
-		if named[name] {
+		if named[name] || !copyNameForm.MatchString(name) {
 			continue
 		}
 		if removeErr := u.backup.fs.Remove(u.backup.path(path.Join(copiesDir, name))); removeErr != nil {

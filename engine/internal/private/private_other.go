@@ -15,6 +15,12 @@ var errUnsupported = errors.New("a store can be opened only on Linux and other U
 // Lock fails on this system.
 func Lock(string, bool) (io.Closer, error) { return nil, errUnsupported }
 
+// CheckWritable fails on this system.
+func CheckWritable(string) error { return errUnsupported }
+
+// OnOtherDevice cannot tell on this system.
+func OnOtherDevice(string, string) bool { return false }
+
 // Tighten fails on this system.
 func Tighten(string, ...string) error { return errUnsupported }
 

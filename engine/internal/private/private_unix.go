@@ -14,6 +14,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/beacon/beacon/engine/internal/volume"
 )
 
 // Lock locks the directory itself, which changes nothing on disk. It fails with EAGAIN if it is taken.
@@ -32,30 +34,38 @@ func Lock(dir string, shared bool) (io.Closer, error) {
 	return f, nil
 }
 
-// Tighten takes the group's and others' access from dir, and from all in the named entries. It
-// first checks that dir is writable.
-func Tighten(dir string, names ...string) error {
+// CheckWritable fails unless files can be made in dir.
+func CheckWritable(dir string) error {
 	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {
 		return fmt.Errorf("cannot write to %s: %w", dir, err)
 	}
-	if err := tighten(dir); err != nil {
-		return err
-	}
+	return nil
+}
+
+// Tighten takes the group's and others' access from dir, and from all in the named entries, which
+// may be links. It does all that it can, and returns the first failure.
+func Tighten(dir string, names ...string) error {
+	first := tighten(dir)
 	for _, name := range names {
-		err := filepath.WalkDir(filepath.Join(dir, name), func(path string, d fs.DirEntry, err error) error {
-			if err == nil && d.Type()&fs.ModeSymlink == 0 {
+		root, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+		if err != nil {
+			continue // It is not there.
+		}
+		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+			foreign := path != root && volume.Ignored(d.Name())
+			if foreign && d.IsDir() {
+				return fs.SkipDir
+			}
+			if err == nil && !foreign && d.Type()&fs.ModeSymlink == 0 {
 				err = tighten(path)
 			}
-			if errors.Is(err, fs.ErrNotExist) {
-				return nil
+			if first == nil && !errors.Is(err, fs.ErrNotExist) {
+				first = err
 			}
-			return err
+			return nil
 		})
-		if err != nil {
-			return err
-		}
 	}
-	return nil
+	return first
 }
 
 func tighten(path string) error {
@@ -63,10 +73,21 @@ func tighten(path string) error {
 	if err == nil && info.Mode()&0o077 != 0 {
 		err = os.Chmod(path, info.Mode()&^0o077)
 	}
-	if err != nil {
-		return fmt.Errorf("cannot make the store private: %w", err)
+	return err
+}
+
+// unlessFixed forgives a volume on which we may write but not set modes or owners.
+func unlessFixed(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
 	}
-	return nil
+	return err
+}
+
+// OnOtherDevice reports whether two paths exist on different file systems.
+func OnOtherDevice(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev != second.Dev
 }
 
 // FS is the real file system, with new files private whatever the umask. What root creates goes to
@@ -94,7 +115,7 @@ func (p privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	if err = unix.Fchmod(int(f.Fd()), 0o600); err == nil && p.uid != 0 {
 		err = unix.Fchown(int(f.Fd()), p.uid, p.gid)
 	}
-	if err != nil {
+	if unlessFixed(err) != nil {
 		return nil, errors.Join(fmt.Errorf("make %s private: %w", name, err), f.Close())
 	}
 	return f, nil
@@ -104,7 +125,7 @@ func (p privateFS) MkdirAll(dir string, _ os.FileMode) error {
 	if err := p.FS.MkdirAll(dir, 0o700); err != nil || p.uid == 0 {
 		return err
 	}
-	return os.Lchown(dir, p.uid, p.gid)
+	return unlessFixed(os.Lchown(dir, p.uid, p.gid))
 }
 
 // Lock may create its file. One that root kept would shut the owner out from then on.
@@ -116,7 +137,7 @@ func (p privateFS) Lock(name string) (io.Closer, error) {
 	if err = tighten(name); err == nil && p.uid != 0 {
 		err = os.Lchown(name, p.uid, p.gid)
 	}
-	if err != nil {
+	if unlessFixed(err) != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lock, nil

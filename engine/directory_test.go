@@ -50,7 +50,7 @@ func TestRefusedStoreIsLeftAsItWas(t *testing.T) {
 	refused(Options{ReadOnly: true}, "is missing: mount it")
 	must(t, os.Rename(logPath+".away", logPath))
 	identity := filepath.Join(b.dir, identityFile)
-	must(t, os.WriteFile(identity, []byte(`{"format":2}`), 0o600))
+	must(t, os.WriteFile(identity, fmt.Appendf(nil, `{"format":%d}`, storeFormat+1), 0o600))
 	refused(Options{}, "upgrade Beacon")
 	must(t, os.WriteFile(identity, []byte("junk"), 0o600))
 	refused(Options{}, "garbled")

@@ -1,0 +1,130 @@
+package backup
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/beacon/beacon/engine/internal/volume"
+	"github.com/beacon/beacon/internal/durable"
+)
+
+// target is the directory that a restore fills. Its folders may be mounts, so nothing can be made
+// aside and renamed into place. Instead a marker keeps the engine out until the last step, and lists
+// the files that the restore writes, so that a repeat removes those and no others.
+type target struct{ folder }
+
+// leftovers lists the files of an interrupted restore, and refuses a directory that has any other.
+func (t target) leftovers() ([]string, error) {
+	listed, err := t.read(volume.RestoreMarker)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	ours := map[string]bool{}
+	for name := range strings.FieldsSeq(string(listed)) {
+		ours[stem(name)] = true
+	}
+	return t.leftoversIn(".", ours)
+}
+
+func (t target) leftoversIn(dir string, ours map[string]bool) (files []string, err error) {
+	names, err := t.list(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		switch name = path.Join(dir, name); {
+		case name == volume.RestoreMarker, name == volume.RestoreMarker+durable.TemporarySuffix:
+		case ours[stem(name)]:
+			files = append(files, name)
+		case name == logDir, name == indexDir, name == coinsDir, pageFolderForm.MatchString(name):
+			if err := t.checkLink(name); err != nil {
+				return nil, err
+			}
+			inner, err := t.leftoversIn(name, ours)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, inner...)
+		default:
+			return nil, fmt.Errorf("%s is not empty (it has %s), and a restore overwrites nothing: move it away, or choose another directory", t.dir, name)
+		}
+	}
+	return files, nil
+}
+
+// checkLink refuses a name that is listed but leads nowhere.
+func (t target) checkLink(name string) error {
+	_, err := t.fs.Stat(t.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is a link to a folder that is missing: mount its disk, or make the folder", t.path(name))
+	}
+	return err
+}
+
+// stem is the same for a segment in either form, and for a file and its temporary one.
+func stem(name string) string {
+	stem, _, _ := strings.Cut(name, ".")
+	return stem
+}
+
+// begin leaves the marker and an empty log.
+func (t target) begin(files []entry) error {
+	leftovers, err := t.leftovers()
+	if err != nil {
+		return err
+	}
+	for _, name := range leftovers {
+		if err := errors.Join(t.fs.Remove(t.path(name)), t.sync(path.Dir(name))); err != nil {
+			return err
+		}
+	}
+	// What was removed before a kill may still come back, until its folder is synced.
+	if err := t.syncIfThere(logDir); err != nil {
+		return err
+	}
+	var listed []byte
+	for _, c := range files {
+		listed = fmt.Appendln(listed, c.Path)
+	}
+	if err := t.replace(volume.RestoreMarker, listed); err != nil {
+		return err
+	}
+	return t.make(logDir)
+}
+
+func (t target) syncIfThere(dir string) error {
+	if err := t.sync(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (t target) finish() error {
+	if err := t.fs.Remove(t.path(volume.RestoreMarker)); err != nil {
+		return err
+	}
+	return t.sync(".")
+}
+
+// leaveCluster makes a member's store a single beacon's, since its log now parts from the journal.
+func (t target) leaveCluster() error {
+	b, err := t.read(identityFile)
+	if err != nil {
+		return err
+	}
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(b, &fields) // The engine says what to do about a garbled one.
+	if fields["cluster"] == nil {
+		return nil
+	}
+	delete(fields, "cluster")
+	if b, err = json.Marshal(fields); err != nil {
+		return err
+	}
+	return t.replace(identityFile, slices.Concat(b, []byte("\n")))
+}

@@ -1,0 +1,210 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/beacon/beacon/engine/internal/forward"
+	replicated "github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/qmail"
+)
+
+// leastPatience is the time that a commit needs at least. With less it would only cost the node its role.
+const leastPatience = 250 * time.Millisecond
+
+// errNotDecided says that a write was left untouched, so that it can safely go to another node.
+var errNotDecided = fmt.Errorf("%w: %w", ErrCluster, replicated.ErrNoActive)
+
+// commitWrites has the writes decided by whichever node is active, within the patience of the first
+// that has any left.
+func (m *member) commitWrites(writes []*Write) {
+	fail(writes, errNotDecided)
+	for len(writes) > 0 && time.Until(writes[0].deadline) < leastPatience {
+		writes = writes[1:]
+	}
+	for _, w := range writes {
+		w.deadline = writes[0].deadline
+	}
+	m.pending = append(m.pending[:0], writes...)
+	defer clear(m.pending)
+	for pending := m.pending; len(pending) > 0 && time.Until(pending[0].deadline) >= leastPatience; {
+		if m.node.Active() {
+			m.decide(pending)
+		} else if pending = slices.DeleteFunc(pending, isForwarded); !m.node.InTouch() {
+			fail(pending, errOutOfTouch)
+		} else {
+			m.forward(pending)
+		}
+		for _, w := range pending {
+			if errors.Is(w.Err, replicated.ErrStandby) {
+				w.Err = errNotDecided
+			}
+		}
+		pending = slices.DeleteFunc(pending, func(w *Write) bool { return !errors.Is(w.Err, errNotDecided) || !w.ticket.Valid() })
+	}
+}
+
+// decide commits as many writes as fit an entry, and leaves the rest undecided.
+func (m *member) decide(writes []*Write) {
+	taken := 0
+	err := m.decider.commit(func(b *batch) error {
+		for full := b.events.End() + replicated.FullBody; taken < len(writes) && b.events.End() < full; taken++ {
+			switch w := writes[taken]; {
+			case !w.ticket.Valid():
+			case w.barrier:
+				w.Err = nil
+			case m.decider.decideWrites(b, writes[taken:taken+1]) == 0:
+				return m.finish(b, writes[:taken])
+			}
+		}
+		return m.finish(b, writes[:taken])
+	})
+	if err != nil {
+		fail(writes[:taken], err)
+	}
+}
+
+// finish has the journal vouch even for writes that added no event. A node that was replaced without
+// knowing it would refuse a Tell, or miss the one that an ack names, by what it has of the past.
+func (m *member) finish(b *batch, writes []*Write) error {
+	if b.commit.Writes, m.deadline = len(writes), writes[0].deadline; b.events.Empty() {
+		return m.commit(replicated.Stretch{}, nil)
+	}
+	return nil
+}
+
+// A write that a standby sent is never sent on. If it cannot be decided here, it goes back.
+func isForwarded(w *Write) bool { return w.ticket.Forwarded() }
+
+func fail(writes []*Write, err error) {
+	for _, w := range writes {
+		w.Err = err
+	}
+}
+
+// forward sends as many writes as fit a request to the active node, and leaves the rest undecided.
+func (m *member) forward(writes []*Write) {
+	if len(writes) == 0 {
+		return
+	}
+	var request []byte
+	for i, w := range writes {
+		if len(request) >= replicated.FullBody {
+			writes = writes[:i]
+			break
+		}
+		request = w.forwarded().Append(request)
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), writes[0].deadline)
+	defer cancel()
+	reply, err := m.node.Forward(ctx, request)
+	var results []forward.Result
+	if err == nil {
+		results, err = forward.ParseResults(reply, len(writes))
+	}
+	switch {
+	case errors.Is(err, replicated.ErrActive):
+	case err != nil:
+		fail(writes, fmt.Errorf("%w: %w", ErrCluster, err))
+	default:
+		for i, w := range writes {
+			w.takeResult(results[i])
+		}
+	}
+}
+
+func (w *Write) forwarded() forward.Write {
+	p, a := &w.Publication, &w.Acknowledgement
+	if w.isPublication() {
+		return forward.Write{Record: p.Record, To: p.To, Preview: p.Preview, FileTime: p.FileTime}
+	}
+	return forward.Write{Mailbox: a.Mailbox, Device: a.Device, Acks: a.Acks}
+}
+
+// Serve queues a standby's writes with the node's own.
+func (m *member) Serve(request []byte, ticket replicated.Ticket, reply func([]byte)) bool {
+	sent, err := forward.ParseWrites(request)
+	if err != nil || len(sent) > maxQueuedWrites {
+		return false
+	}
+	writes, deadline := make([]Write, len(sent)), time.Now().Add(replicated.Patience)
+	var open atomic.Int32
+	open.Store(int32(len(writes)))
+	done := func(*Write) {
+		if open.Add(-1) == 0 {
+			var results []byte
+			for i := range writes {
+				results = writes[i].result().Append(results)
+			}
+			reply(results)
+		}
+	}
+	for i, s := range sent {
+		w := &writes[i]
+		*w = Write{
+			Publication:     Publication{Record: s.Record, To: s.To, Preview: s.Preview, FileTime: s.FileTime},
+			Acknowledgement: Acknowledgement{Mailbox: s.Mailbox, Device: s.Device, Acks: s.Acks},
+			Done:            done, barrier: s.Record == nil && len(s.Acks) == 0, ticket: ticket, deadline: deadline,
+		}
+		err := w.check()
+		if err == nil {
+			err = m.decider.queue.add(w)
+		}
+		if i == 0 && errors.Is(err, ErrClosed) {
+			return false
+		} else if err != nil {
+			w.Err = err
+			done(w)
+		}
+	}
+	m.decider.queue.leadApart()
+	return true
+}
+
+func (w *Write) result() (r forward.Result) {
+	switch {
+	case w.Err == nil && w.isPublication():
+		for _, outcome := range w.Outcomes {
+			r.Values = append(r.Values, byte(outcome))
+		}
+	case w.Err == nil:
+		for _, result := range w.AckResults {
+			r.Values = append(r.Values, byte(result))
+		}
+	case errors.Is(w.Err, errNotDecided):
+		r.Code = forward.NotDecided
+	case errors.Is(w.Err, ErrBusy):
+		r.Code = forward.Busy
+	case errors.Is(w.Err, ErrDisk):
+		r.Code = forward.Disk
+	default:
+		r.Code = forward.Failed
+	}
+	return r
+}
+
+func (w *Write) takeResult(r forward.Result) {
+	w.Outcomes, w.AckResults, w.Err = w.Outcomes[:0], w.AckResults[:0], nil
+	switch {
+	case r.Code == forward.NotDecided:
+		w.Err = errNotDecided
+	case r.Code == forward.Busy:
+		w.Err = ErrBusy
+	case r.Code == forward.Disk:
+		w.Err = fmt.Errorf("on the active node, %w", ErrDisk)
+	case r.Code == forward.Done && w.isPublication() && len(r.Values) == len(w.Publication.To):
+		for _, value := range r.Values {
+			w.Outcomes = append(w.Outcomes, Outcome(value))
+		}
+	case r.Code == forward.Done && !w.isPublication() && len(r.Values) == len(w.Acknowledgement.Acks):
+		for _, value := range r.Values {
+			w.AckResults = append(w.AckResults, qmail.AckResult(value))
+		}
+	default:
+		w.Err = fmt.Errorf("%w: the write failed on the active node, whose log says why", ErrCluster)
+	}
+}
