@@ -7,14 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/beacon/beacon/server/internal/limit"
 	"github.com/beacon/beacon/server/internal/poller"
 )
 
 // listenerTag is negative, and the tags of connections are not.
 const listenerTag poller.Tag = -1
 
-var errNoDescriptors = errors.New("clients hold all the descriptors that are not reserved")
+var errNoDescriptors = errors.New("clients hold all the sockets that they may")
 
 type listener struct {
 	addr       netip.AddrPort
@@ -74,24 +73,25 @@ func (s *Server) acceptOne() (poller.Socket, netip.Addr, error) {
 func (s *Server) admit(socket poller.Socket, addr netip.Addr) *conn {
 	c := &conn{server: s, socket: socket, tag: poller.Tag(s.listener.accepted.Add(1) % (1 << 31))}
 	c.setDeadline(idleTimeout)
-	var allowed bool
-	if c.peer, allowed = s.joinPeer(addr); !allowed {
-		s.metrics.dropped[droppedAddressCap].Inc()
-		s.log.Warn("an address has too many connections", "address", addr, "limit", s.peers.Max)
-	}
-	if !allowed || !s.conns.set(socket, c) {
+	c.awaitsProxy = s.isProxy(addr)
+	if !c.awaitsProxy && !c.joinPeer(addr) || !s.conns.set(socket, c) {
 		c.close()
 		return nil
 	}
 	return c
 }
 
-func (s *Server) joinPeer(addr netip.Addr) (peer *limit.Peer, allowed bool) {
+// joinPeer counts the connection for its client's address, unless that has its share already.
+func (c *conn) joinPeer(addr netip.Addr) (allowed bool) {
+	s := c.server
 	if s.peers.Max == 0 || addr.IsLoopback() {
-		return nil, true
+		return true
 	}
-	peer = s.peers.Join(addr)
-	return peer, peer != nil
+	if c.peer = s.peers.Join(addr); c.peer == nil {
+		s.metrics.dropped[droppedAddressCap].Inc()
+		s.log.Warn("an address has too many connections", "address", addr, "limit", s.peers.Max)
+	}
+	return c.peer != nil
 }
 
 // backOff leaves the waiting connections in the kernel's queue and looks again later.
@@ -100,7 +100,7 @@ func (s *Server) backOff(cause error) {
 		return
 	}
 	s.metrics.acceptPauses.Inc()
-	s.log.Warn("new connections must wait; raise the descriptor limit if this lasts", "cause", cause, "sockets", s.sockets.Used())
+	s.log.Warn("new connections must wait; raise the limit on descriptors or memory if this lasts", "cause", cause, "sockets", s.sockets.Used())
 	time.AfterFunc(acceptBackOff, func() {
 		s.listener.backingOff.Store(false)
 		s.rearmListener()

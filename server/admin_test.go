@@ -31,6 +31,14 @@ func TestHealthyButNotReadyDuringReplay(t *testing.T) {
 	b.wantReadiness(http.StatusOK, "ready")
 }
 
+func TestMetricsShowTheRetentionThatTheStoreRemembers(t *testing.T) {
+	const retention = 90 * 24 * time.Hour
+	b := run(t, Options{Engine: engine.Options{Retention: retention}})
+	must(t, b.Close())
+	b = run(t, Options{Data: b.options.Data})
+	equal(t, "the retention", b.metric("beacon_retention_seconds"), retention.Seconds())
+}
+
 func TestMetricsCountDeliveriesRequestsAndWakes(t *testing.T) {
 	b := run(t, Options{})
 	poll := wait(bob, wire.Wait{})
@@ -55,7 +63,7 @@ func TestMetricsCountDeliveriesRequestsAndWakes(t *testing.T) {
 	}
 }
 
-func TestJournalSaysWhyEachRecipientGotNothingAndIsBounded(t *testing.T) {
+func TestNonDeliveriesSayWhyEachRecipientGotNothingAndAreBounded(t *testing.T) {
 	b := run(t, Options{Engine: engine.Options{MaxTellsPerMailbox: 1}})
 	taken := b.send(bob, 1)[0].GUID()
 	b.send(carol, 1)
@@ -65,13 +73,13 @@ func TestJournalSaysWhyEachRecipientGotNothingAndIsBounded(t *testing.T) {
 		t.Errorf("the entry is %+v", n)
 	}
 
-	const more = journalSize + 10
+	const more = keptNonDeliveries + 10
 	for serial := range qmail.Serial(more) {
 		b.noteNonDelivery(newRecord(alice), box(serial), reasonNotIssued, 0)
 	}
-	journal := b.NonDeliveries()
-	equal(t, "the journal's length", len(journal), journalSize)
-	equal(t, "the oldest entry", journal[0].Recipient, box(10))
-	equal(t, "the newest entry", journal[journalSize-1].Recipient, box(more-1))
+	kept := b.NonDeliveries()
+	equal(t, "the number kept", len(kept), keptNonDeliveries)
+	equal(t, "the oldest entry", kept[0].Recipient, box(10))
+	equal(t, "the newest entry", kept[keptNonDeliveries-1].Recipient, box(more-1))
 	equal(t, "the count", b.NonDeliveryCounts()["not_issued"], more+1)
 }

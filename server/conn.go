@@ -12,7 +12,8 @@ import (
 //
 // It has no lock and no goroutine. Whoever has news for it calls signal, and runs it unless
 // somebody already is; that runner then takes the news over. So nobody waits for a connection,
-// and the engine may call back into one from anywhere.
+// and the engine may call back into one from anywhere. Whoever leads a commit takes only the step
+// that the commit has made possible, and leaves the rest to a goroutine.
 //
 // A conn is never reused. A late reply reaches a closed conn, not its socket's next owner.
 type conn struct {
@@ -23,15 +24,18 @@ type conn struct {
 	deadline atomic.Uint32 // In sweeps.
 
 	// The rest belongs to the runner.
-	peer       *limit.Peer
-	work       *work // Nil while there is nothing to buffer.
-	poll       *poll // Set while parked.
-	state      state
-	registered bool // With the poller.
-	awaitsRoom bool // The poller reports room to write as well.
-	readable   bool // The socket may hold input.
-	hungUp     bool // No input will follow what the socket holds.
-	submitted  bool // A write awaits a call of Commit.
+	peer        *limit.Peer
+	work        *work // Nil while there is nothing to buffer.
+	poll        *poll // Set while parked.
+	queued      int32 // What the socket had yet to deliver when tookMore last looked.
+	state       state
+	awaitsProxy bool // It comes from a proxy, whose header has not been read yet.
+	answered    bool // It has had a reply.
+	registered  bool // With the poller.
+	awaitsRoom  bool // The poller reports room to write as well.
+	readable    bool // The socket may hold input.
+	hungUp      bool // No input will follow what the socket holds.
+	submitted   bool // A write awaits a call of Commit.
 }
 
 // news is what has happened to a connection since it last ran.
@@ -44,6 +48,7 @@ const (
 	committed // The write in hand has its result.
 	woken     // The parked poll may have an answer.
 	swept     // The deadline may have passed.
+	turnCame  // The queued request may go on.
 	lookAgain // The server has become ready, or is stopping.
 )
 
@@ -53,6 +58,7 @@ const (
 	idle       state = iota // Between requests.
 	receiving               // Part of a request has come.
 	early                   // A request waits for the store to open.
+	queued                  // A request waits because its mailbox has had its share of the time.
 	committing              // A write is with the gate or the engine, which use the work's memory.
 	parked
 	sending   // The socket has not taken all of a reply.
@@ -62,11 +68,14 @@ const (
 
 // signal brings news. If it returns true, the caller must see to it that Commit is called.
 func (c *conn) signal(n news) (submitted bool) {
-	if news(c.news.Or(uint32(n|running)))&running != 0 {
-		return false
-	}
-	return c.run()
+	return c.claim(n) && c.run()
 }
+
+// claim brings news, and reports whether the caller is now the runner.
+func (c *conn) claim(n news) bool { return news(c.news.Or(uint32(n|running)))&running == 0 }
+
+// claimQuiet makes the caller the runner only if there is no other, and so no news that waits.
+func (c *conn) claimQuiet() bool { return c.news.CompareAndSwap(0, uint32(running)) }
 
 // nudge is signal for a caller that must not wait for the disk.
 func (c *conn) nudge(n news) {
@@ -82,22 +91,36 @@ func (c *conn) run() (submitted bool) {
 		n := c.takeNews()
 		more := c.step(n)
 		submitted, c.submitted = submitted || c.submitted, false
-		if more {
-			continue
-		}
-		if c.state != closed {
-			c.rest()
-		}
-		if c.news.CompareAndSwap(uint32(running), 0) {
+		if !more && c.yield() {
 			return submitted
 		}
 	}
-	go func() {
-		if c.run() {
-			c.server.engine.Commit()
-		}
-	}()
+	go c.runApart()
 	return submitted
+}
+
+func (c *conn) runApart() {
+	if c.run() {
+		c.server.engine.Commit()
+	}
+}
+
+// yield ends the runner's turn, unless there is news.
+func (c *conn) yield() bool {
+	if c.state != closed {
+		c.rest()
+	}
+	return c.news.CompareAndSwap(uint32(running), 0)
+}
+
+// leave ends a runner's turn in any case. If there is more to do, such as a request that was
+// pipelined, a goroutine takes over.
+func (c *conn) leave() {
+	mayGoOn := c.state == lingering ||
+		c.state == idle && (c.readable || c.hungUp || len(c.work.input()) > 0 || c.server.stopping.Load())
+	if mayGoOn || !c.yield() {
+		go c.runApart()
+	}
 }
 
 func (c *conn) takeNews() news {
@@ -123,6 +146,11 @@ func (c *conn) step(n news) bool {
 			c.answerWrite()
 			return true
 		}
+	case queued:
+		if n&turnCame != 0 {
+			c.leaveQueue()
+			return true
+		}
 	case parked:
 		return c.tendPoll(n)
 	case sending:
@@ -135,7 +163,7 @@ func (c *conn) step(n news) bool {
 
 // rest gives back what a waiting connection does not need, and arranges for its next event.
 func (c *conn) rest() {
-	if c.work != nil && c.state != committing && c.state != sending && len(c.work.input()) == 0 {
+	if c.work != nil && c.state != queued && c.state != committing && c.state != sending && len(c.work.input()) == 0 {
 		c.releaseWork()
 	}
 	var err error
@@ -159,13 +187,17 @@ func (c *conn) rest() {
 func (c *conn) expire() {
 	switch c.state {
 	case idle:
-		c.drop(droppedIdle)
+		if !c.keepWhileReading() {
+			c.drop(droppedIdle)
+		}
 	case receiving, early:
 		c.drop(droppedSlowRequest)
 	case sending:
-		c.drop(droppedSlowReader)
+		c.checkReader()
 	case lingering:
-		c.close()
+		if !c.keepWhileReading() {
+			c.close()
+		}
 	case parked:
 		c.checkPollsKeys()
 	}

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
@@ -25,13 +28,13 @@ type tellID struct {
 	guid   qmail.GUID
 }
 
-func newGate(address string, connections int) *gate {
-	g := &gate{upstream: upstream.NewGate(address, connections), inFlight: map[tellID]chan struct{}{}}
+func newGate(node *upstream.Node, connections int) *gate {
+	g := &gate{upstream: upstream.NewGate(node, connections), inFlight: map[tellID]chan struct{}{}}
 	g.tells.Max = maxGatedTells
 	return g
 }
 
-// takeTurn makes a retry wait for the attempt before it, or both would pay.
+// takeTurn makes a retry wait for the attempt before it, so that it finds who holds the Tell by then.
 func (g *gate) takeTurn(record qmail.Record) (done func()) {
 	id, mine := tellID{record.Sender(), record.GUID()}, make(chan struct{})
 	g.mu.Lock()
@@ -68,30 +71,39 @@ func (c *conn) submitThroughGate(tell wire.Tell) {
 }
 
 // publishAdmitted narrows the work's publication to the recipients that pass, and publishes it.
+// Those who hold the Tell already are asked about last, so that a retry gets further.
 func (s *Server) publishAdmitted(tell *wire.Tell, w *work) error {
 	ctx, cancel := s.gate.upstream.Deadline()
 	defer cancel()
 	defer s.gate.takeTurn(tell.Record)()
-	p := &w.write.Publication
+	p, v := &w.write.Publication, &w.verdict
 	outcomes, err := s.engine.Publish(engine.Publication{Record: p.Record, To: p.To, Preview: true})
 	if err != nil {
 		return err
 	}
-	var admitted []qmail.Mailbox
-	var addresses []int
+	var admitted, holders []qmail.Mailbox
 	for i, m := range p.To {
 		switch outcomes[i] {
-		case engine.Repeated: // It has passed before.
-			admitted = append(admitted, m)
+		case engine.Repeated:
+			holders = append(holders, m)
 		case engine.Delivered, engine.Edited:
-			addresses = append(addresses, addressOf(tell, m))
+			if answer := s.askGate(ctx, tell, m); answer.accepted() {
+				admitted = append(admitted, m)
+			} else {
+				s.noteNotAdmitted(v, p.Record, m, answer)
+			}
 		default:
-			s.noteOutcome(&w.verdict, p.Record, m, outcomes[i])
+			s.noteOutcome(v, p.Record, m, outcomes[i])
 		}
 	}
-	for i, answer := range s.gate.upstream.Ask(ctx, tell, addresses) {
-		if m := tell.Recipient(addresses[i]); s.heed(answer, &w.verdict, p.Record, m) {
+	for _, m := range holders {
+		switch answer := s.askGate(ctx, tell, m); {
+		case answer.accepted():
 			admitted = append(admitted, m)
+		case answer.excusesRepeat():
+			v.held = true
+		default:
+			s.noteNotAdmitted(v, p.Record, m, answer)
 		}
 	}
 	if p.To = admitted; len(admitted) > 0 {
@@ -100,39 +112,62 @@ func (s *Server) publishAdmitted(tell *wire.Tell, w *work) error {
 	return err
 }
 
-func addressOf(tell *wire.Tell, m qmail.Mailbox) (i int) {
-	for tell.Recipient(i) != m {
-		i++
-	}
-	return i
+// gateAnswer is the gate's word on one recipient. With an error there is none.
+type gateAnswer struct {
+	status wire.Status
+	err    error
 }
 
-// heed reports whether the gate accepted a recipient, and notes it if not.
-func (s *Server) heed(answer upstream.Answer, v *verdict, record qmail.Record, m qmail.Mailbox) bool {
-	s.metrics.gateSeconds.Update(answer.Took.Seconds())
-	switch {
-	case answer.Err != nil:
-		v.unanswered = true
-		s.log.Warn("the upstream's gate gave no answer to believe", "error", answer.Err)
-		s.noteNonDelivery(record, m, reasonGateDown, 0)
-	case answer.Status != wire.StatusOK:
-		if v.refusal == 0 || vagueness(answer.Status) < vagueness(v.refusal) {
-			v.refusal = answer.Status
-		}
-		v.deferred = v.deferred || answer.Status.Retryable()
-		s.noteNonDelivery(record, m, reasonGateRefused, answer.Status)
-	default:
-		return true
+func (a gateAnswer) accepted() bool { return a.status == wire.StatusOK }
+
+// excusesRepeat reports whether a recipient who holds the Tell counts as reached, though it is not
+// published again. The first attempt may have spent the fee, and its reply been lost. And a list
+// that is too long for one attempt would never get 250 if all its holders had to be asked.
+func (a gateAnswer) excusesRepeat() bool {
+	return a.status == wire.StatusFeeTooLow || a.status == wire.StatusFeeRequired || errors.Is(a.err, upstream.ErrNoTime)
+}
+
+func (s *Server) askGate(ctx context.Context, tell *wire.Tell, m qmail.Mailbox) gateAnswer {
+	address := 0
+	for tell.Recipient(address) != m {
+		address++
 	}
-	return false
+	start := time.Now()
+	status, err := s.gate.upstream.Ask(ctx, tell, address)
+	if !errors.Is(err, upstream.ErrNoTime) {
+		s.metrics.gateSeconds.Update(time.Since(start).Seconds())
+	}
+	return gateAnswer{status, err}
+}
+
+func (s *Server) noteNotAdmitted(v *verdict, record qmail.Record, m qmail.Mailbox, answer gateAnswer) {
+	if answer.err != nil {
+		v.unanswered = true
+		s.log.Warn("the upstream's gate gave no answer to believe", "error", answer.err)
+		s.noteNonDelivery(record, m, reasonGateDown, 0)
+		return
+	}
+	v.addRefusal(answer.status)
+	s.noteNonDelivery(record, m, reasonGateRefused, answer.status)
+}
+
+// addRefusal notes that one recipient was refused with the given status.
+func (v *verdict) addRefusal(status wire.Status) {
+	if v.refusal == 0 || refusalRank(status) < refusalRank(v.refusal) {
+		v.refusal = status
+	}
+	v.deferred = v.deferred || status.Retryable()
 }
 
 // specificRefusals are raidax's blacklist and fee statuses, the most specific first.
-var specificRefusals = []wire.Status{236, 237, 168, 169, 167}
+var specificRefusals = []wire.Status{
+	wire.StatusSenderBlocked, wire.StatusSenderClass, wire.StatusFeeTooLow, wire.StatusFeeRequired, wire.StatusFeeUnknown,
+}
 
-// vagueness puts a refusal that is worth a retry before the other unspecific ones, so that the
-// order of the addresses does not decide whether the sender tries again.
-func vagueness(refusal wire.Status) int {
+// refusalRank is lowest for the refusal that the sender should hear. One that is worth a retry
+// comes before the other unspecific ones, so that the order of the addresses does not decide
+// whether the sender tries again.
+func refusalRank(refusal wire.Status) int {
 	switch i := slices.Index(specificRefusals, refusal); {
 	case i >= 0:
 		return i

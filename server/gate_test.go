@@ -6,12 +6,15 @@ import (
 	"bytes"
 	"math"
 	"net"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/upstream"
 )
 
 func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing.T) {
@@ -38,11 +41,11 @@ func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing
 	b.wantMail(bob, record)
 	b.wantMail(carol)
 	b.wantNonDeliveries("35.40@bit not_issued", "3@bit gate_refused")
-	equal(t, "the gate's status in the journal", b.NonDeliveries()[1].GateStatus, 236)
+	equal(t, "the gate's status in the non-delivery", b.NonDeliveries()[1].GateStatus, 236)
 }
 
 func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
-	order := []wire.Status{236, 237, 168, 169, 167, 252, 99, 18}
+	order := []wire.Status{236, 237, 168, 169, 167, 254, 99, 18}
 	behaviours := map[qmail.Mailbox]behaviour{}
 	var to []qmail.Mailbox
 	for i, status := range order {
@@ -89,36 +92,131 @@ func TestGateNeverFailsOpen(t *testing.T) {
 	}
 }
 
-func TestSlowGateGetsNoNewQuestionAfterTheTellsTimeButMayAnswerThoseItHas(t *testing.T) {
-	const atOnce = 8
-	behave, asked, release := holding()
-	behaviours := map[qmail.Mailbox]behaviour{}
-	var to []qmail.Mailbox
-	for serial := range qmail.Serial(atOnce + 1) {
-		to = append(to, box(10+serial))
-		behaviours[box(10+serial)] = behave
+func TestSlowGateMayAnswerTheQuestionItHasAndEachRetryGetsFurther(t *testing.T) {
+	asked, release := make(chan struct{}), make(chan struct{})
+	slow := func(conn *net.TCPConn, reply []byte) {
+		asked <- struct{}{}
+		<-release
+		accepts(conn, reply)
 	}
-	gate := newStandInGate(t, behaviours)
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: slow, carol: slow})
 	b := run(t, Options{Upstream: gate.address}, func(s *Server) {
 		s.gate.upstream.TellTimeout, s.gate.upstream.QuestionTimeout = time.Second, patience
 	})
 	record := newRecord(alice)
-	r := tell(record, to...)
-	c := b.dial().write(r.packet)
-	for range atOnce {
+	attempt := func(want wire.Status) {
+		r := tell(record, bob, carol)
+		c := b.dial().write(r.packet)
 		<-asked
+		later, cancel := b.gate.upstream.Deadline()
+		defer cancel()
+		<-later.Done()
+		release <- struct{}{}
+		c.expect(want, r)
 	}
-	later, cancel := b.gate.upstream.Deadline()
-	defer cancel()
-	<-later.Done()
-	close(release)
-	c.expect(wire.StatusUpstreamDown, r)
-	gate.wantAsked(t, to[:atOnce]...)
-	b.wantMail(to[0], record)
-	b.wantMail(to[atOnce])
+	attempt(wire.StatusUpstreamDown)
+	gate.wantAsked(t, bob)
+	b.wantMail(bob, record)
+	b.wantMail(carol)
 
+	attempt(wire.StatusOK)
+	gate.wantAsked(t, carol)
+	b.wantMail(carol, record)
+}
+
+func TestGateEndsBeforeAClientGivesUp(t *testing.T) {
+	g := upstream.NewGate(nil, 1)
+	equal(t, "a second is left of the C client's 15", g.TellTimeout+g.QuestionTimeout <= 14*time.Second, true)
+}
+
+func TestRecipientsAreAskedAboutOneAfterAnotherAndHoldersLast(t *testing.T) {
+	var open atomic.Int32
+	alone := func(conn *net.TCPConn, reply []byte) {
+		if open.Add(1) > 1 {
+			t.Error("one Tell has two questions open")
+		}
+		time.Sleep(2 * time.Millisecond)
+		open.Add(-1)
+		accepts(conn, reply)
+	}
+	behaviours := map[qmail.Mailbox]behaviour{}
+	var to []qmail.Mailbox
+	for serial := range qmail.Serial(50) {
+		to, behaviours[box(10+serial)] = append(to, box(10+serial)), alone
+	}
+	gate := newStandInGate(t, behaviours)
+	b := run(t, Options{Upstream: gate.address}, func(s *Server) { s.gate.upstream.AcceptTime, s.gate.upstream.TellTimeout = 0, patience })
+	record := newRecord(alice)
+	b.expect(wire.StatusOK, tell(record, to[:20]...))
+	gate.wantAsked(t, to[:20]...)
 	b.expect(wire.StatusOK, tell(record, to...))
-	gate.wantAsked(t, to[atOnce])
+	gate.wantAsked(t, slices.Concat(to[20:], to[:20])...)
+}
+
+func TestBurstOfTellsAndRelaysLeavesTheNodeAnswering(t *testing.T) {
+	gate := newStandInGate(t, nil)
+	b := run(t, Options{Upstream: gate.address}, func(s *Server) {
+		s.gate.upstream.AcceptTime, s.relay.AcceptTime = patience, patience // A loaded machine accepts late.
+	})
+	var requests []request
+	var clients []client
+	for range 16 {
+		requests = append(requests, tell(newRecord(alice), bob, carol), echo())
+		clients = append(clients, b.dial(), b.dial())
+	}
+	for i, r := range requests {
+		clients[i].write(r.packet)
+	}
+	for i, r := range requests {
+		clients[i].expect(wire.StatusOK, r)
+	}
+	b.send(dave, 1)
+}
+
+func TestFaultOfTheNodeThatPassesMakesTheSenderRetry(t *testing.T) {
+	for _, status := range []wire.Status{167, 254} {
+		gate := newStandInGate(t, map[qmail.Mailbox]behaviour{carol: inTurn(answers(status), answers(status), accepts), dave: answers(99)})
+		b := run(t, Options{Upstream: gate.address})
+		record := newRecord(alice)
+		b.expect(status, tell(record, dave, carol))
+		b.expect(wire.StatusUpstreamDown, tell(record, bob, carol))
+		b.wantMail(bob, record)
+		b.expect(wire.StatusOK, tell(record, bob, carol))
+		b.wantMail(carol, record)
+	}
+}
+
+func TestRepeatIsListedAgainOnlyIfTheGateAcceptsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		gate   behaviour
+		want   wire.Status
+		listed int
+	}{
+		"accepted":        {accepts, 250, 1},
+		"locker is empty": {answers(168), 250, 0},
+		"locker is gone":  {answers(169), 250, 0},
+		"blacklisted":     {answers(236), 236, 0},
+		"class":           {answers(237), 237, 0},
+		"fee unknown":     {answers(167), 167, 0},
+		"no answer":       {resets, 253, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: inTurn(accepts, c.gate)})
+			b := run(t, Options{Upstream: gate.address})
+			record := b.send(bob, 1)[0]
+			cursor := b.page(bob, phone, wire.Wait{NoPark: true}).Next
+			b.expect(c.want, tell(record, bob))
+			equal(t, "Tells after the cursor", b.page(bob, phone, wire.Wait{Cursor: cursor, NoPark: true}).Total, c.listed)
+			b.wantMail(bob, record)
+		})
+	}
+}
+
+func TestEditMustPayItsFee(t *testing.T) {
+	b := run(t, Options{Upstream: newStandInGate(t, map[qmail.Mailbox]behaviour{bob: inTurn(accepts, answers(169))}).address})
+	record := b.send(bob, 1)[0]
+	b.expect(169, tell(qmail.SampleRecord(record.GUID(), alice, 2), bob))
+	b.wantMail(bob, record)
 }
 
 func TestUnreachableGateDeliversNothingAndReadsGoOn(t *testing.T) {
@@ -137,7 +235,7 @@ func TestResetJustAfterTheGatesReplyIsHarmless(t *testing.T) {
 	b.wantMail(bob, b.send(bob, 30)...)
 }
 
-func TestGateIsNotPaidForWhatCannotOrNeedNotBeDelivered(t *testing.T) {
+func TestGateIsNotPaidForWhatCannotBeDelivered(t *testing.T) {
 	gate := newStandInGate(t, nil)
 	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
 	record := b.send(bob, 1)[0]
@@ -145,8 +243,7 @@ func TestGateIsNotPaidForWhatCannotOrNeedNotBeDelivered(t *testing.T) {
 	gate.wantAsked(t, bob, carol)
 
 	b.expect(wire.StatusLimited, tell(record, bob, carol, dave))
-	gate.wantAsked(t, dave)
-	b.expect(wire.StatusOK, tell(record, bob, dave))
+	gate.wantAsked(t, dave, bob)
 	b.expect(wire.StatusNotHere, tell(qmail.SampleRecord(record.GUID(), carol, 1), bob))
 	malformed := tell(newRecord(alice), alice)
 	malformed.packet[80] ^= 1
@@ -174,9 +271,9 @@ func holding() (behave behaviour, asked, release chan struct{}) {
 	}, asked, release
 }
 
-func TestRetryDuringTheFirstAttemptPaysOnceAndStallsNobody(t *testing.T) {
+func TestRetryDuringTheFirstAttemptWaitsForItAndStallsNobody(t *testing.T) {
 	behave, asked, release := holding()
-	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: behave})
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: inTurn(behave, answers(wire.StatusFeeRequired))})
 	b := run(t, Options{Upstream: gate.address})
 	r := tell(newRecord(alice), bob)
 	first := b.dial().write(r.packet)
@@ -187,7 +284,7 @@ func TestRetryDuringTheFirstAttemptPaysOnceAndStallsNobody(t *testing.T) {
 	close(release)
 	first.expect(wire.StatusOK, r)
 	retry.expect(wire.StatusOK, r)
-	gate.wantAsked(t, bob, carol)
+	gate.wantAsked(t, bob, carol, bob)
 }
 
 func TestShutdownFinishesATellThatIsAtTheGate(t *testing.T) {

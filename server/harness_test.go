@@ -188,7 +188,12 @@ type client struct {
 
 func (b *beacon) dial() client {
 	b.t.Helper()
-	conn, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(b.Addr()))
+	return b.dialAt(net.TCPAddrFromAddrPort(b.Addr()))
+}
+
+func (b *beacon) dialAt(address *net.TCPAddr) client {
+	b.t.Helper()
+	conn, err := net.DialTCP("tcp", nil, address)
 	must(b.t, err)
 	must(b.t, conn.SetDeadline(time.Now().Add(patience)))
 	b.t.Cleanup(func() { conn.Close() })
@@ -357,6 +362,6 @@ func (b *beacon) wantNonDeliveries(want ...string) {
 		got = append(got, n.Recipient.String()+" "+n.Reason)
 	}
 	if !slices.Equal(got, want) {
-		b.t.Fatalf("the journal holds %q, want %q", got, want)
+		b.t.Fatalf("the non-deliveries are %q, want %q", got, want)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -187,7 +188,7 @@ func TestConnectionsFromOneAddressAreCappedButLoopbackIsNot(t *testing.T) {
 }
 
 func TestAcceptWaitsForDescriptorsWhileOpenConnectionsAreServed(t *testing.T) {
-	b := run(t, Options{}, func(s *Server) { s.sockets.Max = 1 })
+	b := run(t, Options{MemoryLimit: limitPerConnection})
 	first, second, r := b.dial(), b.dial(), tell(newRecord(alice), bob)
 	first.write(r.packet).expect(wire.StatusOK, r)
 	second.write(r.packet)
@@ -273,4 +274,15 @@ func TestNoSecretReachesTheLogOrTheMetrics(t *testing.T) {
 			t.Errorf("a secret is in:\n%s", said)
 		}
 	}
+}
+
+func TestNobodyIsSkippedOrRefusedForGoodWhileTheCoinsMayBeBehind(t *testing.T) {
+	var behind atomic.Bool
+	b := run(t, Options{CoinsBehind: behind.Load})
+	behind.Store(true)
+	b.expect(wire.StatusInternal, tell(newRecord(alice), bob, unissued))
+	b.expect(wire.StatusInternal, peek(unissued))
+	b.wantMail(bob, b.send(bob, 1)...)
+	behind.Store(false)
+	b.expect(wire.StatusNotHere, tell(newRecord(alice), unissued))
 }

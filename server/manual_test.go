@@ -22,10 +22,9 @@ func readText(t *testing.T, path string) string {
 
 // exposition returns the metrics of a beacon that has been backed up.
 func exposition(t *testing.T) string {
-	var text strings.Builder
-	text.WriteString("\n")
-	run(t, Options{}).writeMetrics(&text)
-	writeEngineMetrics(&text, engine.Stats{LastBackup: time.Now()})
+	var samples, text strings.Builder
+	run(t, Options{}).writeSamples(&samples, &engine.Stats{LastBackup: time.Now(), Cluster: new(engine.ClusterStats)})
+	writeDescribed(&text, samples.String())
 	return text.String()
 }
 

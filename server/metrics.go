@@ -1,17 +1,16 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -23,14 +22,16 @@ const (
 	droppedSlowReader
 	droppedBuffersFull
 	droppedAddressCap
+	droppedBadProxyHeader
 )
 
 var dropReasonNames = [...]string{
-	droppedIdle:        "idle",
-	droppedSlowRequest: "slow_request",
-	droppedSlowReader:  "slow_reader",
-	droppedBuffersFull: "buffers_full",
-	droppedAddressCap:  "address_cap",
+	droppedIdle:           "idle",
+	droppedSlowRequest:    "slow_request",
+	droppedSlowReader:     "slow_reader",
+	droppedBuffersFull:    "buffers_full",
+	droppedAddressCap:     "address_cap",
+	droppedBadProxyHeader: "bad_proxy_header",
 }
 
 // countedCommands have labels of their own, the busiest first. All others share one, so that no
@@ -81,9 +82,12 @@ func newMetricSet() *metricSet {
 			c.label = countedCommands[i].String()
 		}
 		c.seconds = set.NewPrometheusHistogramExt(fmt.Sprintf("beacon_request_duration_seconds{command=%q}", c.label), secondsBuckets)
-		// An alert sees no increase in a series that is born with its first failure.
-		m.requests(c, wire.StatusOK)
-		m.requests(c, wire.StatusInternal)
+		// Prometheus sees no increase in a series that is born with its first burst.
+		for status := range len(c.statuses) {
+			if isKnown(wire.Status(status)) {
+				m.requests(c, wire.Status(status))
+			}
+		}
 	}
 	for r, name := range reasonNames {
 		m.nonDeliveries[r] = set.NewCounter(fmt.Sprintf("beacon_non_deliveries_total{reason=%q}", name))
@@ -93,6 +97,9 @@ func newMetricSet() *metricSet {
 	}
 	return m
 }
+
+// isKnown holds for the statuses of a beacon and of raidax's gate. Status 0 is none of them.
+func isKnown(status wire.Status) bool { return status.Meaning() != wire.Status(0).Meaning() }
 
 func (m *metricSet) requests(c *commandMetrics, status wire.Status) *metrics.Counter {
 	counter := c.statuses[status].Load()
@@ -121,30 +128,49 @@ func (m *metricSet) observeWake(now time.Duration) {
 
 func (s *Server) observeCommit(commit engine.Commit) {
 	s.metrics.lastCommit.Store(int64(s.now()))
-	s.metrics.syncSeconds.Update(commit.Sync.Seconds())
-	s.metrics.batchWrites.Update(float64(commit.Writes))
+	if commit.Writes > 0 {
+		s.metrics.syncSeconds.Update(commit.Sync.Seconds())
+		s.metrics.batchWrites.Update(float64(commit.Writes))
+	}
 }
 
 func (s *Server) writeMetrics(w io.Writer) {
+	var samples strings.Builder
+	s.writeSamples(&samples, s.stats())
+	writeDescribed(w, samples.String())
+}
+
+// writeSamples writes the values alone. Each metric also needs its line in described.
+func (s *Server) writeSamples(w io.Writer, stats *engine.Stats) {
 	s.metrics.set.WritePrometheus(w)
 	openRelays := int(s.metrics.openRelays.Load())
-	metrics.WriteGaugeUint64(w, "beacon_ready", oneIf(s.readiness() == nil))
+	var droppedLogLines uint64
+	if s.options.DroppedLogLines != nil {
+		droppedLogLines = s.options.DroppedLogLines()
+	}
+	writeGauge(w, fmt.Sprintf("beacon_build_info{version=%q}", s.options.Version), 1)
+	metrics.WriteGaugeUint64(w, "beacon_ready", oneIf(s.readinessGiven(stats) == nil))
+	metrics.WriteCounterUint64(w, "beacon_log_lines_dropped_total", droppedLogLines)
 	metrics.WriteCounterUint64(w, "beacon_connections_accepted_total", s.listener.accepted.Load())
 	writeGauge(w, "beacon_sockets_open", s.sockets.Used())
 	writeGauge(w, "beacon_sockets_max", s.sockets.Max-s.descriptors.relays)
 	writeGauge(w, "beacon_relays_open", openRelays)
 	writeGauge(w, "beacon_buffered_reply_bytes", s.replyBytes.Used())
 	writeGauge(w, "beacon_buffered_request_bytes", s.requestBytes.Used())
-	writeGauge(w, "beacon_retention_seconds", s.options.Engine.Retention.Seconds())
+	writeGauge(w, "beacon_buffer_max_bytes", s.replyBytes.Max)
 	writeGauge(w, "beacon_reap_interval_seconds", s.options.Engine.ReapInterval.Seconds())
 	writeGauge(w, "beacon_min_free_disk_bytes", s.options.Engine.MinFreeDisk)
-	if s.ready.Load() {
-		writeEngineMetrics(w, s.engine.Stats())
+	if stats == nil {
+		writeEngineCounters(w, new(engine.Stats)) // So that what the replay finds is an increase.
+	} else {
+		writeEngineCounters(w, stats)
+		writeEngineGauges(w, stats)
+		writeCluster(w, stats.Cluster)
 	}
 	metrics.WriteProcessMetrics(w)
 }
 
-func writeEngineMetrics(w io.Writer, stats engine.Stats) {
+func writeEngineCounters(w io.Writer, stats *engine.Stats) {
 	metrics.WriteCounterUint64(w, "beacon_tells_published_total", stats.Delivered)
 	metrics.WriteCounterUint64(w, "beacon_commits_total", stats.Commits)
 	metrics.WriteCounterUint64(w, "beacon_damaged_records_total", stats.DamagedRecords)
@@ -153,10 +179,15 @@ func writeEngineMetrics(w io.Writer, stats engine.Stats) {
 	metrics.WriteCounterUint64(w, "beacon_segments_removed_total", stats.SegmentsRemoved)
 	metrics.WriteCounterUint64(w, "beacon_segments_compressed_total", stats.SegmentsCompressed)
 	metrics.WriteCounterUint64(w, "beacon_index_rebuilds_total", stats.IndexRebuilds)
+}
+
+func writeEngineGauges(w io.Writer, stats *engine.Stats) {
+	writeGauge(w, "beacon_retention_seconds", stats.Retention.Seconds())
 	writeGauge(w, "beacon_parked_polls", stats.Parked)
 	writeGauge(w, "beacon_log_segments", stats.Segments)
 	writeGauge(w, "beacon_pending_unlinks", stats.PendingUnlinks)
 	writeGauge(w, "beacon_log_bytes", stats.LogBytes)
+	writeGauge(w, "beacon_tells_held", stats.Tells)
 	writeGauge(w, "beacon_index_bytes", stats.IndexBytes)
 	writeGauge(w, "beacon_free_disk_bytes", stats.FreeDiskBytes)
 	writeGauge(w, "beacon_oldest_tell_age_seconds", stats.OldestTellAge.Seconds())
@@ -175,25 +206,4 @@ func oneIf(b bool) uint64 {
 		return 1
 	}
 	return 0
-}
-
-// readiness says why clients should use another beacon for now, or returns nil.
-func (s *Server) readiness() error {
-	switch {
-	case s.stopping.Load():
-		return errors.New("shutting down")
-	case !s.ready.Load():
-		return errors.New("replaying the log")
-	}
-	if refusal := s.engine.Stats().Refusal; refusal != nil {
-		return fmt.Errorf("refusing Tells: %w", refusal)
-	}
-	// The page that failed is tried again here, since clients may have been sent elsewhere.
-	if failure := s.coinFailure.Load(); failure != nil {
-		if _, err := s.coins.AN(failure.mailbox); err != nil && !errors.Is(err, coins.ErrNotIssued) {
-			return err
-		}
-		s.coinFailure.CompareAndSwap(failure, nil)
-	}
-	return s.coins.Check()
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,20 +33,35 @@ type Options struct {
 	Coins string
 	// CoinCache is the memory for ANs in bytes. Zero means coins.DefaultCacheSize.
 	CoinCache int64
-	RAIDA     qmail.RAIDA
+	// CoinsBehind, which may be nil, reports whether the folder may lack coins that are issued. One
+	// that it lacks then gets a status that is worth a retry. It must not block.
+	CoinsBehind func() bool
+	RAIDA       qmail.RAIDA
 	// Listen and Admin are TCP addresses, in which port 0 picks a free one. An empty Admin turns
 	// the HTTP endpoints off.
 	Listen, Admin string
+	// Listener takes the place of Listen, and the server closes it. It is for a socket that another
+	// process keeps open across restarts, as systemd does.
+	Listener *net.TCPListener
 	// Upstream is the address of the RAIDA server that gets all other commands and admits Tells.
 	Upstream string
 
 	// MaxHold is the longest that a poll stays parked. Zero means 15 minutes.
 	MaxHold time.Duration
 	// RateLimit is the requests a second that each mailbox may make in each command group.
-	// Zero means no limit.
+	// With it goes a share of the server's time, beyond which they queue. Zero means neither limit.
 	RateLimit int
 	// MaxConnectionsPerAddress does not apply to loopback. Zero means no limit.
 	MaxConnectionsPerAddress int
+	// ProxyFrom lists the load balancers. Their connections, and no others, may begin with a header
+	// of the PROXY protocol, which names the client.
+	ProxyFrom []netip.Prefix
+	// MemoryLimit is all that the process may use, in bytes, or zero. It bounds the connections, what
+	// their sockets hold, and the reads at a time. The caches and buffers have sizes of their own.
+	MemoryLimit int64
+	// BufferSize is the memory in bytes for unsent replies, and again for large requests. Zero
+	// means DefaultBufferSize.
+	BufferSize int64
 	// Legacy is LegacyServe if empty.
 	Legacy Legacy
 	// ContinueLegacyCounter is explained in package wire.
@@ -53,14 +69,23 @@ type Options struct {
 
 	// Engine configures the store. The server sets its RAIDA, Logger, MaxOpenFiles and OnCommit.
 	Engine engine.Options
+	// OpenEngine, if it is not nil, takes the place of engine.Open, as it does to join a cluster.
+	OpenEngine func(ctx context.Context, dir string, opts engine.Options) (*engine.Engine, error)
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
+	// Version and DroppedLogLines, which may be nil, are only shown in the metrics.
+	Version         string
+	DroppedLogLines func() uint64
 }
+
+// DefaultBufferSize is that of Options.BufferSize.
+const DefaultBufferSize = 64 << 20
 
 func (o *Options) fillDefaults() {
 	o.MaxHold = cmp.Or(o.MaxHold, 15*time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	o.Engine.Retention = cmp.Or(o.Engine.Retention, engine.DefaultRetention)
+	o.BufferSize = cmp.Or(o.BufferSize, DefaultBufferSize)
+	o.Version = cmp.Or(o.Version, "unknown")
 	o.Engine.ReapInterval = cmp.Or(o.Engine.ReapInterval, engine.DefaultReapInterval)
 	o.Engine.MaxTellsPerMailbox = cmp.Or(o.Engine.MaxTellsPerMailbox, engine.DefaultMaxTellsPerMailbox)
 	o.Engine.MaxParkedPerMailbox = cmp.Or(o.Engine.MaxParkedPerMailbox, engine.DefaultMaxParkedPerMailbox)
@@ -97,8 +122,6 @@ func isOwn(ip net.IP) bool {
 
 // The limits that have no option. docs/server.md states them.
 const (
-	maxBufferedReplyBytes   = 64 << 20
-	maxBufferedRequestBytes = 64 << 20
 	// smallReplyBytes is the size of reply that is still built when the buffers are full,
 	// since a socket with a live reader takes it at once.
 	smallReplyBytes = 16 << 10

@@ -41,12 +41,36 @@ func printKeys(key, an qmail.AN) keyPrint {
 	return keyPrint(maphash.Comparable(keyPrintSeed, [2]qmail.AN{key, an}))
 }
 
-// Wake implements engine.Watcher.
+// mailSource is the engine, or the Tells of one commit.
+type mailSource interface {
+	Read(engine.Query, *engine.Page) error
+	ReadSince(qmail.Mailbox, qmail.Timestamp, engine.Limit, *engine.Page) error
+}
+
+var _ engine.ArrivalWatcher = (*poll)(nil)
+
+// Wake has the mailbox read again. A commit may be waiting, unless the poll has ended.
 func (p *poll) Wake(ended bool) {
 	if ended {
 		p.ended.Store(true)
+		p.conn.nudge(woken)
+	} else if p.conn.claim(woken) {
+		go p.conn.runApart()
 	}
-	p.conn.nudge(woken)
+}
+
+// Arrived answers the poll from a commit's Tells alone. That is right only if it has looked at every
+// commit before, which is sure while its connection has no runner.
+func (p *poll) Arrived(tells *engine.Arrivals) {
+	c := p.conn
+	if !c.claimQuiet() {
+		p.Wake(false)
+		return
+	}
+	if c.poll == p {
+		c.lookForMail(tells, false)
+	}
+	c.leave()
 }
 
 // startPoll answers a Peek, a Ping or a wait, or parks it.
@@ -56,18 +80,28 @@ func (c *conn) startPoll(who wire.Preamble, key qmail.AN) {
 	switch {
 	case status != wire.StatusOK:
 		c.answer(status)
-	case c.answerQuery(&q, hold == 0):
+	case s.engine.Behind(q.after):
+		c.catchUp(q, hold, key, who.AN)
+	default:
+		c.answerOrPark(q, hold, key, who.AN)
+	}
+}
+
+func (c *conn) answerOrPark(q query, hold time.Duration, key, an qmail.AN) {
+	s, w := c.server, c.work
+	switch {
+	case c.answerQuery(s.engine, &q, hold == 0):
 	case c.hungUp:
 		c.finish()
 	default:
 		c.poll = &poll{
 			conn: c, received: w.received, exchange: w.request.Exchange, query: q,
-			keyCoin: w.request.KeyCoin, keys: printKeys(key, who.AN),
+			keyCoin: w.request.KeyCoin, keys: printKeys(key, an),
 		}
 		c.state = parked
 		c.setDeadline(0) // Every sweep checks its keys.
 		c.poll.watch = s.engine.Watch(q.mailbox, hold, c.poll)
-		c.answerQuery(&q, false) // For a Tell that came after the first scan and before the watch.
+		c.answerQuery(s.engine, &q, false) // For a Tell that came after the first scan and before the watch.
 	}
 }
 
@@ -92,21 +126,21 @@ func (s *Server) parseQuery(request *wire.Request, who wire.Preamble) (q query, 
 
 // tendPoll reports whether the poll is over. One that has nothing to show stays parked.
 func (c *conn) tendPoll(n news) bool {
-	s, p := c.server, c.poll
 	if c.hungUp {
 		c.finish()
 		return true
 	}
-	if n&woken == 0 {
-		return false
-	}
+	return n&woken != 0 && c.lookForMail(c.server.engine, c.poll.ended.Load())
+}
+
+func (c *conn) lookForMail(source mailSource, ended bool) (answered bool) {
+	s, p := c.server, c.poll
 	c.resume()
 	if status := s.checkKeys(p); status != wire.StatusOK {
 		c.answer(status)
 		return true
 	}
-	ended := p.ended.Load()
-	answered := c.answerQuery(&p.query, ended)
+	answered = c.answerQuery(source, &p.query, ended)
 	if answered && !ended {
 		s.metrics.observeWake(s.now())
 	}
@@ -148,11 +182,15 @@ func (c *conn) unpark() {
 }
 
 // answerQuery scans the mailbox and replies, unless there is nothing to list and it may wait.
-func (c *conn) answerQuery(q *query, final bool) (answered bool) {
-	buffers := scratchPool.Get().(*scratch)
-	defer scratchPool.Put(buffers)
+func (c *conn) answerQuery(source mailSource, q *query, final bool) (answered bool) {
+	memory := c.server.scans
+	if _, inCommit := source.(*engine.Arrivals); inCommit {
+		memory = nil // A commit waits for no reader.
+	}
+	buffers := memory.take()
+	defer memory.give(buffers)
 	s, request, page := c.server, &c.work.request, &buffers.page
-	err := s.scan(request, q, page)
+	err := s.scan(source, request, q, page)
 	switch {
 	case err != nil:
 		c.answer(s.statusOf(err))
@@ -168,13 +206,13 @@ func (c *conn) answerQuery(q *query, final bool) (answered bool) {
 	return true
 }
 
-func (s *Server) scan(request *wire.Request, q *query, page *engine.Page) error {
+func (s *Server) scan(source mailSource, request *wire.Request, q *query, page *engine.Page) error {
 	if request.Command.Legacy() {
-		return s.engine.ReadSince(q.mailbox, q.since, engine.Limit{Tells: wire.MaxListRecords, Bytes: request.Room()}, page)
+		return source.ReadSince(q.mailbox, q.since, engine.Limit{Tells: wire.MaxListRecords, Bytes: request.Room()}, page)
 	}
 	// A wait can be paged, so it gets a shorter page when the buffers are filling up.
 	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: min(request.Room(), s.replyRoom()), BytesPerTell: wire.EntryHeaderSize}
-	return s.engine.Read(engine.Query{Mailbox: q.mailbox, Device: q.device, After: q.after, HideAcked: q.hideAcked, Limit: limit}, page)
+	return source.Read(engine.Query{Mailbox: q.mailbox, Device: q.device, After: q.after, HideAcked: q.hideAcked, Limit: limit, CaughtUp: true}, page)
 }
 
 func (c *conn) sendList(b *scratch) {

@@ -15,6 +15,8 @@ func (c *conn) receive() bool {
 	s, w := c.server, c.borrowWork()
 	input := w.input()
 	switch {
+	case c.awaitsProxy:
+		return c.receiveProxyHeader()
 	case len(input) < routingSize:
 		return c.read(routingSize)
 	case s.relays(wire.CommandOf(input)):
@@ -66,13 +68,25 @@ func (c *conn) read(size int) bool {
 
 func (c *conn) awaitInput() bool {
 	switch {
-	case c.hungUp || c.server.stopping.Load():
+	case c.hungUp:
 		c.close()
+	case c.server.stopping.Load():
+		c.awaitLastRequest()
 	case c.state != receiving && len(c.work.input()) > 0:
 		c.state = receiving
 		c.setDeadline(requestTimeout)
 	}
 	return false
+}
+
+// awaitLastRequest closes a connection that has no whole request when the server stops. Where a
+// restart is to cost no client anything, one that is about to ask gets a moment for that.
+func (c *conn) awaitLastRequest() {
+	if s := c.server; s.options.Listener != nil && (!c.answered || len(c.work.input()) > 0) {
+		c.shortenDeadline(shutdownTimeout)
+	} else {
+		c.close()
+	}
 }
 
 // awaitStore holds a request during replay. Clients that gave up cannot be told from those that
@@ -83,7 +97,7 @@ func (c *conn) awaitStore() bool {
 		c.close()
 	case c.hungUp:
 		c.state = early
-		c.deadline.Store(min(c.deadline.Load(), c.server.sweeps.Load()+uint32(requestTimeout)))
+		c.shortenDeadline(requestTimeout)
 	default:
 		c.state = early
 		c.deadline.Store(^uint32(0))

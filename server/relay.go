@@ -2,6 +2,8 @@ package server
 
 import (
 	"bytes"
+	"context"
+	"time"
 
 	"github.com/beacon/beacon/qmail/wire"
 	"github.com/beacon/beacon/server/internal/limit"
@@ -43,6 +45,7 @@ func (s *Server) runRelay(socket poller.Socket, peer *limit.Peer, received []byt
 		return
 	}
 	defer client.Close()
+	defer context.AfterFunc(s.lastRelays.over, func() { client.Close() })()
 	if err = errNoDescriptors; s.sockets.Take(1) {
 		err = s.relay.Run(client, received)
 		s.sockets.Give(1)
@@ -56,4 +59,26 @@ func (s *Server) runRelay(socket poller.Socket, peer *limit.Peer, received []byt
 func (s *Server) noteRelayFailure(err error) {
 	s.metrics.relayFailures.Inc()
 	s.log.Warn("cannot relay a request", "error", err)
+}
+
+// lastRelays is how relays end where a service manager keeps the listener. That starts a successor
+// only once this process has ended, so nobody else could answer clients while a long relay finishes.
+type lastRelays struct {
+	patience time.Duration // For a moment without any, while the server goes on serving.
+	grace    time.Duration // For those that are open even then. New clients wait meanwhile.
+	over     context.Context
+	end      context.CancelFunc
+}
+
+func newLastRelays() lastRelays {
+	over, end := context.WithCancel(context.Background())
+	return lastRelays{patience: time.Minute, grace: 3 * time.Second, over: over, end: end}
+}
+
+func (s *Server) serveUntilRelaysEnd() {
+	s.relay.Drain()
+	for start := time.Now(); s.metrics.openRelays.Load() > 0 && time.Since(start) < s.lastRelays.patience; {
+		time.Sleep(5 * time.Millisecond)
+	}
+	time.AfterFunc(s.lastRelays.grace, s.lastRelays.end)
 }

@@ -25,14 +25,8 @@ func (c *conn) serve(body []byte, key qmail.AN) {
 	case !c.server.allow(who.Mailbox, request.Command, c.work.received):
 		c.server.noteRateLimited(request)
 		c.answer(wire.StatusLimited)
-	case request.Command == wire.CommandTell:
-		c.tell()
-	case request.Command == wire.CommandAck:
-		c.ack(who)
-	case request.Command == wire.CommandBeaconStatus:
-		c.beaconStatus(who)
 	default:
-		c.startPoll(who, key)
+		c.takeTurn(who, key)
 	}
 }
 
@@ -68,6 +62,8 @@ func (s *Server) statusOfCoin(m qmail.Mailbox, err error, notIssued wire.Status)
 	switch {
 	case err == nil:
 		return wire.StatusOK
+	case errors.Is(err, coins.ErrNotIssued) && s.options.CoinsBehind != nil && s.options.CoinsBehind():
+		return wire.StatusInternal
 	case errors.Is(err, coins.ErrNotIssued):
 		return notIssued
 	}
@@ -118,7 +114,7 @@ func (c *conn) beaconStatus(who wire.Preamble) {
 		Retained: mailbox.Retained, Unacked: mailbox.Unacked, NewestCursor: mailbox.Newest, ParkedPolls: mailbox.Parked,
 		MaxHold: s.options.MaxHold, MaxParkedPolls: s.options.Engine.MaxParkedPerMailbox,
 		MaxRecords: wire.MaxPageEntries, MaxAckEntries: wire.MaxAcks, MaxReplyBytes: wire.MaxReplySize,
-		Retention: s.options.Engine.Retention, MaxTells: s.options.Engine.MaxTellsPerMailbox,
+		Retention: s.engine.Retention(), MaxTells: s.options.Engine.MaxTellsPerMailbox,
 	}
 	c.answerWith(func(dst []byte, spent time.Duration) []byte { return request.AppendInfo(dst, &info, spent) })
 }

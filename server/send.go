@@ -29,6 +29,7 @@ func (c *conn) send(reply []byte, status wire.Status, spent time.Duration) {
 	s, w := c.server, c.work
 	s.metrics.observeRequest(w.request.Command, status, spent, c.poll != nil)
 	c.unpark()
+	c.answered = true
 	n, err := c.socket.Write(reply)
 	switch rest := reply[n:]; {
 	case err != nil && !errors.Is(err, poller.ErrNotReady):
@@ -36,7 +37,7 @@ func (c *conn) send(reply []byte, status wire.Status, spent time.Duration) {
 	case len(rest) == 0:
 		c.sent()
 	case !s.replyBytes.Take(len(rest)):
-		c.drop(droppedBuffersFull)
+		c.dropUnread(droppedBuffersFull)
 	default:
 		w.unsent, w.unsentBytes, c.state = bytes.Clone(rest), len(rest), sending
 		c.setSendDeadline()
@@ -67,10 +68,45 @@ func (c *conn) sendRest(n news) bool {
 
 func (c *conn) setSendDeadline() {
 	if c.server.stopping.Load() {
+		c.work.hurried = true
 		c.setDeadline(shutdownTimeout)
 	} else {
+		c.work.stalled = 0
+		c.setDeadline(0) // Every sweep calls checkReader.
+	}
+}
+
+// checkReader drops a client that takes none of its reply. Writes cannot tell: on a thin link the
+// socket has room for the next one only after minutes.
+func (c *conn) checkReader() {
+	w := c.work
+	if w.stalled++; c.tookMore() {
+		w.stalled = 0
+	}
+	if w.stalled >= sendTimeout || w.hurried {
+		c.dropUnread(droppedSlowReader)
+	}
+}
+
+// dropUnread also frees the part of the reply that the socket has taken.
+func (c *conn) dropUnread(reason dropReason) {
+	c.socket.DiscardOnClose()
+	c.drop(reason)
+}
+
+// keepWhileReading extends the deadline of a client that is still taking a reply from the socket.
+func (c *conn) keepWhileReading() (kept bool) {
+	if kept = c.tookMore() && !c.server.stopping.Load(); kept {
 		c.setDeadline(sendTimeout)
 	}
+	return kept
+}
+
+// tookMore reports whether the socket's queue has moved since the last call.
+func (c *conn) tookMore() bool {
+	before := c.queued
+	c.queued = c.socket.Queued()
+	return c.queued != before
 }
 
 func (c *conn) sent() {

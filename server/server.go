@@ -43,9 +43,11 @@ type Server struct {
 	started time.Time
 
 	// Open sets these two before ready; nothing reads them until then.
-	engine          *engine.Engine
-	coins           *coins.Folder
-	ready, stopping atomic.Bool
+	engine *engine.Engine
+	coins  *coins.Folder
+	ready  atomic.Bool
+
+	closing, stopping atomic.Bool // Close has been called; it has stopped serving.
 
 	poller   *poller.Poller
 	loops    loops
@@ -59,14 +61,17 @@ type Server struct {
 	descriptors              descriptors
 	sockets                  limit.Budget
 	replyBytes, requestBytes limit.Budget
+	scans                    scanMemory
 	peers                    limit.Peers
 	qmailRate, beaconRate    *limit.Rate
+	share                    *limit.Share
 
-	log         limit.Log
-	metrics     *metricSet
-	journal     journal
-	coinFailure atomic.Pointer[coinFailure]
+	log           limit.Log
+	metrics       *metricSet
+	nonDeliveries nonDeliveryRing
+	coinFailure   atomic.Pointer[coinFailure]
 
+	lastRelays                      lastRelays
 	stopSweeping                    chan struct{}
 	openConns, openRelays, routines sync.WaitGroup
 }
@@ -90,7 +95,7 @@ func Listen(o Options) (*Server, error) {
 
 func newServer(o Options) (*Server, error) {
 	o.fillDefaults()
-	s := &Server{options: o, started: time.Now(), stopSweeping: make(chan struct{})}
+	s := &Server{options: o, started: time.Now(), stopSweeping: make(chan struct{}), lastRelays: newLastRelays()}
 	s.wire = wire.Server{RAIDA: o.RAIDA, RefuseLegacy: o.Legacy == LegacyOff, ContinueLegacyCounter: o.ContinueLegacyCounter}
 	openFiles, err := poller.DescriptorLimit()
 	if err != nil {
@@ -108,12 +113,19 @@ func newServer(o Options) (*Server, error) {
 		}
 	}
 	if o.Upstream != "" {
-		s.relay, s.gate = upstream.NewRelay(o.Upstream), newGate(o.Upstream, s.descriptors.gate)
+		node := upstream.NewNode(o.Upstream)
+		s.relay, s.gate = upstream.NewRelay(node), newGate(node, s.descriptors.gate)
 	}
 	s.conns = newConnTable(s.descriptors.limit)
 	s.sockets.Max, s.peers.Max = s.descriptors.sockets, o.MaxConnectionsPerAddress
-	s.replyBytes.Max, s.requestBytes.Max = maxBufferedReplyBytes, maxBufferedRequestBytes
+	if o.MemoryLimit > 0 {
+		s.keepWithin(o.MemoryLimit)
+	}
+	s.replyBytes.Max, s.requestBytes.Max = int(o.BufferSize), int(o.BufferSize)
 	s.qmailRate, s.beaconRate = limit.NewRate(o.RateLimit), limit.NewRate(o.RateLimit)
+	if o.RateLimit > 0 {
+		s.share = limit.NewShare(s.now)
+	}
 	s.log.Logger = o.Logger
 	s.metrics = newMetricSet()
 	return s, nil
@@ -123,7 +135,7 @@ func (s *Server) bind() (err error) {
 	if s.poller, err = poller.New(); err != nil {
 		return err
 	}
-	if s.listener.socket, s.listener.addr, err = poller.Listen(s.options.Listen); err != nil {
+	if s.listener.socket, s.listener.addr, err = s.listen(); err != nil {
 		s.poller.Close()
 		return listenError("--listen", s.options.Listen, err)
 	}
@@ -138,6 +150,13 @@ func (s *Server) bind() (err error) {
 		s.poller.Close()
 	}
 	return err
+}
+
+func (s *Server) listen() (poller.Socket, netip.AddrPort, error) {
+	if s.options.Listener != nil {
+		return poller.Adopt(s.options.Listener, s.options.socketUnsentBytes())
+	}
+	return poller.Listen(s.options.Listen, s.options.socketUnsentBytes())
 }
 
 func listenError(flag, address string, err error) error {
@@ -180,7 +199,11 @@ func (s *Server) handle(events []poller.Event) {
 func (s *Server) Open(ctx context.Context) error {
 	o := s.options.Engine
 	o.RAIDA, o.Logger, o.MaxOpenFiles, o.OnCommit = &s.options.RAIDA, s.options.Logger, s.descriptors.store, s.observeCommit
-	e, err := engine.Open(ctx, s.options.Data, o)
+	open := s.options.OpenEngine
+	if open == nil {
+		open = engine.Open
+	}
+	e, err := open(ctx, s.options.Data, o)
 	if err != nil {
 		return err
 	}
@@ -218,10 +241,17 @@ func (s *Server) AdminAddr() netip.AddrPort {
 
 // Close stops accepting, answers the parked polls, finishes the writes in flight and closes the
 // store. Then, with ports and store free for a successor, it waits for the relays to finish.
+//
+// A server that was given its Listener waits for the relays first, and serves meanwhile.
 func (s *Server) Close() (err error) {
-	if s.stopping.Swap(true) {
+	if s.closing.Swap(true) {
 		return nil
 	}
+	if s.options.Listener != nil && s.relay != nil {
+		s.serveUntilRelaysEnd()
+	}
+	s.stopping.Store(true)
+	s.share.Stop()
 	s.listener.close()
 	if s.relay != nil {
 		s.relay.Drain()

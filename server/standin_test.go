@@ -8,8 +8,11 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
@@ -19,6 +22,45 @@ import (
 func standIn(t *testing.T, handle func(*net.TCPConn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
+	return serveStandIn(t, listener, handle)
+}
+
+// fragileStandIn also accepts as raidax does, so connections that open together leave it behind for good.
+func fragileStandIn(t *testing.T, handle func(*net.TCPConn)) string {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	must(t, err)
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	must(t, err)
+	t.Cleanup(func() { unix.Close(epoll) })
+	raw, err := listener.SyscallConn()
+	must(t, err)
+	must(t, raw.Control(func(fd uintptr) {
+		must(t, unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET}))
+	}))
+	return serveStandIn(t, &edgeListener{Listener: listener, epoll: epoll}, handle)
+}
+
+// edgeListener accepts one connection for each edge-triggered event, and is busy for a moment after each.
+type edgeListener struct {
+	net.Listener
+	epoll  int
+	closed atomic.Bool
+}
+
+func (l *edgeListener) Accept() (net.Conn, error) {
+	time.Sleep(time.Millisecond)
+	for n := 0; n < 1 && !l.closed.Load(); {
+		n, _ = unix.EpollWait(l.epoll, make([]unix.EpollEvent, 1), 20)
+	}
+	return l.Listener.Accept()
+}
+
+func (l *edgeListener) Close() error {
+	defer l.closed.Store(true)
+	return l.Listener.Close()
+}
+
+func serveStandIn(t *testing.T, listener net.Listener, handle func(*net.TCPConn)) string {
 	var handlers sync.WaitGroup
 	handlers.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -60,6 +102,14 @@ func altered(change func(reply []byte)) behaviour {
 	}
 }
 
+// inTurn uses each behaviour once, and then keeps to the last.
+func inTurn(behaviours ...behaviour) behaviour {
+	var asked atomic.Int64
+	return func(conn *net.TCPConn, reply []byte) {
+		behaviours[min(int(asked.Add(1)), len(behaviours))-1](conn, reply)
+	}
+}
+
 var accepts = answers(wire.StatusOK)
 
 func stalls(conn *net.TCPConn, _ []byte) { stall(conn) }
@@ -82,7 +132,7 @@ type question struct {
 // newStandInGate accepts for recipients without a behaviour.
 func newStandInGate(t *testing.T, behaviours map[qmail.Mailbox]behaviour) *standInGate {
 	g := new(standInGate)
-	g.address = standIn(t, func(conn *net.TCPConn) {
+	g.address = fragileStandIn(t, func(conn *net.TCPConn) {
 		header := make([]byte, wire.HeaderSize)
 		_, _ = io.ReadFull(conn, header)
 		request, status := wire.Server{RAIDA: testRAIDA}.ParseHeader(header)
@@ -90,6 +140,10 @@ func newStandInGate(t *testing.T, behaviours map[qmail.Mailbox]behaviour) *stand
 		_, _ = io.ReadFull(conn, body)
 		if status == wire.StatusOK {
 			status = request.Open(body, anOf(request.KeyCoin))
+		}
+		if request.Command == wire.CommandEcho {
+			_, _ = conn.Write(request.AppendStatus(nil, status, 0))
+			return
 		}
 		tell, tellStatus := request.Tell()
 		if status != wire.StatusOK || tellStatus != wire.StatusOK || tell.Recipients() != 1 {
@@ -108,19 +162,18 @@ func newStandInGate(t *testing.T, behaviours map[qmail.Mailbox]behaviour) *stand
 	return g
 }
 
-// take returns the questions since the last call, by recipient.
+// take returns the questions since the last call, in the order in which they came.
 func (g *standInGate) take() []question {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	questions := g.questions
 	g.questions = nil
-	slices.SortFunc(questions, func(a, b question) int { return int(a.recipient.Serial) - int(b.recipient.Serial) })
 	return questions
 }
 
 func (g *standInGate) wantAsked(t *testing.T, want ...qmail.Mailbox) {
 	t.Helper()
 	if got := g.take(); !slices.EqualFunc(got, want, func(q question, m qmail.Mailbox) bool { return q.recipient == m }) {
-		t.Fatalf("the gate was asked %d questions, want one about each of %v", len(got), want)
+		t.Fatalf("the gate was asked %d questions, want one about each of %v, in that order", len(got), want)
 	}
 }

@@ -12,7 +12,7 @@ type timeout uint32
 const (
 	idleTimeout     timeout = 120 // Between requests.
 	requestTimeout  timeout = 15  // From a request's first byte to its last.
-	sendTimeout     timeout = 15  // Without the client taking any of its reply.
+	sendTimeout     timeout = 30  // Without the client taking any of its reply.
 	lingerTimeout   timeout = 2   // For the client to read a last reply and close.
 	shutdownTimeout timeout = 2   // For the client to take a reply once the server is stopping.
 )
@@ -39,8 +39,13 @@ func (s *Server) sweep() {
 	}
 	s.qmailRate.Sweep(s.now())
 	s.beaconRate.Sweep(s.now())
+	s.share.Sweep()
 }
 
 func (c *conn) setDeadline(t timeout) { c.deadline.Store(c.server.sweeps.Load() + uint32(t)) }
+
+func (c *conn) shortenDeadline(t timeout) {
+	c.deadline.Store(min(c.deadline.Load(), c.server.sweeps.Load()+uint32(t)))
+}
 
 func (c *conn) overdue() bool { return c.server.sweeps.Load() > c.deadline.Load() }

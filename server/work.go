@@ -22,10 +22,13 @@ type work struct {
 	to       []qmail.Mailbox
 	acks     []qmail.Ack
 	verdict  verdict
+	caughtUp func() // What a wait does once the engine has caught up with its cursor.
 
 	unsent      []byte
-	unsentBytes int  // Claimed from the server's budget.
-	last        bool // The connection ends after this reply.
+	unsentBytes int     // Claimed from the server's budget.
+	stalled     timeout // For how long the client has taken none of it.
+	hurried     bool    // Its deadline is that of a shutdown.
+	last        bool    // The connection ends after this reply.
 
 	small [2048]byte // A Tell to thirty recipients fits.
 }
@@ -41,7 +44,7 @@ func (c *conn) borrowWork() *work {
 		w = new(work)
 		w.write.Done = w.done
 	}
-	w.conn, w.buffer, w.taken, w.last = c, w.small[:0], 0, false
+	w.conn, w.buffer, w.taken, w.last, w.hurried = c, w.small[:0], 0, false, false
 	c.work = w
 	return w
 }
@@ -93,8 +96,9 @@ func (w *work) releaseUnsent() {
 
 // done runs on the goroutine that led the commit.
 func (w *work) done(*engine.Write) {
-	if c := w.conn; c.signal(committed) {
-		c.server.engine.Commit()
+	if c := w.conn; c.claim(committed) {
+		c.step(c.takeNews())
+		c.leave()
 	}
 }
 

@@ -78,6 +78,8 @@ func (c *conn) submit() {
 func (c *conn) answerWrite() {
 	w := c.work
 	switch {
+	case w.caughtUp != nil:
+		c.resumeCaughtUp()
 	case w.request.Command == wire.CommandTell:
 		c.answer(c.server.statusOfTell(&w.write, w.verdict))
 	case w.write.Err != nil:
@@ -127,6 +129,9 @@ func (s *Server) noteOutcome(v *verdict, record qmail.Record, m qmail.Mailbox, o
 	switch {
 	case outcome.Held():
 		v.held = true
+	case outcome == engine.Blocked:
+		v.addRefusal(wire.StatusSenderBlocked)
+		s.noteNonDelivery(record, m, reasonBlocked, 0)
 	case outcome == engine.AtQuota:
 		v.atQuota = true
 		s.noteNonDelivery(record, m, reasonAtQuota, 0)

@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -62,7 +62,7 @@ func TestPeersAreCappedApartAndForgotten(t *testing.T) {
 }
 
 func TestRepeatedWarningIsCountedNotWritten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		log := Log{Logger: slog.New(slog.NewTextHandler(&out, nil))}
 		for range 100 {

@@ -18,8 +18,6 @@ var listenerOptions = []struct{ level, name, value int }{
 	{unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
 	// A connection and its first request arrive as one event.
 	{unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1},
-	// A client that does not read pins this much kernel memory, not megabytes.
-	{unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 256 << 10},
 	// Probes keep a parked poll's NAT mapping alive, and find a vanished client in two minutes.
 	{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
 	{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60},
@@ -27,21 +25,28 @@ var listenerOptions = []struct{ level, name, value int }{
 	{unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4},
 }
 
-// Listen binds a TCP address and returns the socket with the address that it got.
-func Listen(address string) (Socket, netip.AddrPort, error) {
+// Listen binds a TCP address and returns the socket with the address that it got. A client that
+// does not read pins about unsentBytes of kernel memory, and not megabytes.
+func Listen(address string, unsentBytes int) (Socket, netip.AddrPort, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // It is slower, and lacks some of the options.
 	listener, err := config.Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return 0, netip.AddrPort{}, err
 	}
+	return Adopt(listener.(*net.TCPListener), unsentBytes)
+}
+
+// Adopt is Listen for a listener that is bound already, and closes it.
+func Adopt(listener *net.TCPListener, unsentBytes int) (Socket, netip.AddrPort, error) {
 	defer listener.Close() // The duplicate lives on, unknown to the runtime's own poller.
-	raw, err := listener.(*net.TCPListener).SyscallConn()
+	raw, err := listener.SyscallConn()
 	if err != nil {
 		return 0, netip.AddrPort{}, err
 	}
 	var duplicate int
 	controlErr := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
 		for _, o := range listenerOptions {
 			err = errors.Join(err, unix.SetsockoptInt(int(fd), o.level, o.name, o.value))
 		}
@@ -50,7 +55,7 @@ func Listen(address string) (Socket, netip.AddrPort, error) {
 		}
 	})
 	if err = errors.Join(err, controlErr); err != nil {
-		return 0, netip.AddrPort{}, fmt.Errorf("set up the listener on %s: %w", address, err)
+		return 0, netip.AddrPort{}, fmt.Errorf("set up the listener on %s: %w", listener.Addr(), err)
 	}
 	return Socket(duplicate), listener.Addr().(*net.TCPAddr).AddrPort(), nil
 }
@@ -109,8 +114,31 @@ func socketError(errno unix.Errno) error {
 	return errno
 }
 
+// Peer is the address at the other end, or the zero value if that has gone.
+func (s Socket) Peer() netip.Addr {
+	switch peer, _ := unix.Getpeername(int(s)); peer := peer.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrFrom4(peer.Addr)
+	case *unix.SockaddrInet6:
+		return netip.AddrFrom16(peer.Addr).Unmap()
+	}
+	return netip.Addr{}
+}
+
+// Queued is how much of what was written the peer has not acknowledged yet.
+func (s Socket) Queued() int32 {
+	n, _ := unix.IoctlGetInt(int(s), unix.SIOCOUTQ)
+	return int32(n)
+}
+
 // CloseWrite tells the peer that nothing follows what was written.
 func (s Socket) CloseWrite() { _ = unix.Shutdown(int(s), unix.SHUT_WR) }
+
+// DiscardOnClose makes Close reset the connection. The kernel would otherwise keep what is unsent
+// for minutes.
+func (s Socket) DiscardOnClose() {
+	_ = unix.SetsockoptLinger(int(s), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+}
 
 // Close frees the socket and its number.
 func (s Socket) Close() { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(s), 0, 0) }

@@ -10,7 +10,7 @@ import (
 func TestAcceptNamesThePeer(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
 		t.Run(address, func(t *testing.T) {
-			listener, bound, err := Listen(address)
+			listener, bound, err := Listen(address, 1<<16)
 			if err != nil {
 				t.Skipf("no such loopback here: %v", err)
 			}

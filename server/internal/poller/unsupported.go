@@ -15,10 +15,13 @@ var errNeedsLinux = errors.New("a beacon runs on Linux only; the client verbs wo
 
 type Poller struct{}
 
-func New() (*Poller, error)                         { return nil, errNeedsLinux }
-func DescriptorLimit() (int, error)                 { return 0, errNeedsLinux }
-func Listen(string) (Socket, netip.AddrPort, error) { return 0, netip.AddrPort{}, errNeedsLinux }
-func Pause(time.Duration)                           {}
+func New() (*Poller, error)                              { return nil, errNeedsLinux }
+func DescriptorLimit() (int, error)                      { return 0, errNeedsLinux }
+func Listen(string, int) (Socket, netip.AddrPort, error) { return 0, netip.AddrPort{}, errNeedsLinux }
+func Adopt(*net.TCPListener, int) (Socket, netip.AddrPort, error) {
+	return 0, netip.AddrPort{}, errNeedsLinux
+}
+func Pause(time.Duration) {}
 
 func (*Poller) Add(Socket, Tag) error         { return errNeedsLinux }
 func (*Poller) Rearm(Socket, Tag) error       { return errNeedsLinux }
@@ -31,5 +34,8 @@ func (Socket) Accept() (Socket, netip.Addr, error) { return 0, netip.Addr{}, err
 func (Socket) Read([]byte) (int, error)            { return 0, errNeedsLinux }
 func (Socket) Write([]byte) (int, error)           { return 0, errNeedsLinux }
 func (Socket) Conn() (*net.TCPConn, error)         { return nil, errNeedsLinux }
+func (Socket) Peer() netip.Addr                    { return netip.Addr{} }
+func (Socket) Queued() int32                       { return 0 }
+func (Socket) DiscardOnClose()                     {}
 func (Socket) CloseWrite()                         {}
 func (Socket) Close()                              {}

@@ -1,40 +1,34 @@
-// Package upstream speaks to the RAIDA server behind a beacon. That server answers one request
-// on a connection and then closes it, sometimes with a reset just after its reply.
 package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-// questionsAtOnce bounds one Tell's share of the gate's connections.
-const questionsAtOnce = 8
+// ErrNoTime is wrapped by the error of a request whose time ran out before it could be sent.
+var ErrNoTime = errors.New("too slow to keep up")
 
 // Gate asks the upstream whether it accepts a Tell. It is safe for concurrent use.
 type Gate struct {
-	// QuestionTimeout is for one recipient and TellTimeout for all of a Tell's together.
+	// QuestionTimeout is for one recipient, and no question is begun after TellTimeout. Together
+	// they stay within the 15 s that clients give a Tell.
 	QuestionTimeout, TellTimeout time.Duration
+	// AcceptTime is the least that an unanswered question keeps the next connection waiting.
+	AcceptTime time.Duration
 
-	address     string
+	node        *Node
 	connections chan struct{}
 }
 
-// Answer is the gate's word on one recipient. With an error there is none.
-type Answer struct {
-	Status wire.Status
-	Err    error
-	Took   time.Duration
-}
-
-// NewGate returns a gate that holds at most the given number of connections to address.
-func NewGate(address string, connections int) *Gate {
-	return &Gate{5 * time.Second, 8 * time.Second, address, make(chan struct{}, connections)}
+// NewGate returns a gate that holds at most the given number of connections to node.
+func NewGate(node *Node, connections int) *Gate {
+	return &Gate{5 * time.Second, 8 * time.Second, 20 * time.Millisecond, node, make(chan struct{}, connections)}
 }
 
 // Deadline starts the clock for one Tell.
@@ -42,40 +36,22 @@ func (g *Gate) Deadline() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), g.TellTimeout)
 }
 
-// Ask sends the Tell once for each of the given addresses, because a 250 for several recipients
-// would not say who passed. No question is started once ctx has ended, but one that was sent
-// gets its full time, since it may have cost a fee.
-func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, addresses []int) []Answer {
-	answers := make([]Answer, len(addresses))
-	turns := make(chan struct{}, questionsAtOnce)
-	var questions sync.WaitGroup
-	for i, address := range addresses {
-		turns <- struct{}{}
-		questions.Go(func() {
-			start := time.Now()
-			status, err := g.ask(ctx, tell, address)
-			answers[i] = Answer{status, err, time.Since(start)}
-			<-turns
-		})
-	}
-	questions.Wait()
-	return answers
-}
-
-func (g *Gate) ask(ctx context.Context, tell *wire.Tell, address int) (wire.Status, error) {
+// Ask sends the Tell for one of its addresses, because a 250 for several recipients would not say
+// who passed. Nothing is sent once ctx has ended, but a question that was sent gets its full time,
+// since it may have cost a fee.
+func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, address int) (wire.Status, error) {
 	select {
 	case g.connections <- struct{}{}:
 		defer func() { <-g.connections }()
 	case <-ctx.Done():
-		return 0, fmt.Errorf("%s is too slow to keep up: %w", g.address, ctx.Err())
+		return 0, g.node.tooSlow()
 	}
-	dialer := net.Dialer{Deadline: time.Now().Add(g.QuestionTimeout), KeepAlive: -1}
-	conn, err := dialer.DialContext(ctx, "tcp", g.address)
+	conn, err := g.node.dial(ctx, &net.Dialer{Timeout: g.QuestionTimeout, KeepAlive: -1}, g.AcceptTime)
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(dialer.Deadline)
+	_ = conn.SetDeadline(time.Now().Add(g.QuestionTimeout))
 
 	request, call := tell.AppendForward(nil, address)
 	if _, err := conn.Write(request); err != nil {
@@ -83,13 +59,13 @@ func (g *Gate) ask(ctx context.Context, tell *wire.Tell, address int) (wire.Stat
 	}
 	var header [wire.HeaderSize]byte
 	if _, err := io.ReadFull(conn, header[:]); err != nil {
-		return 0, fmt.Errorf("read the reply of %s: %w", g.address, err)
+		return 0, fmt.Errorf("read the reply of %s: %w", g.node.address, err)
 	}
 	reply, err := call.Open(header[:], nil)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", g.address, err)
+		return 0, fmt.Errorf("%s: %w", g.node.address, err)
 	} else if !reply.Signed {
-		return 0, fmt.Errorf("%s answered %d without its signature; does it have our RAIDA id and coins?", g.address, uint8(reply.Status))
+		return 0, fmt.Errorf("%s answered %d without its signature; does it have our RAIDA id and coins?", g.node.address, uint8(reply.Status))
 	}
 	return reply.Status, nil
 }

@@ -25,15 +25,18 @@ type Relay struct {
 	// Silence ends a relay in which neither side sends anything. After Drain, DrainSilence does,
 	// and DrainTimeout ends them all.
 	Silence, DrainSilence, DrainTimeout time.Duration
+	// AcceptTime is the least that an unanswered relay keeps the next connection waiting. It is shorter
+	// than the gate's, since every parked Ping uses it up.
+	AcceptTime time.Duration
 
-	address  string
+	node     *Node
 	draining context.Context
 	drain    context.CancelFunc
 }
 
-// NewRelay returns a relay to address.
-func NewRelay(address string) *Relay {
-	r := &Relay{address: address, DrainSilence: 8 * time.Second, DrainTimeout: time.Minute}
+// NewRelay returns a relay to node.
+func NewRelay(node *Node) *Relay {
+	r := &Relay{node: node, AcceptTime: 2 * time.Millisecond, DrainSilence: 8 * time.Second, DrainTimeout: time.Minute}
 	r.Silence = 20 * time.Minute // raidax holds a Ping for up to 16.
 	r.draining, r.drain = context.WithCancel(context.Background())
 	return r
@@ -45,18 +48,19 @@ func (r *Relay) Drain() { r.drain() }
 // Run sends the bytes already received from the client, then copies in both directions until the
 // upstream closes. It fails only if the upstream cannot be reached, and then has touched nothing.
 func (r *Relay) Run(client *net.TCPConn, received []byte) error {
-	conn, err := net.DialTimeout("tcp", r.address, dialTimeout)
+	dialing, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	server, err := r.node.dial(dialing, new(net.Dialer), r.AcceptTime)
+	cancel()
 	if err != nil {
 		return err
 	}
-	server := conn.(*net.TCPConn)
 	defer server.Close()
-	dog := r.watch(func() { client.Close(); server.Close() })
-	defer dog.stop()
+	idle := r.watch(func() { client.Close(); server.Close() })
+	defer idle.stop()
 
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		switch readErr, writeErr := pump(server, io.MultiReader(bytes.NewReader(received), client), dog); {
+		switch readErr, writeErr := pump(server, io.MultiReader(bytes.NewReader(received), client), idle); {
 		case writeErr != nil: // The upstream has stopped reading, but its reply may be on the way.
 			_, _ = io.Copy(io.Discard, client)
 		case errors.Is(readErr, io.EOF):
@@ -65,7 +69,7 @@ func (r *Relay) Run(client *net.TCPConn, received []byte) error {
 			server.Close()
 		}
 	})
-	_, _ = pump(client, server, dog)
+	_, _ = pump(client, server, idle)
 	server.Close()
 	beginLinger(client)
 	sending.Wait()
@@ -74,12 +78,12 @@ func (r *Relay) Run(client *net.TCPConn, received []byte) error {
 
 // pump copies with one bounded buffer, so a slow reader slows the writer at the other end.
 // io.Copy would splice, at two more descriptors for each direction.
-func pump(to io.Writer, from io.Reader, dog *watchdog) (readErr, writeErr error) {
+func pump(to io.Writer, from io.Reader, idle *idleTimer) (readErr, writeErr error) {
 	buffer := make([]byte, firstBufferSize)
 	for readErr == nil && writeErr == nil {
 		var n int
 		if n, readErr = from.Read(buffer); n > 0 {
-			dog.feed()
+			idle.restart()
 			_, writeErr = to.Write(buffer[:n])
 		}
 		if n == firstBufferSize && len(buffer) == n {
@@ -108,8 +112,8 @@ func Refuse(client *net.TCPConn, received []byte, as wire.Server) {
 	_, _ = io.Copy(io.Discard, client)
 }
 
-// watchdog ends a relay that has gone silent or outlasts the drain.
-type watchdog struct {
+// idleTimer ends a relay that has gone silent or outlasts the drain.
+type idleTimer struct {
 	relay        *Relay
 	stopWatching func() bool
 
@@ -118,13 +122,13 @@ type watchdog struct {
 	lastEnd time.Time   // Zero until the drain.
 }
 
-func (r *Relay) watch(end func()) *watchdog {
-	w := &watchdog{relay: r, timer: time.AfterFunc(r.Silence, end)}
-	w.stopWatching = context.AfterFunc(r.draining, w.feed)
+func (r *Relay) watch(end func()) *idleTimer {
+	w := &idleTimer{relay: r, timer: time.AfterFunc(r.Silence, end)}
+	w.stopWatching = context.AfterFunc(r.draining, w.restart)
 	return w
 }
 
-func (w *watchdog) feed() {
+func (w *idleTimer) restart() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	patience := w.relay.Silence
@@ -139,7 +143,7 @@ func (w *watchdog) feed() {
 	}
 }
 
-func (w *watchdog) stop() {
+func (w *idleTimer) stop() {
 	w.stopWatching()
 	w.mu.Lock()
 	defer w.mu.Unlock()

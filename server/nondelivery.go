@@ -26,6 +26,7 @@ type reason uint8
 const (
 	reasonNotIssued reason = iota
 	reasonOtherSender
+	reasonBlocked
 	reasonAtQuota
 	reasonRateLimited
 	reasonBusy
@@ -39,6 +40,7 @@ const (
 var reasonNames = [...]string{
 	reasonNotIssued:   "not_issued",
 	reasonOtherSender: "other_sender",
+	reasonBlocked:     "blocked",
 	reasonAtQuota:     "at_quota",
 	reasonRateLimited: "rate_limited",
 	reasonBusy:        "busy",
@@ -59,31 +61,31 @@ func reasonOfFailure(status wire.Status) reason {
 	return reasonInternal
 }
 
-const journalSize = 4096
+const keptNonDeliveries = 4096
 
-// journal is a ring of the latest non-deliveries.
-type journal struct {
+// nonDeliveryRing holds the latest non-deliveries.
+type nonDeliveryRing struct {
 	mu      sync.Mutex
 	entries []NonDelivery
 	oldest  int
 }
 
-func (j *journal) add(entry NonDelivery) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if len(j.entries) < journalSize {
-		j.entries = append(j.entries, entry)
+func (r *nonDeliveryRing) add(entry NonDelivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.entries) < keptNonDeliveries {
+		r.entries = append(r.entries, entry)
 		return
 	}
-	j.entries[j.oldest], j.oldest = entry, (j.oldest+1)%journalSize
+	r.entries[r.oldest], r.oldest = entry, (r.oldest+1)%keptNonDeliveries
 }
 
 // NonDeliveries returns the latest 4,096 since the server started, oldest first.
 func (s *Server) NonDeliveries() []NonDelivery {
-	j := &s.journal
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Concat(j.entries[j.oldest:], j.entries[:j.oldest])
+	r := &s.nonDeliveries
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Concat(r.entries[r.oldest:], r.entries[:r.oldest])
 }
 
 // NonDeliveryCounts returns how often each reason has occurred since the server started.
@@ -99,7 +101,7 @@ func (s *Server) NonDeliveryCounts() map[string]uint64 {
 
 func (s *Server) noteNonDelivery(record qmail.Record, to qmail.Mailbox, why reason, gate wire.Status) {
 	s.metrics.nonDeliveries[why].Inc()
-	s.journal.add(NonDelivery{time.Now(), record.Sender(), to, record.GUID(), reasonNames[why], gate})
+	s.nonDeliveries.add(NonDelivery{time.Now(), record.Sender(), to, record.GUID(), reasonNames[why], gate})
 }
 
 func (s *Server) noteRefusedTell(tell *wire.Tell, why reason) {

@@ -1,0 +1,87 @@
+package limit
+
+import (
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/beacon/beacon/internal/bubble"
+	"github.com/beacon/beacon/qmail"
+)
+
+var heavy, bystander = qmail.Mailbox{Serial: 1}, qmail.Mailbox{Serial: 17} // Of one shard.
+
+func newShare() *Share {
+	start := time.Now()
+	return NewShare(func() time.Duration { return time.Since(start) })
+}
+
+// request takes its time, at once or from the queue, and reports whether that was at once.
+func request(s *Share, m qmail.Mailbox, takes time.Duration, done *sync.WaitGroup) bool {
+	work := func(t Turn) { time.Sleep(takes); s.End(t, 0) }
+	t, ok := s.Begin(m, false)
+	if ok {
+		work(t)
+		return true
+	}
+	done.Add(1)
+	s.Queue(m, func() {
+		t, _ := s.Begin(m, true)
+		work(t)
+		done.Done()
+	})
+	return false
+}
+
+func TestDearRequestsGetAQuarterOfTheTimeAndOthersDoNotWait(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		s, start := newShare(), time.Now()
+		var done sync.WaitGroup
+		for range 1000 {
+			request(s, heavy, 10*time.Millisecond, &done)
+			if !request(s, bystander, minCharge/2, &done) {
+				t.Fatal("the bystander had to queue")
+			}
+		}
+		done.Wait()
+		if took := time.Since(start); took < 39*time.Second || took > 40*time.Second {
+			t.Errorf("ten seconds of work were spread over %v", took)
+		}
+		time.Sleep(time.Second)
+		if s.Sweep(); len(s.shards[1].accounts) > 0 {
+			t.Error("an idle mailbox is remembered")
+		}
+	})
+}
+
+func TestMailboxThatWaitsForTheDiskGetsNoFurtherLoop(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		s := newShare()
+		var done sync.WaitGroup
+		done.Go(func() { request(s, heavy, time.Minute, &done) })
+		time.Sleep(5 * time.Millisecond)
+		if request(s, heavy, 0, &done) || !request(s, bystander, 0, &done) {
+			t.Error("the slow mailbox must queue, and no other")
+		}
+		done.Wait()
+		if !request(s, heavy, 0, &done) {
+			t.Error("one wait for the disk used up the mailbox's share")
+		}
+	})
+}
+
+func TestStopEndsTheQueuesPauses(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		s := newShare()
+		for range 100 {
+			turn, _ := s.Begin(heavy, true)
+			s.End(turn, maxCharge)
+		}
+		var done sync.WaitGroup
+		start, atOnce := time.Now(), request(s, heavy, 0, &done)
+		s.Stop()
+		if done.Wait(); atOnce || time.Since(start) > 0 {
+			t.Errorf("the request ran after %v; at once: %t", time.Since(start), atOnce)
+		}
+	})
+}

@@ -1,0 +1,72 @@
+// Package proxy reads the header of the PROXY protocol, versions 1 and 2, with which a load
+// balancer names its client. It works on the bytes that have come so far, and never waits.
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"net/netip"
+
+	"github.com/pires/go-proxyproto"
+)
+
+const (
+	maxLineSize = 107 // Of version 1.
+	fixedSize   = 16  // Of version 2. It ends with the size of the rest.
+)
+
+var errTooLong = errors.New("the header is too long")
+
+// Header is what a connection began with.
+type Header struct {
+	// Size is 0 if there is none. If it is more than has come, at least that much is needed.
+	Size int
+	// Client is the zero value if the proxy speaks for itself, as in a health check.
+	Client netip.Addr
+}
+
+// Parse looks at the start of a connection. No QMail request begins like a header.
+func Parse(input []byte) (Header, error) {
+	size, err := sizeOf(input)
+	if err != nil || size == 0 || size > len(input) {
+		return Header{Size: size}, err
+	}
+	parsed, err := proxyproto.Read(bufio.NewReaderSize(bytes.NewReader(input[:size]), size))
+	if err != nil {
+		return Header{}, err
+	}
+	header := Header{Size: size}
+	if source, _, ok := parsed.IPs(); ok && parsed.Command.IsProxy() {
+		client, _ := netip.AddrFromSlice(source)
+		header.Client = client.Unmap()
+	}
+	return header, nil
+}
+
+// sizeOf finds the end of the header, since the library cannot tell a short one from a bad one.
+func sizeOf(input []byte) (int, error) {
+	switch {
+	case mayBeginWith(input, proxyproto.SIGV1):
+		if end := bytes.IndexByte(input[:min(len(input), maxLineSize)], '\n'); end >= 0 {
+			return end + 1, nil
+		} else if len(input) >= maxLineSize {
+			return 0, errTooLong
+		}
+		return len(input) + 1, nil
+	case !mayBeginWith(input, proxyproto.SIGV2):
+		return 0, nil
+	case len(input) < fixedSize:
+		return fixedSize, nil
+	}
+	rest := binary.BigEndian.Uint16(input[fixedSize-2:])
+	if rest > proxyproto.MaxV2HeaderSize {
+		return 0, errTooLong
+	}
+	return fixedSize + int(rest), nil
+}
+
+func mayBeginWith(input, signature []byte) bool {
+	return bytes.HasPrefix(input, signature) || bytes.HasPrefix(signature, input)
+}

@@ -1,0 +1,128 @@
+package server
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+type metricType string
+
+const (
+	counter   metricType = "counter"
+	gauge     metricType = "gauge"
+	histogram metricType = "histogram"
+	summary   metricType = "summary"
+	untyped   metricType = "untyped"
+)
+
+type description struct {
+	kind metricType
+	help string
+}
+
+// described has a line for each of our metrics, wherever its value is written.
+var described = map[string]description{
+	"beacon_build_info":               {gauge, "Always 1, with the build's version as a label."},
+	"beacon_ready":                    {gauge, "1 when /readyz answers 200."},
+	"beacon_log_lines_dropped_total":  {counter, "Log lines lost because standard error was blocked or closed."},
+	"beacon_requests_total":           {counter, "Replies, by command and status."},
+	"beacon_request_duration_seconds": {histogram, "Time from a whole request to its reply, without the polls that parked."},
+	"beacon_coin_page_errors_total":   {counter, "Look-ups that could not read a coin page."},
+
+	"beacon_tells_published_total": {counter, "Deliveries: a Tell to three recipients counts three."},
+	"beacon_non_deliveries_total":  {counter, "Recipients who got nothing, by reason."},
+	"beacon_refusing_tells":        {gauge, "1 while the store refuses Tells."},
+	"beacon_commits_total":         {counter, "Batches made durable."},
+	"beacon_commit_batch_writes":   {histogram, "Tells and acks that shared a sync."},
+	"beacon_sync_duration_seconds": {histogram, "Time of a batch's append and sync."},
+	"beacon_wake_duration_seconds": {histogram, "Time from a commit to a parked poll's reply."},
+	"beacon_parked_polls":          {gauge, "Waits and Pings parked now."},
+
+	"beacon_log_bytes":                 {gauge, "Size of the log on disk."},
+	"beacon_log_segments":              {gauge, "Segments of the log."},
+	"beacon_tells_held":                {gauge, "Tells in all mailboxes, one for each recipient."},
+	"beacon_index_bytes":               {gauge, "Size of the index on disk."},
+	"beacon_free_disk_bytes":           {gauge, "Free space for the log, or 0 if the file system does not say."},
+	"beacon_min_free_disk_bytes":       {gauge, "Free space below which Tells are refused."},
+	"beacon_oldest_tell_age_seconds":   {gauge, "Age of the oldest Tell, in running time."},
+	"beacon_retention_seconds":         {gauge, "Running time for which a Tell is kept."},
+	"beacon_reap_interval_seconds":     {gauge, "Time between passes of the reaper."},
+	"beacon_reaper_runs_total":         {counter, "Passes of the reaper."},
+	"beacon_reaper_errors_total":       {counter, "Failures to expire, unlink or compress."},
+	"beacon_segments_removed_total":    {counter, "Expired segments removed."},
+	"beacon_segments_compressed_total": {counter, "Segments compressed."},
+	"beacon_pending_unlinks":           {gauge, "Expired segments that are still on disk."},
+	"beacon_damaged_records_total":     {counter, "Records that failed their checksum."},
+	"beacon_index_rebuilds_total":      {counter, "Rebuilds of the index from the log."},
+	"beacon_last_backup_age_seconds":   {gauge, "Time since the last backup began; absent until the first."},
+
+	"beacon_connections_accepted_total": {counter, "Connections accepted."},
+	"beacon_connections_dropped_total":  {counter, "Connections closed by a limit, by reason."},
+	"beacon_sockets_open":               {gauge, "Sockets of clients and relays."},
+	"beacon_sockets_max":                {gauge, "Number of sockets at which accepting pauses."},
+	"beacon_accept_pauses_total":        {counter, "Pauses in accepting, for want of descriptors or memory."},
+	"beacon_buffered_reply_bytes":       {gauge, "Replies that their clients have not taken yet."},
+	"beacon_buffered_request_bytes":     {gauge, "Buffers of large requests."},
+	"beacon_buffer_max_bytes":           {gauge, "Limit on buffered replies, and on buffered requests."},
+
+	"beacon_relays_total":          {counter, "Relays begun."},
+	"beacon_relay_failures_total":  {counter, "Relays that did not reach the upstream."},
+	"beacon_relays_open":           {gauge, "Relays now."},
+	"beacon_gate_duration_seconds": {histogram, "Time of one question to the upstream's gate."},
+
+	"beacon_cluster_active":                   {gauge, "1 on the active node."},
+	"beacon_cluster_nodes":                    {gauge, "Running nodes that this one hears, itself included."},
+	"beacon_cluster_lag_entries":              {gauge, "Entries of the journal that another node has and this one lacks."},
+	"beacon_cluster_silence_seconds":          {gauge, "Time since this node last knew that it had all that was committed."},
+	"beacon_cluster_settings_differ":          {gauge, "1 while another node has another retention or quota."},
+	"beacon_cluster_journal_replicas":         {gauge, "Replicas that the journal should have."},
+	"beacon_cluster_journal_current_replicas": {gauge, "Replicas that are up to date, or 0 if JetStream does not say."},
+	"beacon_cluster_claims_total":             {counter, "Times that this node became the active one."},
+	"beacon_cluster_forwards_total":           {counter, "Batches that this node had the active one decide."},
+	"beacon_cluster_journal_faults_total":     {counter, "Times that a replica was found to lack an entry, or to have one garbled."},
+
+	"go_gc_duration_seconds": {summary, "Pauses of the garbage collector."},
+}
+
+// writeDescribed copies samples, and puts # HELP and # TYPE before the first of each metric.
+func writeDescribed(w io.Writer, samples string) {
+	previous := ""
+	for line := range strings.Lines(samples) {
+		if strings.HasPrefix(line, "#") { // An embedder may have turned on the library's own, which have no help.
+			continue
+		}
+		if name, d := describe(line[:strings.IndexAny(line, "{ ")]); name != previous {
+			fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, d.help, d.kind)
+			previous = name
+		}
+		_, _ = io.WriteString(w, line)
+	}
+}
+
+// describe returns the metric to which a series belongs.
+func describe(series string) (name string, d description) {
+	if d, ok := described[series]; ok {
+		return series, d
+	}
+	name, suffix := series, ""
+	if i := strings.LastIndexByte(series, '_'); i >= 0 {
+		name, suffix = series[:i], series[i:]
+	}
+	if d := described[name]; d.kind == histogram || d.kind == summary {
+		return name, d
+	}
+
+	// The rest are the metrics library's. Its histograms are not of a type that Prometheus knows.
+	d = description{gauge, "A figure of the process, as the kernel reports it."}
+	if strings.HasPrefix(series, "go_") {
+		d.help = "A figure of the Go runtime."
+	}
+	switch suffix {
+	case "_total":
+		d.kind = counter
+	case "_bucket", "_sum", "_count":
+		d.kind = untyped
+	}
+	return series, d
+}

@@ -1,0 +1,102 @@
+//go:build linux
+
+package server
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+func TestEveryMetricComesOnceWithItsHelpAndType(t *testing.T) {
+	seen := map[string]bool{}
+	for _, block := range strings.Split(exposition(t), "# HELP ")[1:] {
+		name, _, _ := strings.Cut(block, " ")
+		shape := fmt.Sprintf(`\A%s \S.*\n# TYPE %[1]s \w+\n(%[1]s(_bucket|_sum|_count)?[ {].*\n)+\z`, name)
+		if seen[name] || !regexp.MustCompile(shape).MatchString(block) {
+			t.Errorf("repeated or misshapen:\n%s", block)
+		}
+		if _, ok := described[name]; !ok && strings.HasPrefix(name, "beacon_") {
+			t.Errorf("%s is not in described", name)
+		}
+		seen[name] = true
+	}
+	for name, d := range described {
+		if !seen[name] || strings.HasSuffix(name, "_total") != (d.kind == counter) {
+			t.Errorf("%s is described as a %s, and is not exposed as one", name, d.kind)
+		}
+	}
+}
+
+func TestCountersExistBeforeTheyFirstCount(t *testing.T) {
+	b := listen(t, Options{Upstream: deadAddress(t), Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	_, before := b.get("/metrics")
+	must(t, b.Open(t.Context()))
+	b.expect(wire.StatusUpstreamDown, tell(newRecord(alice), bob))
+	b.expect(wire.StatusNotHere, tell(newRecord(alice), unissued))
+	b.expect(wire.StatusUnknownKeyCoin, peek(unissued))
+	_, after := b.get("/metrics")
+	for _, series := range regexp.MustCompile(`\nbeacon_\w+_(total|bucket|count)\S* `).FindAllString(after, -1) {
+		if !strings.Contains(before, series+"0\n") {
+			t.Errorf("%s did not start at zero", strings.TrimSpace(series))
+		}
+	}
+}
+
+func promtool(t *testing.T, args ...string) *exec.Cmd {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not installed")
+	}
+	return exec.CommandContext(t.Context(), "promtool", args...)
+}
+
+func wantSuccess(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("%v: %v\n%s", cmd.Args, err, out)
+	}
+}
+
+func TestPromtoolFindsNoFaultInOurMetrics(t *testing.T) {
+	check := promtool(t, "check", "metrics")
+	check.Stdin = strings.NewReader(exposition(t))
+	wantSuccess(t, check)
+}
+
+func TestPromtoolPassesTheAlerts(t *testing.T) {
+	wantSuccess(t, promtool(t, "test", "rules", "../deploy/prometheus-alerts_test.yml"))
+}
+
+// A quantile is interpolated within its bucket, and the first one runs from 0 to 1.
+func TestDashboardShowsBatchesOfOneAsOne(t *testing.T) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	must(t, json.Unmarshal([]byte(readText(t, "../deploy/grafana-dashboard.json")), &dashboard))
+	cases := `tests:
+  - interval: 1m
+    input_series:
+      - {series: 'beacon_commit_batch_writes_bucket{le="1"}', values: 0+9x5}
+      - {series: 'beacon_commit_batch_writes_bucket{le="+Inf"}', values: 0+9x5}
+    promql_expr_test:
+`
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			if expr := strings.NewReplacer("$instance", ".*", "$__rate_interval", "5m").Replace(target.Expr); strings.Contains(expr, "batch_writes") {
+				cases += fmt.Sprintf("      - {expr: %q, eval_time: 5m, exp_samples: [{value: 1}]}\n", expr)
+			}
+		}
+	}
+	equal(t, "the number of queries", strings.Count(cases, "exp_samples"), 2)
+	path := filepath.Join(t.TempDir(), "cases.yml")
+	must(t, os.WriteFile(path, []byte(cases), 0o600))
+	wantSuccess(t, promtool(t, "test", "rules", path))
+}

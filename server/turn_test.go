@@ -1,0 +1,28 @@
+package server
+
+import (
+	"testing"
+	"time"
+
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+func TestMailboxOverItsShareQueuesInOrderWhileOthersAreServed(t *testing.T) {
+	b := run(t, Options{RateLimit: 200})
+	sent := b.send(bob, 1)
+	release := make(chan struct{})
+	b.share.Queue(bob, func() { <-release }) // As if a dear request of its own were running.
+	requests := []request{peek(bob), tell(newRecord(bob), carol), wait(bob, wire.Wait{MaxHold: time.Minute})}
+	c := b.dial().write(requests[0].packet, requests[1].packet, requests[2].packet)
+	b.atRest(1)
+	b.wantMail(carol)
+
+	close(release)
+	for i, r := range requests {
+		reply, err := c.reply(r)
+		must(t, err)
+		if equal(t, "the status", reply.Status, wire.StatusOK); i == 0 {
+			sameRecords(t, parseList(t, reply.Payload), sent...)
+		}
+	}
+}
