@@ -4,31 +4,33 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/slip"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
 )
 
 type backupVerb struct {
 	storeFlags
-	To      dirFlag  `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
-	Recheck sizeFlag `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
+	To      dirFlag       `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
+	Recheck sizeFlag      `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
+	Keep    *durationFlag `placeholder:"DURATION" help:"Keep expired segments this much longer, for restore --until. The backup remembers it (at first: 0)."`
 }
 
 func (*backupVerb) Help() string {
-	return `Works on a running beacon. The backup holds all that was accepted before it began, and the embedded key store, so keep it as private as the store. Repeated, it copies what is new, prunes what has expired and renews any copy that has rotted. If it is interrupted, the last complete backup is still there.
+	return `Works on a running beacon. The backup holds all that was accepted before it began, and the embedded key store, so keep it as private as the store. Repeated, it copies what is new, prunes what expired longer ago than --keep, and renews any copy that has rotted. If it is interrupted, the last complete backup is still there.
 
 Examples:
 
     beacon backup --data /var/lib/beacon --to /var/backups/beacon
+    beacon backup --data /var/lib/beacon --to /var/backups/beacon --keep 7d
     beacon backup --data /var/lib/beacon --to /var/backups/beacon --recheck 1GiB --json`
 }
 
 func (v *backupVerb) Run(ctx context.Context) error {
 	const consequence = "the last complete backup, if any, is as it was"
-	if err := checkApart(v.Data, v.To); err != nil {
+	if err := slip.CheckApart(v.dir(), string(v.To)); err != nil {
 		return err
 	}
 	source, release, err := v.hold(ctx)
@@ -37,7 +39,8 @@ func (v *backupVerb) Run(ctx context.Context) error {
 	}
 	defer release()
 	bar := newByteBar("backing up")
-	done, err := backup.Update(ctx, v.dir(), source, string(v.To), backup.Options{Recheck: int64(v.Recheck), OnProgress: bar.set})
+	opts := backup.Options{Recheck: int64(v.Recheck), Keep: (*time.Duration)(v.Keep), OnProgress: bar.set}
+	done, err := backup.Update(ctx, v.dir(), source, string(v.To), opts)
 	if bar.clear(); err != nil {
 		return interrupted(ctx, err, consequence)
 	}
@@ -58,35 +61,9 @@ func (v *backupVerb) hold(ctx context.Context) (backup.Source, func(), error) {
 	return store.Hold(ctx)
 }
 
-// checkApart refuses a store and a backup of which one lies in the other, since they would be lost together.
-func checkApart(data, backupDir dirFlag) error {
-	if isWithin(string(data), string(backupDir)) || isWithin(string(backupDir), string(data)) {
-		return fmt.Errorf("the store %s and the backup %s must not lie one in the other: choose another directory", data, backupDir)
-	}
-	return nil
-}
-
-// isWithin compares directories rather than names, which links can disguise. Inner need not exist.
-func isWithin(inner, outer string) bool {
-	target, err := os.Stat(outer)
-	if err != nil {
-		return false
-	}
-	for dir, _ := filepath.Abs(inner); ; dir = filepath.Dir(dir) {
-		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-			dir = resolved
-		}
-		if info, err := os.Stat(dir); err == nil && os.SameFile(info, target) {
-			return true
-		} else if dir == filepath.Dir(dir) {
-			return false
-		}
-	}
-}
-
 func printWarnings(r backup.Report) {
 	for _, warning := range r.Warnings {
-		fmt.Fprintln(os.Stderr, "beacon: warning:", warning)
+		warn("%s", warning)
 	}
 }
 
@@ -98,4 +75,11 @@ type backupReport struct {
 func (r backupReport) describe(w io.Writer) {
 	printRow(w, "%s holds all that was accepted before %s: %s in %s.", r.dir, timeText(r.Began), sizeText(r.Bytes), countOf(r.Files, "file"))
 	printRow(w, "Copied %s and pruned %s.", sizeText(r.CopiedBytes), countOf(r.PrunedFiles, "file"))
+	describeKeep(w, r.Report)
+}
+
+func describeKeep(w io.Writer, r backup.Report) {
+	if r.KeepSeconds > 0 || r.ExpiredBytes > 0 {
+		printRow(w, "It keeps expired segments for %s more, which takes %s now.", spanText(r.KeepSeconds), sizeText(r.ExpiredBytes))
+	}
 }

@@ -2,132 +2,135 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
-	"slices"
+	"strings"
 
+	"github.com/alecthomas/kong"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/backup"
 	"github.com/beacon/beacon/qmail"
 )
 
 type dumpVerb struct {
 	storeFlags
-	Mailbox *qmail.Mailbox `placeholder:"ADDRESS" help:"Only deliveries to this mailbox, its acks and its retirements."`
-	GUID    *qmail.GUID    `name:"guid" placeholder:"GUID" help:"Only publications and acks of this Tell."`
-	Offset  engine.Offset  `placeholder:"OFFSET" help:"Start at this log offset."`
-	Follow  bool           `short:"f" help:"Wait for more events until interrupted, also across restarts of the beacon."`
-	Secrets bool           `help:"Add each Tell's locker code and whole record. They give access to the mail."`
+	Mailbox *qmail.Mailbox  `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a recipient."`
+	Sender  *qmail.Mailbox  `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a sender."`
+	GUID    *qmail.GUID     `name:"guid" placeholder:"GUID" help:"Only what concerns this Tell."`
+	Kind    []kindFlag      `placeholder:"KIND" help:"Only events of these kinds, such as publication or ack."`
+	Since   timeFlag        `placeholder:"TIME" help:"Only events from this time on."`
+	Until   timeFlag        `placeholder:"TIME" xor:"end" help:"Only events before this time."`
+	After   engine.Position `placeholder:"POSITION" xor:"start" help:"Resume just after the event with this position, or fail if any since then is lost."`
+	Offset  engine.Offset   `placeholder:"OFFSET" xor:"start" help:"Start at this log offset."`
+	From    dirFlag         `placeholder:"DIR" help:"Read this backup instead of the store."`
+	Follow  bool            `short:"f" xor:"end" help:"Wait for more events until interrupted, also across restarts of the beacon."`
+	Secrets bool            `help:"Add each Tell's locker code and whole record. They give access to the mail."`
 }
 
 func (*dumpVerb) Help() string {
 	return `Prints one event a line, always as JSON, expired ones included while their segment lasts. It works beside a running beacon and never keeps one from starting. Damage is named on standard error, and makes the exit status 1.
 
+` + timeFlagHelp + `
+
 Examples:
 
     beacon dump --data /var/lib/beacon --mailbox 51.254@bit
     beacon dump --guid 6f1c0e9a4b7d42d8a3f05c2e91b87d10
+    beacon dump --sender 51.254@bit --kind publication --since 2026-12-24T12:00 --until 2h
+    beacon dump --from /var/backups/beacon --kind purge,block
+    beacon dump --follow --after "$(tail -n 1 events.json | jq -r .position)"
     beacon dump --follow --offset "$(beacon inspect --json | jq .end)"`
 }
 
+// kindFlag takes a kind's name in any case, and its plural.
+type kindFlag engine.EventKind
+
+func (k *kindFlag) UnmarshalText(text []byte) error {
+	var names []string
+	for i := range math.MaxUint8 {
+		kind := engine.EventKind(i + 1)
+		if name := kind.String(); name == engine.EventKind(0).String() {
+			continue
+		} else if names = append(names, name); strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "s") == name {
+			*k = kindFlag(kind)
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a kind of event: they are %s", text, strings.Join(names, ", "))
+}
+
+func (v *dumpVerb) Validate(command *kong.Context) error {
+	if !v.Until.time().IsZero() && !v.Since.time().Before(v.Until.time()) {
+		return fmt.Errorf("--since %s is not before --until %s", v.Since, v.Until)
+	}
+	return checkOnce(command)
+}
+
+// filter echoes the times, which may not be in the zone that the user had in mind.
+func (v *dumpVerb) filter() control.Filter {
+	f := control.Filter{Mailbox: v.Mailbox, Sender: v.Sender, GUID: v.GUID, Since: v.Since.time(), Until: v.Until.time()}
+	for _, kind := range v.Kind {
+		f.Kinds = append(f.Kinds, engine.EventKind(kind))
+	}
+	var bounds []string
+	if !f.Since.IsZero() {
+		bounds = append(bounds, "since "+v.Since.String())
+	}
+	if !f.Until.IsZero() {
+		bounds = append(bounds, "until "+v.Until.String())
+	}
+	if bounds != nil {
+		fmt.Fprintln(os.Stderr, "beacon: events", strings.Join(bounds, " "))
+	}
+	return f
+}
+
+// source is the store or the backup to read. Either flag may name a backup.
+func (v *dumpVerb) source() (dir string, err error) {
+	switch dir = string(cmp.Or(v.From, v.Data)); {
+	case backup.Exists(dir):
+		return dir, nil
+	case v.From != "":
+		return "", fmt.Errorf("there is no backup that you can read in %s; check --from", dir)
+	}
+	return dir, v.checkStore()
+}
+
 func (v *dumpVerb) Run(ctx context.Context) error {
-	if err := v.checkStore(); err != nil {
+	dir, err := v.source()
+	if err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
 	lines, damaged := json.NewEncoder(out), 0
-	reader := eventReader{dir: v.dir(), next: v.Offset}
-	reader.visit = func(ev *engine.Event) error {
-		if !v.wants(ev) {
-			return nil
-		}
+	feed := control.Feed{After: v.After, From: v.Offset, Filter: v.filter(), Follow: v.Follow, Warn: func(err error) { warn("%v", err) }}
+	feed.Visit = func(ev *engine.Event) error {
 		if err := lines.Encode(newEventLine(ev, v.Secrets)); err != nil || !v.Follow {
 			return err
 		}
 		return out.Flush()
 	}
-	reader.damaged = func(d *engine.Damage) {
+	feed.Damaged = func(d *engine.Damage) {
 		damaged++
 		fmt.Fprintln(os.Stderr, "beacon:", d)
 	}
-	err := reader.read(ctx, v.Follow)
+	err = feed.Read(ctx, dir)
 	if v.Follow && ctx.Err() != nil {
 		err = nil // That is how following ends.
 	}
 	if err = errors.Join(err, out.Flush()); err == nil && damaged > 0 {
-		return fmt.Errorf("the dump lacks %s; run \"beacon verify --data %s\"", countOf(damaged, "damaged stretch"), v.Data)
+		check := "verify --data"
+		if backup.Exists(dir) {
+			check = "restore --dry-run --from"
+		}
+		return fmt.Errorf("the dump lacks %s; run \"beacon %s %s\"", countOf(damaged, "damaged stretch"), check, dir)
 	}
 	return interrupted(ctx, err, "the dump is incomplete")
-}
-
-func (v *dumpVerb) wants(ev *engine.Event) bool {
-	var mailbox, guid bool
-	switch ev.Kind {
-	case engine.PublicationEvent:
-		mailbox = v.Mailbox != nil && slices.ContainsFunc(ev.Deliveries, func(d engine.Delivery) bool { return d.Mailbox == *v.Mailbox })
-		guid = v.GUID != nil && ev.Record.GUID() == *v.GUID
-	case engine.AckEvent, engine.RetirementEvent:
-		mailbox = v.Mailbox != nil && ev.Mailbox == *v.Mailbox
-		guid = v.GUID != nil && slices.ContainsFunc(ev.Acks, func(a engine.AckedTell) bool { return a.GUID == *v.GUID })
-	}
-	return (v.Mailbox == nil || mailbox) && (v.GUID == nil || guid)
-}
-
-type eventLine struct {
-	Offset    engine.Offset `json:"offset"`
-	Kind      string        `json:"kind"`
-	Time      string        `json:"time"`
-	RunningMS int64         `json:"running_ms"`
-
-	*recordFacts
-	Deliveries []deliveryLine `json:"deliveries,omitempty"`
-	FileTime   string         `json:"file_time,omitempty"`
-	Locker     string         `json:"locker,omitempty"`
-	Record     string         `json:"record,omitempty"`
-
-	Mailbox *qmail.Mailbox `json:"mailbox,omitempty"`
-	Device  *qmail.Device  `json:"device,omitempty"`
-	Acks    []ackedLine    `json:"acks,omitempty"`
-
-	Horizon *engine.Offset `json:"horizon,omitempty"`
-}
-
-type deliveryLine struct {
-	Mailbox  qmail.Mailbox `json:"mailbox"`
-	Version  qmail.Version `json:"version"`
-	Replaces bool          `json:"replaces,omitempty"`
-	AckedBy  []int         `json:"acked_by,omitempty"`
-}
-
-type ackedLine struct {
-	GUID    qmail.GUID    `json:"guid"`
-	Version qmail.Version `json:"version"`
-}
-
-func newEventLine(ev *engine.Event, secrets bool) eventLine {
-	line := eventLine{Offset: ev.Offset, Kind: ev.Kind.String(), Time: jsonTime(ev.Time), RunningMS: ev.Running.Milliseconds()}
-	switch ev.Kind {
-	case engine.PublicationEvent:
-		line.recordFacts = factsOf(ev.Record)
-		for _, d := range ev.Deliveries {
-			line.Deliveries = append(line.Deliveries, deliveryLine{d.Mailbox, d.Version, d.Replaces, deviceNumbers(d.AckedBy)})
-		}
-		if !ev.FileTime.IsZero() {
-			line.FileTime = jsonTime(ev.FileTime)
-		}
-		if locker := ev.Record.Locker(); secrets {
-			line.Locker, line.Record = hex.EncodeToString(locker[:]), hex.EncodeToString(ev.Record)
-		}
-	case engine.AckEvent, engine.RetirementEvent:
-		line.Mailbox, line.Device = &ev.Mailbox, &ev.Device
-		for _, a := range ev.Acks {
-			line.Acks = append(line.Acks, ackedLine(a.Ack))
-		}
-	default:
-		line.Horizon = &ev.Horizon
-	}
-	return line
 }

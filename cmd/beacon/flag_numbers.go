@@ -9,7 +9,7 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// These flags are always decimal. A plain int would take 011 for octal, and make a store for RAIDA 9.
+// These flags know their ranges, and are decimal like all numbers on the command line.
 type (
 	raidaFlag  qmail.RAIDA
 	deviceFlag qmail.Device

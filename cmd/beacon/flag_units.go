@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -40,9 +41,12 @@ func parseDays(text string) (d time.Duration, ok bool) {
 // sizeFlag is a number of bytes that takes units, as in 64MiB or 2GB.
 type sizeFlag int64
 
+// decimalComma matches 1,5GB, which the parser would take for 15GB.
+var decimalComma = regexp.MustCompile(`,\d{0,2}(\D|$)`)
+
 func (s *sizeFlag) UnmarshalText(text []byte) error {
 	size, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
-	if err != nil || size > math.MaxInt64 {
+	if err != nil || size > math.MaxInt64 || decimalComma.Match(text) {
 		return fmt.Errorf("%q is not a size; write it like 4096, 64KiB, 256MiB or 2GB", text)
 	}
 	*s = sizeFlag(size)

@@ -18,26 +18,26 @@ import (
 type inspectVerb struct {
 	storeFlags
 	Address *qmail.Mailbox `arg:"" optional:"" help:"A mailbox, like 51.254@bit or 0:13310."`
+	All     bool           `help:"List every Tell and sender of the mailbox, as --json does."`
 }
 
 func (*inspectVerb) Help() string {
-	return `With an address it answers "why did this user not get their mail?": it shows whether the mailbox is issued, its Tells, which devices have acked them and, on a running beacon, the Tells to or from it that were not delivered. It changes nothing and prints no secret.
+	return `With an address it answers "why did this user not get their mail?": it shows whether the mailbox is issued, how far each device has acked, who has sent the most, the latest Tells and, on a running beacon, the Tells to or from it that were not delivered. It changes nothing and prints no secret.
 
 Examples:
 
     beacon inspect --data /var/lib/beacon
     beacon inspect --data /var/lib/beacon 51.254@bit
+    beacon inspect 51.254@bit --all
     beacon inspect --json | jq .non_delivery_counts`
 }
 
 func (v *inspectVerb) Run(ctx context.Context) error {
+	if v.Address != nil {
+		return v.inspectMailbox(ctx)
+	}
 	var r report
 	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
-		if v.Address != nil {
-			box, err := store.Mailbox(ctx, *v.Address)
-			r = newMailboxReport(*v.Address, box)
-			return err
-		}
 		summary, err := store.Summary(ctx)
 		r = newStoreReport(summary)
 		return err

@@ -2,260 +2,241 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
+	"io"
 	"os"
-	"path/filepath"
-	"runtime"
-	"slices"
+	"strings"
+	"time"
 
-	"github.com/beacon/beacon/engine"
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
+	"github.com/beacon/beacon/cmd/beacon/internal/keystore"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/qmail/coins"
-	"github.com/beacon/beacon/server"
 )
 
 type mailboxVerbs struct {
-	Add mailboxAddVerb `cmd:"" help:"Issue mailboxes and write their key files, or enrol existing keys."`
+	Add    mailboxAddVerb    `cmd:"" help:"Issue mailboxes and write their key files, or enrol existing keys."`
+	Rekey  mailboxRekeyVerb  `cmd:"" help:"Give mailboxes new keys, and refuse the old ones."`
+	Remove mailboxRemoveVerb `cmd:"" help:"Withdraw mailboxes, so that they can neither send, receive nor fetch."`
+	List   mailboxListVerb   `cmd:"" help:"List the mailboxes, or the fullest."`
+	Purge  mailboxPurgeVerb  `cmd:"" help:"Remove Tells from a mailbox."`
+}
+
+// keyStoreFlags are those of the verbs that change the embedded key store.
+type keyStoreFlags struct {
+	storeFlags
+	Addresses []string `arg:"" optional:"" sep:"none" name:"address" help:"Mailboxes like 51.254@bit or 0:13310, ranges like 0:1..100000, key files, or - for a list of these on standard input. At most 1,000,000."`
+
+	selected  keystore.Selection
+	fromStdin bool
+}
+
+// selectAll fails on a bad argument, and leaves standard input for when the verb runs.
+func (f *keyStoreFlags) selectAll(keys []string) error {
+	if len(f.Addresses)+len(keys) == 0 {
+		return errors.New("name a mailbox like 1@bit, a range like 0:1..100, a key file, or - for a list on standard input")
+	}
+	for _, address := range f.Addresses {
+		if address == "-" {
+			f.fromStdin = true
+		} else if err := f.selected.Add(address); err != nil {
+			return err
+		}
+	}
+	for _, path := range keys {
+		if err := f.selected.AddKeys(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *keyStoreFlags) readStdin(ctx context.Context) error {
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		fmt.Fprintln(os.Stderr, "beacon: type the mailboxes, and then Ctrl-D")
+	}
+	read := make(chan error, 1)
+	go func() { read <- f.selected.AddList(os.Stdin) }()
+	select {
+	case err := <-read:
+		if err != nil {
+			return fmt.Errorf("the list on standard input: %w. Nothing was changed", err)
+		}
+		return nil
+	case <-ctx.Done(): // The list may be cut short, even if it has ended.
+		return interrupted(ctx, ctx.Err(), nothingChanged)
+	}
+}
+
+func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(*keystore.Store) ([]keystore.Result, error)) ([]keystore.Result, error) {
+	if f.fromStdin {
+		if err := f.readStdin(ctx); err != nil {
+			return nil, err
+		}
+	}
+	store, err := keystore.Open(f.dir(), (*qmail.RAIDA)(raida))
+	if err != nil {
+		return nil, f.explainStore(err)
+	}
+	if commit, err := control.ClusterKeys(f.dir()); err != nil {
+		return nil, err
+	} else if commit != nil {
+		store.Commit = commit
+	}
+	bar := newBar("mailboxes")
+	defer bar.clear()
+	store.OnProgress = bar.set
+	results, err := work(store)
+	return results, interrupted(ctx, err, "the same command finishes the work")
+}
+
+// revoke is change for a verb after which old keys must no longer work.
+func (f *keyStoreFlags) revoke(ctx context.Context, work func(*keystore.Store) ([]keystore.Result, error)) ([]keystore.Result, error) {
+	if err := f.checkStore(); err != nil {
+		return nil, err
+	}
+	external, running := control.ExternalCoins(ctx, f.dir())
+	if external != "" {
+		return nil, fmt.Errorf("the running beacon takes its keys from --coins %s, so they must be changed on the RAIDA. Nothing was changed", external)
+	}
+	results, err := f.change(ctx, nil, work)
+	if err == nil && running {
+		time.Sleep(time.Second) // A beacon trusts its cache of ANs for less than this.
+	}
+	return results, err
 }
 
 type mailboxAddVerb struct {
-	Addresses []qmail.Mailbox `arg:"" optional:"" name:"address" help:"Mailboxes to issue, like 51.254@bit or 0:13310."`
-	Key       []string        `sep:"none" placeholder:"FILE" help:"Enrol this .key or .bin file instead of making a key, as a second beacon needs. Repeatable."`
-	Keys      string          `default:"." placeholder:"DIR" help:"Where new .key files go (default: the current folder)."`
-	Data      string          `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
-	RAIDA     *raidaFlag      `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or 11 for a new one)."`
+	keyStoreFlags
+	Key   []string   `sep:"none" placeholder:"FILE" help:"Enrol this .key or .bin file, or all those in this folder, instead of making keys, as a second beacon needs. Repeatable."`
+	Keys  string     `default:"." placeholder:"DIR" help:"Where new .key files go (default: the current folder)."`
+	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or 11 for a new one)."`
 }
 
 func (*mailboxAddVerb) Help() string {
-	return `Works beside a running beacon, which takes the new mailboxes at once, unless it has --coins. It never overwrites an issued coin or a key file. A key file is the mailbox's password and its only copy: keep it safe.
+	return `Creates the store if there is none. A running beacon takes the new mailboxes at once, unless it has --coins. It never overwrites an issued coin or a key file, and can be interrupted and repeated. A key file is the mailbox's password and its only copy: keep it safe.
 
 Examples:
 
     beacon mailbox add 1@bit 51.254@bit --keys keys
+    beacon mailbox add 0:1..100000 --keys keys
+    beacon mailbox add --keys keys - <addresses.txt
     beacon mailbox add --keys keys -- -2:13310
-    beacon mailbox add --data second --raida-id 14 --key keys/00060000000001.key`
+    beacon mailbox add --data second --raida-id 14 --key keys`
 }
 
-func (v *mailboxAddVerb) Validate() error {
-	switch {
-	case len(v.Addresses) == 0 && len(v.Key) == 0:
-		return errors.New("name a mailbox to issue, like 1@bit, or a key to enrol with --key")
-	case v.Data == "":
-		return errors.New("--data must name a directory")
-	}
-	return nil
-}
+func (v *mailboxAddVerb) Validate() error { return v.selectAll(v.Key) }
 
-// enrolment is one mailbox's part of the job.
-type enrolment struct {
-	key      coins.Key
-	file     string
-	makeFile bool
-	issued   bool // Already, with this key.
-}
-
-// Run checks every mailbox before it changes anything.
 func (v *mailboxAddVerb) Run(ctx context.Context) error {
-	raida, storeExists, err := v.raida()
+	results, err := v.change(ctx, v.RAIDA, func(s *keystore.Store) ([]keystore.Result, error) { return s.Add(ctx, &v.selected, v.Keys) })
 	if err != nil {
 		return err
 	}
-	enrolments, err := v.plan(raida)
+	if external, _ := control.ExternalCoins(ctx, v.dir()); external != "" {
+		warn("the running beacon takes its keys from --coins %s, and does not see these", external)
+	}
+	return printReport(keysReport{Mailboxes: results, unchanged: "already issued"}, v.JSON)
+}
+
+type mailboxRekeyVerb struct {
+	keyStoreFlags
+	Key  []string `sep:"none" placeholder:"FILE" help:"Use this .key or .bin file, or all those in this folder, instead of making keys, as a second beacon needs. Repeatable."`
+	Keys string   `default:"." placeholder:"DIR" help:"Where new .key files go (default: the current folder)."`
+}
+
+func (*mailboxRekeyVerb) Help() string {
+	return `Works on a running beacon, which refuses the old key by the time that this ends. Tells, acks and cursors stay. The new key is saved before it is needed, and a file that had its name is kept as NAME.old-1. If it is interrupted, run it again. Then give the new key to the mailbox's second beacon with --key.
+
+Examples:
+
+    beacon mailbox rekey 51.254@bit --keys keys
+    beacon mailbox rekey --data second --key keys/000600000033FE.key`
+}
+
+func (v *mailboxRekeyVerb) Validate() error { return v.selectAll(v.Key) }
+
+func (v *mailboxRekeyVerb) Run(ctx context.Context) error {
+	results, err := v.revoke(ctx, func(s *keystore.Store) ([]keystore.Result, error) { return s.Rekey(ctx, &v.selected, v.Keys) })
 	if err != nil {
-		return fmt.Errorf("%w. Nothing was changed", err)
-	}
-	if !storeExists {
-		if err := createStoreFor(ctx, v.Data, raida); err != nil {
-			return err
-		}
-	}
-	for _, e := range enrolments {
-		if err := e.carryOut(server.EmbeddedCoins(v.Data), raida); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v *mailboxAddVerb) raida() (id qmail.RAIDA, storeExists bool, err error) {
-	id, err = engine.ReadRAIDA(v.Data)
-	switch missing := errors.Is(err, engine.ErrNoStore); {
-	case missing && v.RAIDA != nil:
-		return qmail.RAIDA(*v.RAIDA), false, nil
-	case missing:
-		return 11, false, nil
-	case err == nil && v.RAIDA != nil && id != qmail.RAIDA(*v.RAIDA):
-		return 0, true, fmt.Errorf("%s belongs to RAIDA %d, not %d; check --data and --raida-id", v.Data, id, *v.RAIDA)
-	}
-	return id, true, err
-}
-
-// createStoreFor records the RAIDA id, because the coins hold that RAIDA's ANs only. Served under
-// another id they would refuse every key, and nothing would say why.
-func createStoreFor(ctx context.Context, dir string, raida qmail.RAIDA) error {
-	e, err := engine.Open(ctx, dir, engine.Options{RAIDA: &raida, Logger: slog.New(slog.DiscardHandler)})
-	if err == nil {
-		return e.Close()
-	}
-	if id, readErr := engine.ReadRAIDA(dir); readErr == nil && id == raida {
-		return nil // A server has just made it.
-	}
-	return err
-}
-
-func (v *mailboxAddVerb) plan(raida qmail.RAIDA) ([]enrolment, error) {
-	wanted, err := v.keys()
-	if err != nil {
-		return nil, err
-	}
-	var folder *coins.Folder
-	if _, err := os.Stat(server.EmbeddedCoins(v.Data)); !errors.Is(err, fs.ErrNotExist) {
-		if folder, err = coins.OpenFolder(server.EmbeddedCoins(v.Data)); err != nil {
-			return nil, err
-		}
-	}
-	for i := range wanted {
-		if err := wanted[i].check(folder, raida); err != nil {
-			return nil, err
-		}
-	}
-	if slices.ContainsFunc(wanted, func(e enrolment) bool { return e.makeFile }) {
-		if err := checkWritable(v.Keys); err != nil {
-			return nil, fmt.Errorf("no key can be saved in %s: %w; check --keys", v.Keys, err)
-		}
-	}
-	return wanted, nil
-}
-
-// checkWritable tries a folder, or if that is yet to be made, the nearest one above it.
-func checkWritable(dir string) error {
-	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
-		return checkWritable(filepath.Dir(dir))
-	}
-	f, err := os.CreateTemp(dir, ".beacon-")
-	if err != nil {
-		return errors.Unwrap(err) // Without the name of a file that the user never asked for.
-	}
-	return errors.Join(f.Close(), os.Remove(f.Name()))
-}
-
-// keys finds or makes a key for each distinct mailbox. A key file that is already in place is
-// used, so the verb can be repeated, also after an interruption.
-func (v *mailboxAddVerb) keys() (wanted []enrolment, err error) {
-	seen := map[qmail.Mailbox]coins.Key{}
-	for _, file := range v.Key {
-		key, err := coins.ReadKey(file)
-		if err != nil {
-			return nil, err
-		}
-		if earlier, repeated := seen[key.Mailbox]; !repeated {
-			seen[key.Mailbox], wanted = key, append(wanted, enrolment{key: key, file: file})
-		} else if earlier != key {
-			return nil, fmt.Errorf("%s is a second, different key for %s", file, key.Mailbox)
-		}
-	}
-	for _, m := range v.Addresses {
-		if _, repeated := seen[m]; repeated {
-			continue
-		} else if len(v.Key) > 0 {
-			return nil, fmt.Errorf("no file given with --key is the key of %s; enrol keys and issue new mailboxes in separate commands", m)
-		}
-		e, err := keyIn(v.Keys, m)
-		if err != nil {
-			return nil, err
-		}
-		seen[m], wanted = e.key, append(wanted, e)
-	}
-	return wanted, nil
-}
-
-func keyIn(dir string, m qmail.Mailbox) (enrolment, error) {
-	file := filepath.Join(dir, coins.Key{Mailbox: m}.FileName())
-	key, err := coins.ReadKey(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		key.Mailbox = m
-		for i := range key.ANs {
-			_, _ = rand.Read(key.ANs[i][:]) // It never fails.
-		}
-		return enrolment{key: key, file: file, makeFile: true}, nil
-	} else if err == nil && key.Mailbox != m {
-		err = fmt.Errorf("%s holds the key of %s; move it away, or choose another folder with --keys", file, key.Mailbox)
-	}
-	return enrolment{key: key, file: file}, err
-}
-
-func (e *enrolment) check(folder *coins.Folder, raida qmail.RAIDA) error {
-	m := e.key.Mailbox
-	if m.Serial > coins.MaxSerial {
-		return fmt.Errorf("%s cannot be issued: the highest mailbox is %s", m, qmail.Mailbox{Denomination: m.Denomination, Serial: coins.MaxSerial})
-	}
-	if folder == nil {
-		return nil
-	}
-	an, err := folder.AN(m)
-	switch {
-	case errors.Is(err, coins.ErrNotIssued):
-		return nil
-	case err != nil:
 		return err
-	case e.makeFile:
-		return fmt.Errorf("%s is already issued, and its key file is not %s; use the key made then, or choose another address", m, e.file)
-	case !an.Equal(e.key.ANs[raida]):
-		return fmt.Errorf("%s is already issued with a key other than %s, and an issued coin is never overwritten", m, e.file)
 	}
-	e.issued = true
-	return nil
+	return printReport(keysReport{Mailboxes: results, unchanged: "already using that key"}, v.JSON)
 }
 
-// carryOut saves the key first: a coin issued without its key file could never be used.
-func (e *enrolment) carryOut(coinFolder string, raida qmail.RAIDA) error {
-	m := e.key.Mailbox
-	if e.issued {
-		fmt.Printf("%s is already issued; its key is %s\n", m, e.file)
-		return nil
+type mailboxRemoveVerb struct{ keyStoreFlags }
+
+func (*mailboxRemoveVerb) Help() string {
+	return `Works on a running beacon, which refuses the mailbox by the time that this ends. Key files stay, and "mailbox add" with the same key undoes it. Tells stay too until they expire, and go to whoever is issued the address next: "mailbox purge" removes them.
+
+Examples:
+
+    beacon mailbox remove 51.254@bit
+    beacon mailbox remove --json 0:1000..1999`
+}
+
+func (v *mailboxRemoveVerb) Validate() error { return v.selectAll(nil) }
+
+func (v *mailboxRemoveVerb) Run(ctx context.Context) error {
+	results, err := v.revoke(ctx, func(s *keystore.Store) ([]keystore.Result, error) { return s.Remove(ctx, &v.selected) })
+	if err != nil {
+		return err
 	}
-	if e.makeFile {
-		if err := saveNewKey(e.file, e.key); err != nil {
-			return fmt.Errorf("%s was not issued, because its key cannot be saved: %w; check --keys", m, err)
-		}
-	}
-	if err := coins.Issue(coinFolder, m, e.key.ANs[raida]); err != nil {
-		if e.makeFile && errors.Is(err, coins.ErrIssued) {
-			_ = os.Remove(e.file) // Another command was quicker, so this key opens nothing.
-		}
-		return fmt.Errorf("issue %s: %w", m, err)
-	}
-	if e.makeFile {
-		fmt.Printf("issued %s; its key is %s\n", m, e.file)
+	return printReport(keysReport{results, "not issued", `Held Tells stay until they expire, or "beacon mailbox purge" removes them.`}, v.JSON)
+}
+
+type keysReport struct {
+	Mailboxes []keystore.Result `json:"mailboxes"`
+	unchanged string            // What it means for this verb.
+	advice    string
+}
+
+func (r keysReport) describe(w io.Writer) {
+	const most = 100
+	if len(r.Mailboxes) > most {
+		r.describeTotals(w)
 	} else {
-		fmt.Printf("enrolled %s with the key %s\n", m, e.file)
+		for _, m := range r.Mailboxes {
+			printRow(w, "%s", r.line(m))
+		}
 	}
-	return nil
+	if r.advice != "" {
+		printRow(w, "%s", r.advice)
+	}
 }
 
-func saveNewKey(path string, key coins.Key) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+func (r keysReport) line(m keystore.Result) string {
+	line := fmt.Sprintf("%s %s", m.Outcome, m.Mailbox)
+	switch m.Outcome {
+	case keystore.Enrolled:
+		return line + " with the key " + m.File
+	case keystore.Unchanged:
+		line = fmt.Sprintf("%s is %s", m.Mailbox, r.unchanged)
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
+	if m.File != "" {
+		line += "; its key is " + m.File
 	}
-	_, err = f.Write(key.FileContents())
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		_ = os.Remove(path)
-		return err
+	if m.OldFile != "" {
+		line += ", and the former one is " + m.OldFile
 	}
-	if runtime.GOOS == "windows" { // It cannot sync a folder.
-		return nil
+	return line
+}
+
+func (r keysReport) describeTotals(w io.Writer) {
+	counts := map[keystore.Outcome]int64{}
+	for _, m := range r.Mailboxes {
+		counts[m.Outcome]++
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
+	var totals []string
+	for _, outcome := range []keystore.Outcome{keystore.Issued, keystore.Enrolled, keystore.Rekeyed, keystore.Removed, keystore.Unchanged} {
+		if n := counts[outcome]; n > 0 && outcome == keystore.Unchanged {
+			totals = append(totals, humanize.Comma(n)+" "+r.unchanged)
+		} else if n > 0 {
+			totals = append(totals, humanize.Comma(n)+" "+string(outcome))
+		}
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	printRow(w, "%s\n...\n%s", r.line(r.Mailboxes[0]), r.line(r.Mailboxes[len(r.Mailboxes)-1]))
+	printRow(w, "%s: %s.", countOf(len(r.Mailboxes), "mailbox"), strings.Join(totals, ", "))
 }

@@ -3,12 +3,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
+
+	"github.com/beacon/beacon/cmd/internal/decimal"
 )
 
 // verbs is the command line. Each verb has a file of its own and a Run method, which may take a
@@ -24,6 +28,9 @@ const (
 	exitUsage   = 2
 )
 
+// errReported is the failure of a verb that has said why itself.
+var errReported = errors.New("failed")
+
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
@@ -35,17 +42,23 @@ func run(args []string) int {
 		kong.Name("beacon"),
 		kong.Description("A mailbox-notification server for QMail, with its client and tools."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		decimal.Numbers(),
 		kong.BindTo(ctx, (*context.Context)(nil)))
-	if len(args) == 0 {
-		args = []string{"--help"}
-	}
-	command, err := parser.Parse(args)
+	kongplete.Complete(parser) // If a shell is asking, this answers and exits.
+	command, err := parse(parser, usualForms(args))
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "beacon: %v (see --help)\n", err)
 		return exitUsage
 	}
+	if command.Selected().Name != "serve" { // It has a log for them.
+		for _, warning := range variableWarnings(parser.Model) {
+			fmt.Fprintln(os.Stderr, "beacon: warning:", warning)
+		}
+	}
 	if err := command.Run(); err != nil {
-		fmt.Fprintf(os.Stderr, "beacon: %v\n", err)
+		if !errors.Is(err, errReported) {
+			fmt.Fprintf(os.Stderr, "beacon: %v\n", err)
+		}
 		return exitFailure
 	}
 	return 0

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/draft"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/client"
 	"github.com/beacon/beacon/qmail/wire"
@@ -15,7 +12,7 @@ import (
 
 type peekVerb struct {
 	clientFlags
-	Since timestampFlag `placeholder:"TIME" help:"List only Tells that their senders dated at or after this: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
+	Since draft.Timestamp `placeholder:"TIME" help:"List only Tells that their senders dated at or after this: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
 	replyCounterFlag
 }
 
@@ -57,19 +54,4 @@ func (v *peekVerb) query(out *clientOutput, command func(*client.Client, context
 		}
 		return len(list.Records) > 0, nil
 	}
-}
-
-type timestampFlag qmail.Timestamp
-
-func (s *timestampFlag) UnmarshalText(text []byte) error {
-	value := strings.ToUpper(strings.TrimSpace(string(text)))
-	seconds, err := strconv.ParseInt(value, 10, 64)
-	if t, timeErr := time.Parse(time.RFC3339, value); timeErr == nil {
-		seconds, err = t.Unix(), nil
-	}
-	if err != nil || seconds < 0 || seconds > math.MaxUint32 {
-		return fmt.Errorf("%q is not a time from 1970 to 2106: write Unix seconds, or like 2026-01-31T09:00:00Z", text)
-	}
-	*s = timestampFlag(seconds)
-	return nil
 }

@@ -6,24 +6,30 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/slip"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
 )
 
 type restoreVerb struct {
 	storeFlags
-	From          dirFlag `required:"" placeholder:"DIR" help:"The backup."`
-	DryRun        bool    `xor:"mode" help:"Only verify the backup."`
-	DespiteDamage bool    `xor:"mode" help:"Restore what is left of a damaged backup."`
+	From          dirFlag     `required:"" placeholder:"DIR" help:"The backup."`
+	Until         *momentFlag `placeholder:"TIME|OFFSET" help:"Make the log as it was at this time, or just before the event at this offset."`
+	DryRun        bool        `xor:"mode" help:"Only verify the backup, and list what --until would undo."`
+	DespiteDamage bool        `xor:"mode" help:"Restore what is left of a damaged backup."`
 }
 
 func (*restoreVerb) Help() string {
 	return `Verifies the whole backup first, and overwrites nothing: --data must be a new or empty directory. Cursors from before the backup stay valid, and newer ones get cursor_expired. If it is interrupted, run it again.
 
+With --until, all that came later is undone: purges, blocks and expiry, but Tells and acks too. Keys stay the newest. It reaches back as far as the backup's --keep. ` + timeFlagHelp + `
+
 Examples:
 
     beacon restore --from /var/backups/beacon --data /var/lib/beacon
-    beacon restore --from /var/backups/beacon --dry-run`
+    beacon restore --from /var/backups/beacon --dry-run
+    beacon restore --from /var/backups/beacon --until "2026-12-24 12:00" --dry-run
+    beacon restore --from /var/backups/beacon --until 73400320 --data /var/lib/beacon --json`
 }
 
 func (v *restoreVerb) Run(ctx context.Context) error {
@@ -32,32 +38,37 @@ func (v *restoreVerb) Run(ctx context.Context) error {
 	switch {
 	case errors.Is(err, backup.ErrDamaged):
 		return fmt.Errorf("%w. Nothing was changed. If the store still exists, back it up again; otherwise --despite-damage restores what is left", err)
+	case errors.Is(err, engine.ErrMoment):
+		return fmt.Errorf("%w. Nothing was changed", err)
 	case err != nil && v.DryRun:
 		return interrupted(ctx, err, nothingChanged)
 	case err != nil:
 		return interrupted(ctx, err, "run it again")
 	case v.DryRun:
-		return printReport(restoreReport{Report: done, verb: v}, v.JSON)
+		return printReport(restoreReport{done, nil, v.rewindReport(done.Rewind), v}, v.JSON)
 	}
 	counts, err := v.index(ctx)
 	if err != nil {
 		return fmt.Errorf("%s is restored, and the next start builds its index: %w", v.Data, err)
 	}
-	return printReport(restoreReport{done, &counts, v}, v.JSON)
+	return printReport(restoreReport{done, &counts, v.rewindReport(done.Rewind), v}, v.JSON)
 }
 
 func (v *restoreVerb) copy(ctx context.Context) (backup.Report, error) {
+	opts := backup.Options{DespiteDamage: v.DespiteDamage, Until: (*engine.Moment)(v.Until)}
 	if v.DryRun {
 		bar := newByteBar("verifying")
 		defer bar.clear()
-		return backup.Check(ctx, string(v.From), backup.Options{OnProgress: bar.set})
+		opts.OnProgress = bar.set
+		return backup.Check(ctx, string(v.From), opts)
 	}
-	if isWithin(v.dir(), string(v.From)) {
-		return backup.Report{}, checkApart(v.Data, v.From)
+	if err := slip.CheckApart(v.dir(), string(v.From)); err != nil {
+		return backup.Report{}, err
 	}
 	bar := newByteBar("verifying and restoring")
 	defer bar.clear()
-	return backup.Restore(ctx, string(v.From), v.dir(), backup.Options{DespiteDamage: v.DespiteDamage, OnProgress: bar.set})
+	opts.OnProgress = bar.set
+	return backup.Restore(ctx, string(v.From), v.dir(), opts)
 }
 
 // index makes the first start quick, and shows any damage that the store had when it was copied.
@@ -72,14 +83,23 @@ func (v *restoreVerb) index(ctx context.Context) (storeCounts, error) {
 
 type restoreReport struct {
 	backup.Report
-	*storeCounts // Nil in a dry run.
+	*storeCounts               // Nil in a dry run.
+	Until        *rewindReport `json:"until,omitempty"`
 	verb         *restoreVerb
 }
 
 func (r restoreReport) describe(w io.Writer) {
-	if r.storeCounts == nil {
+	switch {
+	case r.Until != nil && r.storeCounts == nil:
+		printRow(w, "%s can restore RAIDA %d as of %s.", r.verb.From, r.RAIDA, r.verb.Until)
+		r.Until.describe(w, "would undo")
+	case r.Until != nil:
+		printRow(w, "Restored RAIDA %d as of %s into %s: %s.", r.RAIDA, r.verb.Until, r.verb.Data, r.storeCounts)
+		r.Until.describe(w, "undid")
+	case r.storeCounts == nil:
 		printRow(w, "%s is a sound backup of RAIDA %d as of %s: %s in %s.", r.verb.From, r.RAIDA, timeText(r.Began), sizeText(r.Bytes), countOf(r.Files, "file"))
-		return
+		describeKeep(w, r.Report)
+	default:
+		printRow(w, "Restored RAIDA %d as of %s into %s: %s.", r.RAIDA, timeText(r.Began), r.verb.Data, r.storeCounts)
 	}
-	printRow(w, "Restored RAIDA %d as of %s into %s: %s.", r.RAIDA, timeText(r.Began), r.verb.Data, r.storeCounts)
 }

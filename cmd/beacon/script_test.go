@@ -225,11 +225,14 @@ func relayOneOldRequest(conn net.Conn, address string) {
 		return
 	}
 	request, _ := wire.Server{RAIDA: 11}.ParseHeader(packet.Bytes())
-	_, _ = io.CopyN(&packet, conn, int64(request.BodySize))
 	if request.Command.Group() == wire.GroupBeacon {
-		_, _ = conn.Write(request.AppendStatus(nil, wire.StatusUnknownGroup, 0))
+		// raidax echoes neither the group nor the nonce, and resets by leaving the body unread.
+		reply := request.AppendStatus(nil, wire.StatusUnknownGroup, 0)
+		reply[3], reply[6], reply[7] = 0, 0, 0
+		_, _ = conn.Write(reply)
 		return
 	}
+	_, _ = io.CopyN(&packet, conn, int64(request.BodySize))
 	upstream, err := net.Dial("tcp", address)
 	if err != nil {
 		return

@@ -24,9 +24,11 @@ type serveVerb struct {
 	Listen string    `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
 	Admin  string    `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for metrics, health and pprof, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
 
-	Retention    durationFlag `default:"30d" env:"BEACON_RETENTION" help:"How long a Tell is kept, in running time."`
-	ReapInterval durationFlag `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
-	MaxHold      durationFlag `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
+	ProxyFrom []networkFlag `env:"BEACON_PROXY_FROM" placeholder:"NETWORK" help:"Load balancers whose PROXY protocol header is believed, like 10.0.0.5 or 10.1.0.0/24."`
+
+	Retention    *durationFlag `env:"BEACON_RETENTION" placeholder:"DURATION" help:"How long a Tell is kept, in running time. The store remembers it (default: what it remembers, and at least 30d)."`
+	ReapInterval durationFlag  `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
+	MaxHold      durationFlag  `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
 
 	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
 	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
@@ -36,13 +38,16 @@ type serveVerb struct {
 	SegmentSize   sizeFlag     `default:"64MiB" env:"BEACON_SEGMENT_SIZE" help:"Size of a log segment, from 64KiB to 1GiB."`
 	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`
 	CompressAfter durationFlag `default:"1d" env:"BEACON_COMPRESS_AFTER" help:"Age at which a sealed segment is compressed."`
-	IndexCache    sizeFlag     `default:"64MiB" env:"BEACON_INDEX_CACHE" help:"Memory for the most used parts of the index."`
-	CoinCache     sizeFlag     `default:"32MiB" env:"BEACON_COIN_CACHE" help:"Memory for the most used ANs, at 16 bytes each; others are read from their pages."`
+	IndexCache    sizeFlag     `env:"BEACON_INDEX_CACHE" placeholder:"SIZE" help:"Memory for the most used parts of the index (default: 64MiB, growing with it to 256MiB)."`
+	CoinCache     sizeFlag     `env:"BEACON_COIN_CACHE" placeholder:"SIZE" help:"Memory for the most used ANs, at 16 bytes each; others are read from their pages (default: as needed, up to 256MiB)."`
 
 	Legacy             string `default:"serve" enum:"serve,off,upstream" env:"BEACON_LEGACY" help:"Who answers Ping and Peek: serve, off or upstream."`
 	LegacyReplyCounter string `default:"restart" enum:"restart,continue" env:"BEACON_LEGACY_REPLY_COUNTER" help:"Where the keystream of a Ping or Peek reply starts: restart or continue."`
 	Upstream           string `env:"BEACON_UPSTREAM" placeholder:"HOST:PORT" help:"RAIDA server that gets all other commands, and whose fee and blacklist gate admits each Tell."`
 	LogFormat          string `default:"text" enum:"text,json" env:"BEACON_LOG_FORMAT" help:"Format of the log: text or json."`
+
+	natsFlags
+	NodeName string `env:"BEACON_NODE_NAME" placeholder:"NAME" help:"This node's name in its cluster (default: the host's name and the --listen address)."`
 }
 
 // Validate runs before Run, so a senseless flag changes nothing on disk.
@@ -54,18 +59,21 @@ func (v *serveVerb) Validate() error {
 		problem string
 	}{
 		{v.Data != "", "--data must name a directory"},
-		{v.Retention > 0, "--retention must be more than 0"},
+		{v.Retention == nil || *v.Retention > 0, "--retention must be more than 0"},
 		{v.ReapInterval >= durationFlag(time.Millisecond), "--reap-interval must be at least 1ms"},
 		{hold >= time.Second && hold <= longestHold, "--max-hold must be from 1s to " + longestHold.String()},
 		{v.MaxTellsPerMailbox >= 1, "--max-tells-per-mailbox must be at least 1"},
 		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
 		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
-		{v.IndexCache > 0, "--index-cache must be more than 0"},
-		{v.CoinCache > 0, "--coin-cache must be more than 0"},
 		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
 	} {
 		if !rule.holds {
 			return errors.New(rule.problem)
+		}
+	}
+	if v.inCluster() {
+		if err := v.checkCluster(); err != nil {
+			return err
 		}
 	}
 	return cmp.Or(checkAddressFlag("--listen", v.Listen, 0),
@@ -102,11 +110,12 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		MaxHold:                  time.Duration(v.MaxHold),
 		RateLimit:                int(v.RateLimit),
 		MaxConnectionsPerAddress: int(v.MaxConnectionsPerAddress),
+		ProxyFrom:                prefixes(v.ProxyFrom),
 		Legacy:                   server.Legacy(v.Legacy),
 		ContinueLegacyCounter:    v.LegacyReplyCounter == "continue",
 		Logger:                   log,
 		Engine: engine.Options{
-			Retention:           time.Duration(v.Retention),
+			Retention:           time.Duration(*cmp.Or(v.Retention, new(durationFlag))), // Zero leaves it to the store.
 			ReapInterval:        time.Duration(v.ReapInterval),
 			CompressAfter:       max(time.Duration(v.CompressAfter), time.Nanosecond), // To the engine, 0 is its default.
 			MaxTellsPerMailbox:  int(v.MaxTellsPerMailbox),

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -25,13 +27,27 @@ func printReport(r report, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(os.Stdout).Encode(r)
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	out := bufio.NewWriter(os.Stdout)
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	r.describe(w)
-	return w.Flush()
+	return cmp.Or(w.Flush(), out.Flush())
 }
 
 // printRow writes a line of a report. A failure shows when the report is flushed.
 func printRow(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+
+// rowEnd ends the nth row of a table of any length. A form feed lets go of the rows that are being
+// kept for their widths.
+func rowEnd(n int) string {
+	if n%10_000 == 0 {
+		return "\f"
+	}
+	return "\n"
+}
+
+func warn(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "beacon: warning: "+format+"\n", args...)
+}
 
 func countOf[N int | int64](n N, noun string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")

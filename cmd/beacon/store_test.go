@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
+	"encoding/csv"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +17,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -22,10 +26,26 @@ import (
 //	flip FILE BYTE          invert one byte, as a rotting disk might
 //	tellfile FILE N AGE     write a new record under the GUID that repeats digit N, modified AGE ago
 //	fingerprint DIR FILE    write the name, time and checksum of each file in DIR
+//	flood FROM TO N         publish N Tells through the beacon that is running on "data"
 func TestStoreScripts(t *testing.T) {
 	params := scriptParams("testdata/store")
 	params.Cmds["flip"], params.Cmds["tellfile"], params.Cmds["fingerprint"] = scriptFlip, scriptTellFile, scriptFingerprint
+	params.Cmds["flood"] = scriptFlood
 	testscript.Run(t, params)
+}
+
+func scriptFlood(ts *testscript.TestScript, _ bool, args []string) {
+	var from, to qmail.Mailbox
+	n, err := strconv.Atoi(args[2])
+	ts.Check(errors.Join(err, from.UnmarshalText([]byte(args[0])), to.UnmarshalText([]byte(args[1]))))
+	tells := make([]control.ImportedTell, n)
+	for i := range tells {
+		tells[i] = control.ImportedTell{Mailbox: to, Record: qmail.SampleRecord(qmail.GUID{0xf1, byte(i >> 8), byte(i)}, from, 1), FileTime: time.Now()}
+	}
+	beacon, err := control.Dial(ts.MkAbs("data"))
+	ts.Check(err)
+	_, err = beacon.Import(context.Background(), tells, false)
+	ts.Check(err)
 }
 
 func scriptFlip(ts *testscript.TestScript, _ bool, args []string) {
@@ -63,17 +83,28 @@ func scriptFingerprint(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func TestEveryStoreVerbHasExamplesThatParse(t *testing.T) {
-	for _, verb := range kong.Must(&storeVerbs{}).Model.Leaves(false) {
+	type operatorVerbs struct {
+		Store   storeVerbs   `embed:""`
+		Mailbox mailboxVerbs `cmd:""`
+	}
+	for _, verb := range kong.Must(&operatorVerbs{}).Model.Leaves(false) {
 		_, examples, _ := strings.Cut(verb.Detail, "Examples:\n\n")
 		if examples == "" {
 			t.Errorf("%s has no examples", verb.Path())
 		}
 		for line := range strings.Lines(examples) {
 			line, _, _ = strings.Cut(line, " | ")
-			if before, _, substitutes := strings.Cut(line, `"$(`); substitutes {
-				line = before + "0"
+			line, _, _ = strings.Cut(line, " <")
+			if before, _, substitutes := strings.Cut(line, ` "$(`); substitutes {
+				line = strings.Replace(before+"=", "--offset=", "--offset=0", 1)
 			}
-			if _, err := kong.Must(&storeVerbs{}).Parse(strings.Fields(line)[1:]); err != nil {
+			words := csv.NewReader(strings.NewReader(strings.TrimSpace(line))) // It quotes as a shell does.
+			words.Comma = ' '
+			args, err := words.Read()
+			if err == nil {
+				_, err = kong.Must(&operatorVerbs{}).Parse(args[1:])
+			}
+			if err != nil {
 				t.Errorf("%s: %v", line, err)
 			}
 		}

@@ -27,7 +27,7 @@ type clientFlags struct {
 	Key     string          `required:"" env:"BEACON_KEY" placeholder:"FILE" help:"The mailbox's .key or .bin file."`
 	Server  []client.Server `required:"" env:"BEACON_SERVER" placeholder:"ID=HOST:PORT" help:"A beacon; repeat it for the secondary. The id may be left out if the port is 50000 + id."`
 	JSON    bool            `name:"json" help:"Print JSON lines."`
-	Timeout time.Duration   `default:"10s" help:"How long a beacon may take to answer, beyond any hold."`
+	Timeout *time.Duration  `placeholder:"DURATION" help:"How long a beacon may stay silent, beyond any hold (default 10s, and 15s for a Tell)."`
 }
 
 // Validate must be called by a verb that has one of its own.
@@ -37,7 +37,7 @@ func (f *clientFlags) Validate() error {
 		return errors.New("--key must name the mailbox's .key or .bin file")
 	case len(f.Server) == 0:
 		return errors.New("--server must name a beacon as ID=HOST:PORT, like 11=127.0.0.1:50011")
-	case f.Timeout <= 0:
+	case f.Timeout != nil && *f.Timeout <= 0:
 		return fmt.Errorf("--timeout must be more than 0, not %s", f.Timeout)
 	}
 	return nil
@@ -60,7 +60,9 @@ func (f *clientFlags) connect(options client.Options) (beaconClients, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Timeout = f.Timeout
+	if f.Timeout != nil {
+		options.Timeout = *f.Timeout
+	}
 	beacons := make(beaconClients, len(f.Server))
 	for i, server := range f.Server {
 		if beacons[i], err = client.New(key, server, options); err != nil {

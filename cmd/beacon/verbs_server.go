@@ -3,5 +3,6 @@ package main
 // serverVerbs run a beacon and issue its mailboxes.
 type serverVerbs struct {
 	Serve   serveVerb    `cmd:"" help:"Run a beacon."`
-	Mailbox mailboxVerbs `cmd:"" help:"Issue mailboxes in the embedded key store."`
+	Cluster clusterVerbs `cmd:"" help:"Make several nodes one beacon, on NATS JetStream."`
+	Mailbox mailboxVerbs `cmd:"" help:"Look after mailboxes and their keys."`
 }

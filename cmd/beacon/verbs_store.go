@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
+	"reflect"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
@@ -15,6 +17,7 @@ import (
 type storeVerbs struct {
 	Inspect inspectVerb `cmd:"" help:"Show the store at a glance, or one mailbox."`
 	Dump    dumpVerb    `cmd:"" help:"Print the log as JSON lines."`
+	Block   blockVerbs  `cmd:"" help:"Refuse a sender's Tells."`
 	Device  deviceVerbs `cmd:"" help:"Look after a mailbox's devices."`
 	Backup  backupVerb  `cmd:"" help:"Make or update a backup."`
 	Restore restoreVerb `cmd:"" help:"Make a store from a backup."`
@@ -22,7 +25,8 @@ type storeVerbs struct {
 	Repair  repairVerb  `cmd:"" help:"Give up on damaged records."`
 	Rebuild rebuildVerb `cmd:"" help:"Replay the log into a fresh index."`
 	Import  importVerb  `cmd:"" help:"Bring in raidax's .tell files."`
-	Version versionVerb `cmd:"" help:"Name this build."`
+	Version versionVerb `cmd:"" help:"Name this build, as --version does."`
+	Usage   helpVerb    `cmd:"" name:"help" help:"List the verbs, or explain one."`
 }
 
 // storeFlags are those of every verb that works on a data directory.
@@ -47,6 +51,10 @@ func (f *storeFlags) dir() string { return string(f.Data) }
 // checkStore says what is wrong with --data, if it holds no store that this user can read.
 func (f *storeFlags) checkStore() error {
 	_, err := engine.ReadRAIDA(f.dir())
+	return f.explainStore(err)
+}
+
+func (*storeFlags) explainStore(err error) error {
 	switch {
 	case errors.Is(err, engine.ErrNoStore):
 		return fmt.Errorf("%w; check --data", err)
@@ -56,12 +64,6 @@ func (f *storeFlags) checkStore() error {
 	return err
 }
 
-// A beacon that is starting or stopping has the store's lock and no socket, mostly for a moment.
-const (
-	lockPatience = 3 * time.Second
-	lockRetry    = 50 * time.Millisecond
-)
-
 // open reaches the store through the beacon that is running on it, or else opens it with opts.
 func (f *storeFlags) open(ctx context.Context, opts engine.Options) (control.Store, error) {
 	if err := f.checkStore(); err != nil && (opts.RAIDA == nil || !errors.Is(err, engine.ErrNoStore)) {
@@ -70,15 +72,7 @@ func (f *storeFlags) open(ctx context.Context, opts engine.Options) (control.Sto
 	bar := newByteBar("replaying the log")
 	defer bar.clear()
 	opts.OnReplay = bar.set
-	for start := time.Now(); time.Since(start) < lockPatience && ctx.Err() == nil; time.Sleep(lockRetry) {
-		if client, err := control.Dial(f.dir()); !errors.Is(err, control.ErrNotRunning) {
-			return client, err
-		}
-		if local, err := control.Open(ctx, f.dir(), opts); !errors.Is(err, engine.ErrLocked) {
-			return local, err
-		}
-	}
-	return nil, fmt.Errorf("%s is in use by another command, or by a beacon that is not ready yet: try again when that is done", f.Data)
+	return control.Reach(ctx, f.dir(), opts)
 }
 
 // withStore runs work on the store and closes it.
@@ -88,6 +82,18 @@ func (f *storeFlags) withStore(ctx context.Context, opts engine.Options, work fu
 		err = errors.Join(work(store), store.Close())
 	}
 	return err
+}
+
+// checkOnce refuses a repeated filter, of which only the last would count.
+func checkOnce(command *kong.Context) error {
+	seen := map[*kong.Flag]bool{}
+	for _, p := range command.Path {
+		if f := p.Flag; f != nil && seen[f] && f.Target.Kind() == reflect.Pointer {
+			return fmt.Errorf("--%s can be given only once", f.Name)
+		}
+		seen[p.Flag] = true
+	}
+	return nil
 }
 
 // interrupted replaces the error of work that a signal ended with what that leaves behind.

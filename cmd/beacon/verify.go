@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -45,9 +44,6 @@ func (f *storeFlags) verify(ctx context.Context) (found control.Verification, er
 		found, err = store.Verify(ctx, bar.set)
 		return err
 	})
-	for _, d := range found.Damage { // A beacon's paths are relative to its own working directory.
-		d.File = filepath.Join(f.dir(), filepath.Base(filepath.Dir(d.File)), filepath.Base(d.File))
-	}
 	return found, interrupted(ctx, err, nothingChanged)
 }
 

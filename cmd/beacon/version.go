@@ -22,9 +22,8 @@ func (*versionVerb) Help() string {
 }
 
 func (v *versionVerb) Run() error {
-	r := versionReport{Version: release, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	r := versionReport{Version: buildVersion(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok {
-		r.Version = cmp.Or(r.Version, info.Main.Version)
 		for _, setting := range info.Settings {
 			switch setting.Key {
 			case "vcs.revision":
@@ -34,8 +33,14 @@ func (v *versionVerb) Run() error {
 			}
 		}
 	}
-	r.Version = cmp.Or(r.Version, "(devel)")
 	return printReport(r, v.JSON)
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return cmp.Or(release, "(devel)")
 }
 
 type versionReport struct {

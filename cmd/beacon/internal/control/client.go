@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/beacon/beacon/engine"
@@ -58,6 +60,8 @@ func (c *Client) open(ctx context.Context, r request, result any, interim func(r
 			err = ctx.Err()
 		case readErr != nil:
 			err = fmt.Errorf("%w on %s any more: it stopped before it had answered (%w)", ErrNotRunning, c.dir, readErr)
+		case strings.HasPrefix(next.Error, errTooOld.Error()):
+			err = fmt.Errorf("%w%s", errTooOld, strings.TrimPrefix(next.Error, errTooOld.Error()))
 		case next.Error != "":
 			err = errors.New(next.Error)
 		case next.Result != nil:
@@ -86,18 +90,30 @@ func (c *Client) Summary(ctx context.Context) (Summary, error) {
 }
 
 // Mailbox implements Store.
-func (c *Client) Mailbox(ctx context.Context, m qmail.Mailbox) (Mailbox, error) {
-	return call[Mailbox](ctx, c, request{Operation: opMailbox, Mailbox: m}, nil)
+func (c *Client) Mailbox(ctx context.Context, m qmail.Mailbox, visit func(*engine.HeldTell) error) (Mailbox, error) {
+	type result struct {
+		Mailbox
+		Tells []engine.HeldTell // From a beacon that is too old to stream.
+	}
+	box, err := call[result](ctx, c, request{Operation: opMailbox, Mailbox: m, Stream: true}, func(r reply) error { return visit(r.Tell) })
+	for i := 0; i < len(box.Tells) && err == nil; i++ {
+		err = visit(&box.Tells[i])
+	}
+	return box.Mailbox, err
 }
 
 // Verify implements Store.
 func (c *Client) Verify(ctx context.Context, progress func(done, total int64)) (Verification, error) {
-	return call[Verification](ctx, c, request{Operation: opVerify}, func(r reply) error {
+	v, err := call[Verification](ctx, c, request{Operation: opVerify}, func(r reply) error {
 		if r.Progress != nil {
 			progress(r.Progress[0], r.Progress[1])
 		}
 		return nil
 	})
+	for _, d := range v.Damage { // A beacon's paths are relative to its own working directory.
+		d.File = filepath.Join(c.dir, filepath.Base(filepath.Dir(d.File)), filepath.Base(d.File))
+	}
+	return v, err
 }
 
 // Retire implements Store.
@@ -114,19 +130,6 @@ func (c *Client) Hold(ctx context.Context) (source backup.Source, release func()
 // Import implements Store.
 func (c *Client) Import(ctx context.Context, tells []ImportedTell, preview bool) ([]Verdict, error) {
 	return call[[]Verdict](ctx, c, request{Operation: opImport, Tells: tells, Preview: preview}, nil)
-}
-
-// Events is the engine's. If the beacon stops meanwhile, the error wraps ErrNotRunning.
-func (c *Client) Events(ctx context.Context, from engine.Offset, follow bool, visit func(*engine.Event) error, damaged func(*engine.Damage)) error {
-	_, err := call[bool](ctx, c, request{Operation: opEvents, From: from, Follow: follow}, func(r reply) error {
-		if r.Event != nil {
-			return visit(r.Event)
-		} else if r.Damage != nil {
-			damaged(r.Damage)
-		}
-		return nil
-	})
-	return err
 }
 
 // Close implements Store. A client keeps nothing open between calls.

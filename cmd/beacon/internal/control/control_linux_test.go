@@ -1,11 +1,18 @@
 package control
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,10 +99,10 @@ func TestShutdownDoesNotWaitForClients(t *testing.T) {
 	silent, err := client.dial()
 	must(t, err)
 	defer silent.Close()
-	err = client.Events(t.Context(), 0, true, func(*engine.Event) error {
+	err = client.feed(t.Context(), opFeed, &Feed{Follow: true, Visit: func(*engine.Event) error {
 		socket.Close()
 		return nil
-	}, nil)
+	}})
 	if _, dialErr := Dial(socket.dir); !errors.Is(err, ErrNotRunning) || !errors.Is(dialErr, ErrNotRunning) {
 		t.Fatalf("following: %v; dialling: %v", err, dialErr)
 	}
@@ -106,23 +113,97 @@ func TestImportLargerThanTheCommitQueueKeepsItsOrder(t *testing.T) {
 	sent := tells(0, 5000)
 	_, err := client.Import(t.Context(), sent, false)
 	must(t, err)
-	box, err := client.Mailbox(t.Context(), bob)
-	if must(t, err); len(box.Tells) != len(sent) {
-		t.Fatalf("%d of %d Tells", len(box.Tells), len(sent))
-	}
-	for i, held := range box.Tells {
-		if held.Record.GUID() != sent[i].Record.GUID() {
-			t.Fatalf("Tell %d is %s", i, held.Record)
+	n := 0
+	_, err = client.Mailbox(t.Context(), bob, func(held *engine.HeldTell) error {
+		if held.Record.GUID() != sent[n].Record.GUID() || len(held.Record) != qmail.RecordHeaderSize {
+			t.Fatalf("Tell %d is %s, in %d bytes", n, held.Record, len(held.Record))
 		}
+		n++
+		return nil
+	})
+	if must(t, err); n != len(sent) {
+		t.Fatalf("%d of %d Tells", n, len(sent))
+	}
+}
+
+func TestOnlyMatchingEventsCrossTheSocket(t *testing.T) {
+	_, client := startBeacon(t)
+	sent, crossed := tells(0, 100), 0
+	_, err := client.Import(t.Context(), sent, false)
+	must(t, err)
+	_, err = call[bool](t.Context(), client, request{Operation: opFeed, Filter: Filter{GUID: new(sent[7].Record.GUID())}}, func(r reply) error {
+		if r.Event != nil {
+			crossed++
+		}
+		return nil
+	})
+	if must(t, err); crossed != 1 {
+		t.Fatalf("%d events crossed", crossed)
+	}
+}
+
+func TestSuspendedCommandHoldsUpNoWrite(t *testing.T) {
+	_, client := startBeacon(t)
+	_, err := client.Import(t.Context(), tells(0, 4000), false) // More than a socket buffers.
+	must(t, err)
+	write := func() error {
+		_, err := client.Import(t.Context(), tells(4000, 1), false)
+		return cmp.Or(err, io.EOF)
+	}
+	_, inspecting := client.Mailbox(t.Context(), bob, func(*engine.HeldTell) error { return write() })
+	dumping := client.feed(t.Context(), opFeed, &Feed{Visit: func(*engine.Event) error { return write() }})
+	if !errors.Is(inspecting, io.EOF) || !errors.Is(dumping, io.EOF) {
+		t.Fatalf("while inspecting: %v; while dumping: %v", inspecting, dumping)
+	}
+}
+
+// The first release knows no filter, and sends a mailbox in one piece.
+func TestClientMakesUpForAnOlderBeacon(t *testing.T) {
+	dir, sent := t.TempDir(), tells(0, 2)
+	listener, err := net.Listen("unix", filepath.Join(dir, socketFile))
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			var r struct{ Operation operation }
+			_ = json.NewDecoder(conn).Decode(&r)
+			c := session{t.Context(), bufio.NewWriter(conn)}
+			switch r.Operation {
+			case opEvents:
+				_ = c.send(reply{Event: &engine.Event{Kind: engine.PublicationEvent, Offset: 1, Record: sent[0].Record}}, false)
+				_ = c.send(reply{Event: &engine.Event{Kind: engine.PublicationEvent, Offset: 2, Record: sent[1].Record}}, false)
+				c.finish(true, nil)
+			case opMailbox:
+				c.finish(struct{ Tells []engine.HeldTell }{[]engine.HeldTell{{Offset: 3}, {Offset: 4}}}, nil)
+			default:
+				c.finish(nil, fmt.Errorf("the running beacon is too old for %q: restart it", r.Operation))
+			}
+			_ = conn.Close()
+		}
+	}()
+	var seen []engine.Offset
+	feed := Feed{Filter: Filter{GUID: new(sent[1].Record.GUID())}, Visit: func(ev *engine.Event) error { seen = append(seen, ev.Offset); return nil }}
+	var warning error
+	feed.Warn = func(err error) { warning = err }
+	if must(t, feed.Read(t.Context(), dir)); warning == nil {
+		t.Fatal("nothing says why the events have no positions")
+	}
+	if _, err := (&Client{dir}).Purge(t.Context(), engine.Purge{}, nil); !errors.Is(err, errTooOld) {
+		t.Fatalf("purging: %v", err)
+	}
+	_, err = (&Client{dir}).Mailbox(t.Context(), bob, func(held *engine.HeldTell) error { seen = append(seen, held.Offset); return nil })
+	if must(t, err); !slices.Equal(seen, []engine.Offset{2, 3, 4}) {
+		t.Fatalf("saw %v", seen)
 	}
 }
 
 func TestBadRequestGetsAnErrorAndHarmsNothing(t *testing.T) {
 	_, client := startBeacon(t)
 	for want, r := range map[string]request{
-		"too old":          {Operation: "defragment"},
-		"malformed record": {Operation: opImport, Tells: []ImportedTell{{Record: qmail.Record{1}}}},
-		"needs a record":   {Operation: opImport, Tells: []ImportedTell{{}}},
+		"too old":                       {Operation: "defragment"},
+		"malformed record":              {Operation: opImport, Tells: []ImportedTell{{Record: qmail.Record{1}}}},
+		"older than the running beacon": {Operation: opMailbox},
+		"needs a record":                {Operation: opImport, Tells: []ImportedTell{{}}},
 	} {
 		if _, err := call[bool](t.Context(), client, r, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -156,7 +237,7 @@ func TestCancelledCallReturns(t *testing.T) {
 	_, client := startBeacon(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := client.Events(ctx, 0, true, func(*engine.Event) error { cancel(); return nil }, nil); !errors.Is(err, context.Canceled) {
+	if err := client.feed(ctx, opFeed, &Feed{Follow: true, Visit: func(*engine.Event) error { cancel(); return nil }}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -63,7 +63,7 @@ func (l *Local) beacon() *Beacon {
 	if l.server == nil {
 		return nil
 	}
-	return &Beacon{cmp.Or(l.options.Retention, engine.DefaultRetention), l.quota(), l.server.NonDeliveries(), l.server.NonDeliveryCounts()}
+	return &Beacon{l.engine.Retention(), l.quota(), l.server.NonDeliveries(), l.server.NonDeliveryCounts()}
 }
 
 // Summary implements Store.
@@ -75,7 +75,7 @@ func (l *Local) Summary(context.Context) (s Summary, err error) {
 }
 
 // Mailbox implements Store.
-func (l *Local) Mailbox(_ context.Context, m qmail.Mailbox) (Mailbox, error) {
+func (l *Local) Mailbox(ctx context.Context, m qmail.Mailbox, visit func(*engine.HeldTell) error) (Mailbox, error) {
 	status, err := l.engine.Status(m, 0)
 	if err != nil {
 		return Mailbox{}, err
@@ -93,8 +93,7 @@ func (l *Local) Mailbox(_ context.Context, m qmail.Mailbox) (Mailbox, error) {
 	}
 	box.Issued, err = l.issued(m)
 	box.CoinError = errorText(err)
-	box.Tells, err = l.engine.Inspect(m)
-	return box, err
+	return box, l.engine.InspectEach(ctx, m, visit)
 }
 
 func (l *Local) issued(m qmail.Mailbox) (*bool, error) {

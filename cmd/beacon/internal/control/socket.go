@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
 )
 
@@ -30,6 +31,9 @@ const (
 
 // Socket is the control socket of a running beacon.
 type Socket struct {
+	// ClusterKeys is set before Listen if the beacon is a member of a cluster.
+	ClusterKeys CommitKeys
+
 	store    Local
 	dir      string
 	stop     func()
@@ -118,6 +122,13 @@ func (c session) send(r reply, flush bool) error {
 	return c.out.Flush()
 }
 
+// sendTell leaves out all of the record but its header.
+func (c session) sendTell(t *engine.HeldTell) error {
+	brief := *t
+	brief.Record = t.Record[:min(len(t.Record), qmail.RecordHeaderSize)]
+	return c.send(reply{Tell: &brief}, false)
+}
+
 func (c session) finish(result any, err error) {
 	var encoded []byte
 	if err == nil {
@@ -154,17 +165,29 @@ func (s *Socket) answer(c session, r request) {
 	case opSummary:
 		c.finish(s.store.Summary(c.ctx))
 	case opMailbox:
-		c.finish(s.store.Mailbox(c.ctx, r.Mailbox))
+		c.finish(s.mailbox(c, r))
+	case opKeys:
+		c.finish(true, s.changeKeys(c.ctx, r.Keys))
+	case opCoins:
+		c.finish(s.externalCoins(), nil)
 	case opRetire:
 		c.finish(s.store.Retire(c.ctx, r.Mailbox, r.Device))
 	case opImport:
 		c.finish(s.store.Import(c.ctx, r.Tells, r.Preview))
 	case opVerify:
 		c.finish(s.verify(c))
-	case opEvents:
-		c.finish(true, s.store.engine.Events(c.ctx, r.From, r.Follow,
-			func(ev *engine.Event) error { return c.send(reply{Event: ev}, r.Follow) },
-			func(d *engine.Damage) { _ = c.send(reply{Damage: d}, true) }))
+	case opEvents, opFeed:
+		c.finish(true, s.feed(c, r))
+	case opMailboxes:
+		c.finish(true, s.store.Mailboxes(c.ctx, r.Top, func(n engine.MailboxCount) error { return c.send(reply{Count: &n}, false) }))
+	case opPurge:
+		c.finish(s.store.Purge(c.ctx, r.Purge, c.sendTell))
+	case opBlock:
+		c.finish(s.store.Block(c.ctx, r.Blocks))
+	case opUnblock:
+		c.finish(s.store.Unblock(c.ctx, r.Blocks))
+	case opBlocks:
+		c.finish(s.store.Blocks(c.ctx))
 	case opHold:
 		source, release, err := s.store.Hold(c.ctx)
 		if c.finish(source, err); err == nil {
@@ -172,8 +195,24 @@ func (s *Socket) answer(c session, r request) {
 			release()
 		}
 	default:
-		c.finish(nil, fmt.Errorf("the running beacon is too old for %q: restart it", r.Operation))
+		c.finish(nil, fmt.Errorf("%w for %q: restart it", errTooOld, r.Operation))
 	}
+}
+
+func (s *Socket) mailbox(c session, r request) (Mailbox, error) {
+	if !r.Stream {
+		return Mailbox{}, errors.New("this command is older than the running beacon: use the beacon's own binary")
+	}
+	return s.store.Mailbox(c.ctx, r.Mailbox, c.sendTell)
+}
+
+func (s *Socket) externalCoins() string {
+	used, _ := os.Stat(s.store.coins)
+	embedded, _ := os.Stat(server.EmbeddedCoins(s.dir))
+	if s.store.coins == server.EmbeddedCoins(s.dir) || os.SameFile(used, embedded) {
+		return ""
+	}
+	return s.store.coins
 }
 
 // verify never lets the engine wait for the client, who may be suspended.

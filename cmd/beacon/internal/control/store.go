@@ -20,10 +20,18 @@ import (
 // Store is an open store: a *Local in this process, or a *Client for a running beacon's.
 type Store interface {
 	Summary(ctx context.Context) (Summary, error)
-	Mailbox(ctx context.Context, m qmail.Mailbox) (Mailbox, error)
+	// Mailbox visits the mailbox's Tells in order. Of each record it may give only the header.
+	Mailbox(ctx context.Context, m qmail.Mailbox, visit func(*engine.HeldTell) error) (Mailbox, error)
 	// Verify reports bytes of the log to progress.
 	Verify(ctx context.Context, progress func(done, total int64)) (Verification, error)
 	Retire(ctx context.Context, m qmail.Mailbox, d qmail.Device) (acks int, err error)
+	// Mailboxes visits those that hold a Tell, or if top is not zero that many of the fullest.
+	Mailboxes(ctx context.Context, top int, visit func(engine.MailboxCount) error) error
+	// Purge visits the Tells that it selects, as Mailbox does.
+	Purge(ctx context.Context, p engine.Purge, visit func(*engine.HeldTell) error) (engine.PurgeResult, error)
+	Block(ctx context.Context, blocks []engine.Block) (added int, err error)
+	Unblock(ctx context.Context, blocks []engine.Block) (removed int, err error)
+	Blocks(ctx context.Context) ([]engine.Block, error)
 	// Hold keeps the store's files for a backup until release is called or the caller dies.
 	Hold(ctx context.Context) (source backup.Source, release func(), err error)
 	// Import publishes Tells in order, or with preview judges each as if it were the only one.
@@ -48,9 +56,8 @@ type Beacon struct {
 	Reasons       map[string]uint64    // How often each has occurred.
 }
 
-// Mailbox is all that is known about one mailbox.
+// Mailbox is what is known about one mailbox besides its Tells.
 type Mailbox struct {
-	Tells     []engine.HeldTell
 	Parked    int
 	Issued    *bool // Nil if there is no coin folder to say, or it failed.
 	CoinError string
@@ -81,6 +88,9 @@ type Verdict struct {
 
 // ErrNotRunning means that no beacon answers on the socket.
 var ErrNotRunning = errors.New("no beacon is running")
+
+// errTooOld starts a beacon's answer to an operation that it does not know.
+var errTooOld = errors.New("the running beacon is too old")
 
 func errorText(err error) string {
 	if err == nil {

@@ -62,6 +62,7 @@ const (
 
 var refusals = map[engine.Outcome]string{
 	engine.OtherSender: "the mailbox holds this GUID from another sender",
+	engine.Blocked:     "the sender is blocked",
 	engine.AtQuota:     "the mailbox is at its quota",
 	engine.Superseded:  "the mailbox holds a version that is at least as new",
 }
@@ -199,7 +200,7 @@ func (f *forecast) outcome(t control.ImportedTell, alone control.Verdict) engine
 		*f = forecast{mailbox: t.Mailbox, published: map[qmail.GUID]control.ImportedTell{}}
 	}
 	outcome := alone.Outcome
-	if earlier, ok := f.published[t.Record.GUID()]; ok {
+	if earlier, ok := f.published[t.Record.GUID()]; ok && outcome != engine.Blocked {
 		outcome = against(earlier, t)
 	} else if outcome == engine.Delivered && f.added >= alone.Room {
 		outcome = engine.AtQuota

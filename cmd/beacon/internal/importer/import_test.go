@@ -56,10 +56,13 @@ func importAll(t *testing.T, root string, target Target, preview bool) Report {
 
 func wantHeld(t *testing.T, store control.Store, m qmail.Mailbox, want ...qmail.Record) {
 	t.Helper()
-	box, err := store.Mailbox(t.Context(), m)
-	must(t, err)
-	if !slices.EqualFunc(box.Tells, want, func(held engine.HeldTell, r qmail.Record) bool { return bytes.Equal(held.Record, r) }) {
-		t.Fatalf("%s holds %d Tells, which are not the %d wanted in their order", m, len(box.Tells), len(want))
+	var held []qmail.Record
+	_, err := store.Mailbox(t.Context(), m, func(tell *engine.HeldTell) error {
+		held = append(held, bytes.Clone(tell.Record))
+		return nil
+	})
+	if must(t, err); !slices.EqualFunc(held, want, slices.Equal) {
+		t.Fatalf("%s holds %d Tells, which are not the %d wanted in their order", m, len(held), len(want))
 	}
 }
 
@@ -81,6 +84,10 @@ func TestPreviewAgreesWithApplyAndRepeatingChangesNothing(t *testing.T) {
 			var target Target = store
 			if round == 0 {
 				target = EmptyStore{quota}
+			}
+			if round == 2 {
+				_, err := store.Block(t.Context(), []engine.Block{{Sender: qmail.Mailbox{Serial: 1}, To: &qmail.Mailbox{}}})
+				must(t, err)
 			}
 			preview, applied := importAll(t, root, target, true), importAll(t, root, store, false)
 			if !reflect.DeepEqual(preview, applied) {

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/slip"
+)
+
+// createdDirs names the flags that give a directory which their verb may create.
+var createdDirs = map[string][]string{
+	"serve":   {"data"},
+	"add":     {"data", "keys"},
+	"rekey":   {"keys"},
+	"init":    {"data"},
+	"import":  {"data"},
+	"backup":  {"to"},
+	"restore": {"data"},
+	"listen":  {"inbox"},
+}
+
+// parse is the parser's Parse, with the checks for an operator's slips that all verbs share.
+func parse(parser *kong.Kong, args []string) (*kong.Context, error) {
+	empty := unsetEmptyVariables()
+	command, err := parser.Parse(args)
+	if err != nil {
+		return nil, err
+	}
+	for _, flag := range command.Flags() {
+		// An empty name is mostly a shell variable that was never set, and the default is another store.
+		if flag.PlaceHolder == "DIR" && len(flag.Envs) > 0 && slices.Contains(empty, flag.Envs[0]) && !isGiven(command, flag) {
+			return nil, fmt.Errorf("%s is empty: it must name a directory, or be unset", flag.Envs[0])
+		}
+		if slices.Contains(createdDirs[command.Selected().Name], flag.Name) {
+			if err := slip.CheckDir(flag.Target.String()); err != nil {
+				return nil, fmt.Errorf("%s: %w", sourceOf(command, flag), err)
+			}
+		}
+	}
+	return command, nil
+}
+
+func unsetEmptyVariables() (names []string) {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, slip.Prefix) && strings.TrimSpace(value) == "" {
+			names = append(names, name)
+			_ = os.Unsetenv(name)
+		}
+	}
+	return names
+}
+
+func isGiven(command *kong.Context, flag *kong.Flag) bool {
+	return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag == flag })
+}
+
+func sourceOf(command *kong.Context, flag *kong.Flag) string {
+	if len(flag.Envs) > 0 && !isGiven(command, flag) {
+		return flag.Envs[0]
+	}
+	return "--" + flag.Name
+}
+
+// variableWarnings names each variable that is a near miss of one that some verb reads.
+func variableWarnings(app *kong.Application) (warnings []string) {
+	var known []string
+	_ = kong.Visit(app, func(node kong.Visitable, next kong.Next) error {
+		if flag, ok := node.(*kong.Flag); ok {
+			known = append(known, flag.Envs...)
+		}
+		return next(nil)
+	})
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if meant := slip.MeantVariable(name, known); meant != "" {
+			warnings = append(warnings, fmt.Sprintf("the variable %s has no effect; did you mean %s?", name, meant))
+		}
+	}
+	return warnings
+}

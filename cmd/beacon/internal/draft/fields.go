@@ -1,0 +1,142 @@
+package draft
+
+import (
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+// Recipient is ADDRESS or ADDRESS=LOCKER.
+type Recipient struct {
+	Mailbox   qmail.Mailbox
+	FeeLocker qmail.Locker
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Recipient) UnmarshalText(text []byte) (err error) {
+	address, code, hasFee := strings.Cut(string(text), "=")
+	if r.Mailbox, err = qmail.ParseMailbox(address); err == nil && hasFee {
+		r.FeeLocker, err = qmail.ParseLocker(code)
+	}
+	return err
+}
+
+// Timestamp is Unix seconds or a date and time with its zone.
+type Timestamp qmail.Timestamp
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Timestamp) UnmarshalText(text []byte) error {
+	value := strings.ToUpper(strings.TrimSpace(string(text)))
+	seconds, err := strconv.ParseInt(value, 10, 64)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, timeErr := time.Parse(layout, strings.Replace(value, " ", "T", 1)); timeErr == nil {
+			seconds, err = t.Unix(), nil
+		}
+	}
+	if err != nil || seconds < 0 || seconds > math.MaxUint32 {
+		return fmt.Errorf("%q is not a time from 1970 to 2106: write Unix seconds, or like 2026-01-31T09:00:00Z", text)
+	}
+	*s = Timestamp(seconds)
+	return nil
+}
+
+// Type is a Tell type, by name or number.
+type Type qmail.TellType
+
+var tellTypes = map[string]qmail.TellType{"new_mail": qmail.TellNewMail, "read_receipt": qmail.TellReadReceipt, "deleted": qmail.TellDeleted}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Type) UnmarshalText(text []byte) error {
+	if known, ok := tellTypes[normalName(string(text))]; ok {
+		*t = Type(known)
+	} else if parseNumber(t, string(text), "", math.MaxUint8) != nil {
+		return fmt.Errorf("%q is not a Tell type: write new_mail, read_receipt, deleted or a number", text)
+	}
+	return nil
+}
+
+// Server is RAIDA[:STRIPE_TYPE[:REST]]. Unless JSON gives its stripe, that is its place in the list.
+type Server struct {
+	entry  qmail.ServerEntry
+	stripe *uint8
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Server) UnmarshalText(text []byte) error {
+	return s.parse(splitInThree(text))
+}
+
+func (s *Server) parse(raida, stripeType, rest string) error {
+	b, err := hex.DecodeString(strings.TrimSpace(rest))
+	if err != nil || len(b) > len(s.entry.Rest) {
+		return fmt.Errorf("the rest of a server's entry must be up to %d bytes in hex", len(s.entry.Rest))
+	}
+	copy(s.entry.Rest[:], b)
+	return cmp.Or(
+		parseNumber(&s.entry.RAIDA, raida, "a storage server's RAIDA id", qmail.RAIDACount-1),
+		parseNumber(&s.entry.StripeType, cmp.Or(stripeType, "0"), "a stripe type", math.MaxUint8))
+}
+
+// File is TYPE:SIZE[:CRC].
+type File struct {
+	entry          qmail.FileEntry
+	nextAttachment bool // Its type is the one after the attachments before it.
+	hasCRC         bool
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (f *File) UnmarshalText(text []byte) error {
+	return f.parse(splitInThree(text))
+}
+
+func (f *File) parse(fileType, size, crc string) error {
+	switch normalName(fileType) {
+	case "meta":
+		f.entry.Type = qmail.FileMeta
+	case "body":
+		f.entry.Type = qmail.FileBody
+	case "attachment":
+		f.nextAttachment = true
+	default:
+		if parseNumber(&f.entry.Type, fileType, "", math.MaxUint8) != nil {
+			return fmt.Errorf("%q is not a file type: write meta, body, attachment or a number, as in body:2048", fileType)
+		}
+	}
+	if crc = strings.TrimSpace(crc); crc != "" {
+		n, err := strconv.ParseUint(crc, 16, 32)
+		if err != nil || len(crc) != 8 {
+			return fmt.Errorf("%q is not a CRC-32: it must be 8 hex digits", crc)
+		}
+		f.entry.CRC, f.hasCRC = uint32(n), true
+	}
+	return parseNumber(&f.entry.Size, size, "a file's size in bytes", math.MaxUint64)
+}
+
+func splitInThree(text []byte) (first, second, third string) {
+	first, second, _ = strings.Cut(string(text), ":")
+	second, third, _ = strings.Cut(second, ":")
+	return first, second, third
+}
+
+func normalName(name string) string {
+	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(name)))
+}
+
+func parseNumber[T ~uint8 | ~uint64](into *T, text, what string, most T) error {
+	if text == "" {
+		return errors.New(what + " is missing")
+	}
+	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	if err != nil || n > uint64(most) {
+		return fmt.Errorf("%q is not %s: it must be a decimal number from 0 to %d", text, what, most)
+	}
+	*into = T(n)
+	return nil
+}

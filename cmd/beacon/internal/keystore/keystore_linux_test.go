@@ -1,0 +1,135 @@
+package keystore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/coins"
+	"github.com/beacon/beacon/server"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type site struct {
+	*testing.T
+	data, keys string
+}
+
+func newSite(t *testing.T) site { return site{t, filepath.Join(t.TempDir(), "data"), t.TempDir()} }
+
+func (s site) open() *Store {
+	store, err := Open(s.data, nil)
+	must(s.T, err)
+	return store
+}
+
+func (s site) selection(text string) *Selection {
+	selected := new(Selection)
+	must(s.T, selected.Add(text))
+	return selected
+}
+
+// wantKeys fails unless each issued coin has its key in a file that matches pattern.
+func (s site) wantKeys(pattern string) (issued int) {
+	s.Helper()
+	files, err := filepath.Glob(filepath.Join(s.keys, pattern))
+	must(s.T, err)
+	held := map[qmail.AN]qmail.Mailbox{}
+	for _, file := range files {
+		key, err := coins.ReadKey(file)
+		must(s.T, err)
+		held[key.ANs[defaultRAIDA]] = key.Mailbox
+	}
+	must(s.T, os.MkdirAll(server.EmbeddedCoins(s.data), 0o700))
+	must(s.T, coins.Each(server.EmbeddedCoins(s.data), func(m qmail.Mailbox, an qmail.AN) error {
+		if issued++; held[an] != m {
+			return fmt.Errorf("no %s is the key of %s", pattern, m)
+		}
+		return nil
+	}))
+	return issued
+}
+
+func TestInterruptedChangeLosesNoKeyAndIsFinishedByRepeating(t *testing.T) {
+	errCrash := errors.New("crash")
+	for _, committed := range []bool{false, true} {
+		s := newSite(t)
+		for _, verb := range []func(*Store, context.Context, *Selection, string) ([]Result, error){(*Store).Add, (*Store).Rekey, (*Store).Rekey} {
+			store := s.open()
+			commit := store.Commit
+			store.Commit = func(ctx context.Context, changes []coins.Change) error {
+				if committed {
+					must(t, commit(ctx, changes))
+				}
+				s.wantKeys("*")
+				return errCrash
+			}
+			if _, err := verb(store, t.Context(), s.selection("0:1..3"), s.keys); !errors.Is(err, errCrash) {
+				t.Fatalf("got %v", err)
+			}
+			s.wantKeys("*")
+			_, err := verb(s.open(), t.Context(), s.selection("0:1..3"), s.keys)
+			if must(t, err); s.wantKeys("*.key") != 3 {
+				t.Fatal("not all are issued")
+			}
+		}
+		if files, _ := os.ReadDir(s.keys); len(files) != 9 {
+			t.Fatalf("three mailboxes with three keys each left %v", files)
+		}
+	}
+}
+
+func TestConcurrentCommandsLoseNoKey(t *testing.T) {
+	s := newSite(t)
+	_, err := s.open().Add(t.Context(), s.selection("0:100"), s.keys)
+	must(t, err)
+	var commands sync.WaitGroup
+	for range 4 {
+		store, selected := s.open(), s.selection("0:1..10")
+		commands.Go(func() {
+			if _, err := store.Add(t.Context(), selected, s.keys); err != nil {
+				t.Log(err) // It may have looked between another's key and its coin.
+			}
+		})
+	}
+	if commands.Wait(); s.wantKeys("*.key") != 11 {
+		t.Fatal("not all are issued")
+	}
+}
+
+func TestListIsReadAsPeopleSaveIt(t *testing.T) {
+	for _, list := range []string{
+		"254@bit\n255@bit\n1.0@bit\n",
+		"\ufeff254@BIT\r\n\r\n 255@bit\u00a0\r\n0:256\r\n\x1a",
+		"254@bit\r255@bit # the boss\r1.0@bit",
+		"\xff\xfe0\x00:\x002\x005\x004\x00-\x002\x005\x006\x00\r\x00\n\x00",
+		`"254@bit","255@bit";1.0@bit,,254@bit`,
+		"254@bit..1.0@bit", "254..1.0@bit", "254@bit-0:256", "0:254–256", "0:254...0:256",
+	} {
+		var s Selection
+		if err := s.AddList(strings.NewReader(list)); err != nil || fmt.Sprint(s.mailboxes) != "[254@bit 255@bit 1.0@bit]" {
+			t.Errorf("%q is %v, %v", list, s.mailboxes, err)
+		}
+	}
+}
+
+func TestManyKeysAreSavedTogetherOverWhatACrashLeft(t *testing.T) {
+	s := newSite(t)
+	must(t, os.WriteFile(filepath.Join(s.keys, "00060000000007.key.partial"), []byte("0a"), 0o644))
+	_, err := s.open().Add(t.Context(), s.selection("0:1..300"), s.keys)
+	if must(t, err); s.wantKeys("*") != 300 {
+		t.Fatal("not all are issued")
+	}
+}

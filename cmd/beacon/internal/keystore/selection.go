@@ -1,0 +1,181 @@
+package keystore
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/coins"
+)
+
+// MaxSelected is how many mailboxes, and how many key files, one command takes.
+const MaxSelected = 1_000_000
+
+var errTooMany = errors.New("one command takes at most 1,000,000 mailboxes; split them among several")
+
+// Selection is the mailboxes and key files that a command names. Its zero value is empty.
+type Selection struct {
+	mailboxes []qmail.Mailbox // Distinct, in the order given.
+	seen      map[qmail.Mailbox]bool
+	files     []string
+}
+
+func (s *Selection) hasKeys() bool { return len(s.files) > 0 }
+
+// Add takes an address, a range of addresses, or the path of a .key or .bin file.
+func (s *Selection) Add(text string) error {
+	if isKeyName(text) {
+		return s.addFile(text)
+	}
+	first, last, err := parseRange(text)
+	if err != nil {
+		return err
+	}
+	if last.Serial-first.Serial >= MaxSelected {
+		return errTooMany
+	}
+	if s.seen == nil {
+		s.seen = map[qmail.Mailbox]bool{}
+	}
+	for i := range last.Serial - first.Serial + 1 {
+		if m := (qmail.Mailbox{Denomination: first.Denomination, Serial: first.Serial + i}); !s.seen[m] {
+			s.seen[m], s.mailboxes = true, append(s.mailboxes, m)
+		}
+	}
+	if len(s.mailboxes) > MaxSelected {
+		return errTooMany
+	}
+	return nil
+}
+
+func (s *Selection) addFile(path string) error {
+	if s.files = append(s.files, path); len(s.files) > MaxSelected {
+		return errTooMany
+	}
+	return nil
+}
+
+func isKeyName(name string) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	return extension == ".key" || extension == ".bin"
+}
+
+// AddKeys takes a key file of any name, or a folder's .key and .bin files.
+func (s *Selection) AddKeys(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return s.addFile(path) // Reading it says what is wrong.
+	}
+	entries, err := os.ReadDir(path)
+	before := len(s.files)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if name := entries[i].Name(); isKeyName(name) && name[0] != '.' { // A Mac leaves ._NAME beside what it copies.
+			err = s.addFile(filepath.Join(path, name))
+		}
+	}
+	if err == nil && len(s.files) == before {
+		return fmt.Errorf("the folder %s holds no .key or .bin file", path)
+	}
+	return err
+}
+
+// The dash of a range is any but one that starts a negative denomination.
+var rangeForm = regexp.MustCompile(`^(.+?)(?:\.{2,3}|[-–…])(.+)$`)
+
+// parseRange reads ADDRESS or FIRST..LAST, where one end may leave out the denomination.
+func parseRange(text string) (first, last qmail.Mailbox, err error) {
+	first, err = qmail.ParseMailbox(text)
+	ends := rangeForm.FindStringSubmatch(strings.TrimSpace(text))
+	if err == nil || ends == nil {
+		return first, first, err
+	}
+	from, to := strings.TrimSpace(ends[1]), strings.TrimSpace(ends[2])
+	first, firstErr := qmail.ParseMailbox(withDenominationOf(from, to))
+	last, lastErr := qmail.ParseMailbox(withDenominationOf(to, from))
+	switch {
+	case firstErr != nil || lastErr != nil:
+		return first, last, fmt.Errorf("%q is not a mailbox address, nor a range like 1@bit..1.0@bit or 0:1..100000", text)
+	case first.Denomination != last.Denomination:
+		return first, last, fmt.Errorf("the range %s must stay within one denomination", text)
+	case first.Serial > last.Serial:
+		return first, last, fmt.Errorf("the range %s runs backwards", text)
+	}
+	return first, last, nil
+}
+
+func withDenominationOf(end, other string) string {
+	if strings.ContainsAny(end, "@:") {
+		return end
+	}
+	if _, domain, ok := strings.Cut(other, "@"); ok {
+		return end + "@" + domain
+	}
+	denomination, _, _ := strings.Cut(other, ":")
+	return denomination + ":" + end
+}
+
+// AddList reads lines that each hold a key file's path, or addresses and ranges between spaces,
+// commas or semicolons. Quotes are ignored, and so is the rest of a line from a #.
+func (s *Selection) AddList(r io.Reader) error {
+	lines := bufio.NewScanner(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, 32*MaxSelected)
+	n, entries := 0, 0
+	for lines.Scan() {
+		for line := range strings.SplitSeq(lines.Text(), "\r") {
+			n++
+			for _, entry := range entriesOf(line) {
+				if err := s.Add(entry); err != nil {
+					return fmt.Errorf("line %d: %w", n, err)
+				}
+				entries++
+			}
+		}
+	}
+	if lines.Err() == nil && entries == 0 {
+		return errors.New("it names no mailbox")
+	}
+	return lines.Err()
+}
+
+func entriesOf(line string) []string {
+	isPadding := func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || strings.ContainsRune(",;\"'\x1a", r)
+	}
+	if path := strings.TrimFunc(line, isPadding); isKeyName(path) && path[0] != '#' {
+		return []string{path}
+	}
+	line, _, _ = strings.Cut(line, "#")
+	return strings.FieldsFunc(line, isPadding)
+}
+
+// readKeys returns a step for each distinct mailbox of the key files.
+func (s *Selection) readKeys(ctx context.Context, raida qmail.RAIDA) (steps []step, err error) {
+	ans := map[qmail.Mailbox]*qmail.AN{}
+	for _, file := range s.files {
+		key, err := coins.ReadKey(file)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if an, earlier := key.ANs[raida], ans[key.Mailbox]; earlier == nil {
+			ans[key.Mailbox], steps = &an, append(steps, step{Result: Result{Mailbox: key.Mailbox, File: file}, to: &an})
+		} else if !earlier.Equal(an) {
+			return nil, fmt.Errorf("%s is a second, different key for %s", file, key.Mailbox)
+		}
+	}
+	for _, m := range s.mailboxes {
+		if s.hasKeys() && ans[m] == nil {
+			return nil, fmt.Errorf("none of the key files is the key of %s; use existing keys and make new ones in separate commands", m)
+		}
+	}
+	return steps, nil
+}

@@ -1,0 +1,33 @@
+package slip
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// CheckApart refuses a store and a backup of which one lies in the other, since they would be lost together.
+func CheckApart(store, backup string) error {
+	if isWithin(store, backup) || isWithin(backup, store) {
+		return fmt.Errorf("the store %s and the backup %s must not lie one in the other: choose another directory", store, backup)
+	}
+	return nil
+}
+
+// isWithin compares directories rather than names, which links can disguise. Inner need not exist.
+func isWithin(inner, outer string) bool {
+	target, err := os.Stat(outer)
+	if err != nil {
+		return false
+	}
+	for dir, _ := filepath.Abs(inner); ; dir = filepath.Dir(dir) {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = resolved
+		}
+		if info, err := os.Stat(dir); err == nil && os.SameFile(info, target) {
+			return true
+		} else if dir == filepath.Dir(dir) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package when
+
+import (
+	"strings"
+	"testing"
+	"time"
+	_ "time/tzdata"
+)
+
+func berlinNow(t *testing.T) time.Time {
+	zone, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return time.Date(2026, 12, 25, 0, 30, 0, 0, zone)
+}
+
+func TestTimesAreReadAsPeopleTypeThemAndAsTheyAreEchoed(t *testing.T) {
+	now := berlinNow(t)
+	for want, forms := range map[string][]string{
+		"2026-12-24T11:00:00Z": {
+			"2026-12-24 12:00", " 2026-12-24\u00a0 12:00:00 ", "2026-12-24T12:00", "2026/12/24 12:00 PM", "Yesterday 12:00", "2026-12-24t11:00:00z",
+			"2026-12-24T12:00:00+01:00", "2026-12-24 06:00 -0500", "2026-12-24 13:00+02", "2026-12-24 11:00 utc", "11:00 UTC",
+			"2026-12-24 12:00 CET", "2026-12-24 13:00 CEST", "2026-12-24 06:00 America/New_York", "@1798110000",
+		},
+		"2026-12-24T11:00:00.25Z": {"2026-12-24T11:00:00.250Z", "2026-12-24 12:00:00,25"},
+		"2026-12-24T23:00:00Z":    {"2026-12-25", "today", "0:00", "12:00am"},
+		"2026-12-24T23:30:00Z":    {"now"},
+		"2026-07-01T07:05:00Z":    {"2026-7-1 9:05"},
+		"2026-10-25T01:30:00Z":    {"2026-10-25 02:30 +01:00"},
+		"2026-09-06T04:00:00Z":    {"2026-09-06 America/Santiago"},
+	} {
+		for _, text := range forms {
+			got, err := Parse(text, now)
+			if err != nil || got.UTC().Format(time.RFC3339Nano) != want {
+				t.Errorf("%q is %v (%v), want %s", text, got.UTC(), err, want)
+			}
+			if again, err := Parse(Text(got), now); err != nil || !again.Equal(got) {
+				t.Errorf("%q is echoed as %q, which is %v (%v)", text, Text(got), again, err)
+			}
+		}
+	}
+}
+
+func TestUnclearTimeIsRefusedWithItsCause(t *testing.T) {
+	for text, cause := range map[string]string{
+		"":                            "write it like",
+		"01/02/2026":                  "write it like",
+		"1798110000":                  "write it like",
+		"0001-01-01 UTC":              "before 1970",
+		"noon":                        "write it like",
+		"2026-24-12":                  "year, month, day",
+		"2026-02-30 12:00":            "no day",
+		"2026-12-24 25:00":            "no clock",
+		"2026-12-24 12:00 IST":        "not this machine's zone",
+		"2026-12-24 12:00 Europe/Urk": "unknown time zone",
+		"2026-12-24 12:00 +99":        "no zone",
+		"2026-10-25 02:30":            "add +02:00 or +01:00",
+		"2026-03-29 02:30":            "skipped",
+		"@1798110000000":              "whole seconds",
+	} {
+		if got, err := Parse(text, berlinNow(t)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q gave %v, %v; want %q", text, got, err, cause)
+		}
+	}
+}

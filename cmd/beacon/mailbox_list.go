@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/control"
+	"github.com/beacon/beacon/cmd/beacon/internal/holdings"
+	"github.com/beacon/beacon/engine"
+)
+
+type mailboxListVerb struct {
+	storeFlags
+	Top *countFlag `placeholder:"N" help:"Only the N that hold the most Tells, fullest first. At most 100,000."`
+}
+
+func (*mailboxListVerb) Help() string {
+	return `Lists each mailbox that holds a Tell or is issued in the embedded key store, by address. It works on a running beacon. The empty mailboxes of a folder given with --coins are left out.
+
+Examples:
+
+    beacon mailbox list --data /var/lib/beacon --top 10
+    beacon mailbox list --json | jq -r '.mailboxes[] | select(.tells == 0).mailbox'`
+}
+
+func (v *mailboxListVerb) Validate() error {
+	if v.Top != nil && (*v.Top < 1 || *v.Top > engine.MaxFullest) {
+		return fmt.Errorf("--top must be from 1 to %s; without it, all are listed", humanize.Comma(engine.MaxFullest))
+	}
+	return nil
+}
+
+func (v *mailboxListVerb) Run(ctx context.Context) error {
+	var counts []engine.MailboxCount
+	var top int
+	if v.Top != nil {
+		top = int(*v.Top)
+	}
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+		return store.Mailboxes(ctx, top, func(c engine.MailboxCount) error {
+			counts = append(counts, c)
+			return nil
+		})
+	})
+	if err != nil {
+		return interrupted(ctx, err, nothingChanged)
+	}
+	keyStore := control.KeyStoreInUse(ctx, v.dir())
+	list, err := holdings.List(counts, keyStore)
+	if err == nil && top == 0 {
+		list, err = holdings.Complete(list, keyStore)
+	}
+	if err != nil {
+		return err
+	}
+	return printReport(mailboxListReport{list}, v.JSON)
+}
+
+type mailboxListReport struct {
+	Mailboxes []holdings.Mailbox `json:"mailboxes"`
+}
+
+func (r mailboxListReport) describe(w io.Writer) {
+	if len(r.Mailboxes) > 0 {
+		printRow(w, "MAILBOX\tTELLS")
+	}
+	total := storeCounts{Mailboxes: int64(len(r.Mailboxes))}
+	for i, m := range r.Mailboxes {
+		remark := ""
+		if m.Issued != nil && !*m.Issued {
+			remark = " (not issued in the embedded key store)"
+		}
+		_, _ = fmt.Fprintf(w, "%s\t%d%s%s", m.Mailbox, m.Tells, remark, rowEnd(i+1)) // A failure shows at the flush.
+		total.Tells += int64(m.Tells)
+	}
+	printRow(w, "%s.", total)
+}
