@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/beacon/beacon/bench"
+	"github.com/beacon/beacon/cmd/internal/decimal"
 )
 
 type verbs struct {
@@ -31,6 +32,7 @@ func main() {
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Nor can a closed pipe.
 	command, err := kong.Must(&verbs{}, kong.Name("beacon-bench"), kong.BindTo(ctx, (*context.Context)(nil)),
+		decimal.Numbers(),
 		kong.Description("A load generator for Beacon, Valkey and NATS JetStream."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true})).Parse(os.Args[1:])
 	if err != nil {

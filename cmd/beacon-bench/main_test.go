@@ -66,15 +66,22 @@ func measure(t *testing.T, line string) (report bench.Report, progress string) {
 func TestEveryCaseGivesItsRows(t *testing.T) {
 	t.Parallel()
 	const sizes = " --connections 8 --read-connections 4 --small-tells 300 --tells 2000 --scale-tells 4000 --scale-mailboxes 2000" +
-		" --sockets 300 --waiters 1000 --depth 400 --retention 1s --beacon-flag=--segment-size=64KiB"
+		" --sockets 300 --waiters 1000 --depth 400 --retention 1s --beacon-flag=--segment-size=64KiB" +
+		" --month-mailboxes 20 --month-tells 30 --listeners 20 --raida-mailboxes 2000 --raida-tells 200"
 	for cases, want := range map[string]string{
 		"quick": "publish/valkey publish/jetstream publish/nothing publish-one/valkey connect/nothing wake/p50 wake/p99 mix/valkey " +
 			"parked/live parked/resident waiters/live deep/publish deep/cpu deep/wake deep/wait " +
-			"read-small/valkey memory/valkey read/valkey read/memory restart/valkey",
+			"read-small/valkey memory/own memory/valkey read/valkey read/own read/memory restart/valkey",
 		"scale rebuild cold disk": "disk/plain disk/compressed cold/cached cold/p50 cold/cpu rebuild/rate scale/memory scale/publish scale/read scale/restart",
-		"steady":                  "steady/publish steady/disk steady/read",
+		"month delivery":          "month-status/valkey month-poll/valkey month-read/valkey month-compressed/valkey delivery/valkey",
+		"depth": "deep-read/status deep-read/page deep-read/none-acked deep-read/one-unacked deep-read/all-acked deep-read/peek deep-read/ping " +
+			"paging/page retry/retry retry/edit retry/retry-list retry/edit-list history/retried history/edited history/devices ack-again/log " +
+			"bystander/status bystander/pages",
+		"publish-one wake raida --baseline " + filepath.Join(bin, "beacon"): "publish-one/valkey publish-one/baseline wake/p50 wake/p99 wake/baseline " +
+			"raida/status raida/own raida/memory raida/publish raida/first raida/restart",
+		"steady": "steady/publish steady/disk steady/read",
 	} {
-		t.Run(cases, func(t *testing.T) {
+		t.Run(strings.Fields(cases)[0], func(t *testing.T) {
 			t.Parallel()
 			report, progress := measure(t, "run "+cases+sizes)
 			var names []string
@@ -92,6 +99,22 @@ func TestEveryCaseGivesItsRows(t *testing.T) {
 				t.Errorf("nothing says how to install Valkey:\n%s", progress)
 			}
 		})
+	}
+}
+
+func TestClusterGivesItsRowsIfNATSIsInstalled(t *testing.T) {
+	t.Parallel()
+	nats, err := exec.LookPath("nats-server")
+	if err != nil {
+		t.Skip(err)
+	}
+	c := command(t, "run cluster-read cluster-publish cluster-join --peers jetstream --rounds 1 --duration 50ms --mailboxes 500 --small-tells 300 --connections 8")
+	c.Env = append(c.Env, "PATH="+filepath.Dir(nats))
+	output, err := c.CombinedOutput()
+	for _, want := range []string{"Catch-up reads on a standby", "Durable Tells through a standby", "A new node catching up"} {
+		if err != nil || !bytes.Contains(output, []byte(want)) {
+			t.Fatalf("%v, and no %q in:\n%s", err, want, output)
+		}
 	}
 }
 
@@ -193,6 +216,8 @@ func TestBadInputIsExplained(t *testing.T) {
 	for line, want := range map[string]string{
 		"run publsh":                                       "publish-one",
 		"run --peers kafka":                                `no peer "kafka"`,
+		"run --baseline /nonexistent":                      "--baseline /nonexistent",
+		"run failover --mailboxes 10":                      "nats-server on PATH",
 		"run --rounds 0":                                   "--rounds is 0",
 		"run --beacon /nonexistent":                        "make build",
 		"run --json /nonexistent/a.json":                   "--json /nonexistent/a.json",

@@ -26,14 +26,24 @@ func (o output) deliver(ctx context.Context, measure func(context.Context) (*ben
 	if report == nil || len(report.Rows)+len(report.Runs) == 0 {
 		return err
 	}
-	text, jsonErr := report.JSON()
 	if o.JSON == "-" {
+		text, jsonErr := report.JSON()
 		fmt.Print(string(text))
 		return errors.Join(err, jsonErr)
 	}
-	if o.JSON != "" && jsonErr == nil {
-		jsonErr = os.WriteFile(o.JSON, text, 0o644)
-	}
+	err = errors.Join(err, o.save(report))
 	fmt.Print(report.Text())
-	return errors.Join(err, jsonErr)
+	return err
+}
+
+// save writes the report to the file, if one was named.
+func (o output) save(report *bench.Report) error {
+	if o.JSON == "" || o.JSON == "-" {
+		return nil
+	}
+	text, err := report.JSON()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(o.JSON, text, 0o644)
 }

@@ -52,9 +52,9 @@ func (s *suite) deep(ctx context.Context) error {
 			return err
 		}
 		measure := fmt.Sprintf("%s a mailbox of %s", step.measure, number(s.sizes.Depth))
-		s.row(step.name, measure+", p50", report.Microseconds, got.figure(full.label, report.P50), got.figure(empty.label, report.P50), 2)
+		s.compare(step.name, measure+", p50", got, p50, full.label, rival{empty.label, 0.5})
 		if step.name == "publish" { // The sync would hide this in the latency.
-			s.row("cpu", measure+", CPU", report.Microseconds, got.figure(full.label, report.ServerCPU), got.figure(empty.label, report.ServerCPU), 2)
+			s.compare("cpu", measure+", CPU", got, serverCPU, full.label, rival{empty.label, 0.5})
 		}
 	}
 	return nil
@@ -97,6 +97,5 @@ func (d *deepCase) wait(ctx context.Context, s *store) (report.Run, error) {
 	if err != nil {
 		return report.Run{}, err
 	}
-	again := func() (load.Request, int) { return r, 0 }
-	return s.drive(ctx, job{workload: func(*store) load.Workload { return again }, Shape: load.Shape{Connections: 1}, count: d.count})
+	return s.drive(ctx, job{workload: repeating(r, 0), Shape: load.Shape{Connections: 1}, count: d.count})
 }

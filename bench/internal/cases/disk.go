@@ -23,27 +23,33 @@ func (s *suite) compressedPair(ctx context.Context) (plain, compressed *store, e
 	if err != nil {
 		return nil, nil, err
 	}
-	plain = stores[0]
-	if compressed = s.sharedStore(compressedLabel); compressed != nil {
-		return plain, compressed, nil
+	compressed, err = s.compressedCopy(ctx, stores[0])
+	return stores[0], compressed, err
+}
+
+// compressedCopy returns the pool's copy of a beacon, with the sealed segments compressed.
+func (s *suite) compressedCopy(ctx context.Context, plain *store) (*store, error) {
+	if compressed := s.sharedStore(compressedLabel); compressed != nil {
+		return compressed, nil
 	}
 	s.say("compressing a copy of the store")
 	dir := s.newDir(compressedLabel)
 	if err := plain.copyTo(ctx, dir); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if compressed, err = s.start(ctx, beacon, dir, peer.Setup{Flags: []string{"--compress-after", "1s", "--reap-interval", "1s"}}); err != nil {
-		return nil, nil, err
+	compressed, err := s.start(ctx, beacon, dir, peer.Setup{Flags: []string{"--compress-after", "1s", "--reap-interval", "1s"}})
+	if err != nil {
+		return nil, err
 	}
-	compressed.label, compressed.shared, compressed.ledger = compressedLabel, true, plain.ledger
+	compressed.label, compressed.pool, compressed.ledger = compressedLabel, s.pool, plain.ledger
 	if err := compressed.awaitCompression(ctx, plain); err != nil {
-		return nil, nil, compressed.blame(err)
+		return nil, compressed.blame(err)
 	}
-	return plain, compressed, compressed.readBack(ctx, plain.witnesses)
+	return compressed, compressed.readBack(ctx, plain.witnesses)
 }
 
 func (s *store) copyTo(ctx context.Context, dir string) error {
-	if err := s.awake(func() error { return s.AwaitQuiet(ctx, 200*time.Millisecond) }); err != nil {
+	if err := s.settle(ctx); err != nil {
 		return err
 	}
 	s.Stop()
@@ -74,7 +80,7 @@ func (s *store) awaitCompression(ctx context.Context, original *store) error {
 		case now < before-slack:
 			before = now
 		case now > whole-whole/100:
-			return errors.New("no segment was compressed, and only a full one can be: raise --tells, or lower the beacon's --segment-size")
+			return errors.New("no segment was compressed, and only a full one can be: load more Tells, or lower the beacon's --segment-size")
 		default:
 			return nil
 		}
@@ -103,17 +109,15 @@ func (s *suite) disk(ctx context.Context) error {
 	return nil
 }
 
-// jetStreamBytesEach loads only for a while: JetStream is slow to fill, and each message costs the same.
+// jetStreamBytesEach loads as many Tells as the beacon holds, since the last block stays uncompressed.
 func (s *suite) jetStreamBytesEach(ctx context.Context) (report.Figure, error) {
-	stores, err := s.fresh(ctx, peer.Setup{}, jetstream)
+	stores, err := s.fresh(ctx, peer.Setup{Archive: true}, jetstream)
 	if len(stores) == 0 {
 		return report.NewFigure(jetstream), err
 	}
-	run, err := stores[0].drive(ctx, job{workload: publishing, Shape: loading, duration: 4 * s.Duration})
-	if err != nil {
+	if err := errors.Join(stores[0].fill(ctx, s.sizes.Tells), stores[0].settle(ctx)); err != nil {
 		return report.Figure{}, stores[0].blame(err)
 	}
-	stores[0].record("load", run)
 	return stores[0].bytesEach()
 }
 
@@ -146,8 +150,7 @@ func (s *suite) cold(ctx context.Context) error {
 	row("cached", "cached, p50", cached, report.P50)
 
 	j.cached, j.count = false, 1+s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
-	defer func(dir string) { s.Profile = dir }(s.Profile)
-	s.Profile = "" // A turn begins with a restart, which no profile survives.
+	defer s.withoutProfile()()
 	cold, err := s.measure(ctx, "cold read", stores, func(st *store) (report.Run, error) {
 		if err := st.chill(ctx); err != nil {
 			return report.Run{}, err

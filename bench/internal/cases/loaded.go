@@ -6,39 +6,42 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/beacon/beacon/bench/internal/load"
 	"github.com/beacon/beacon/bench/internal/peer"
 	"github.com/beacon/beacon/bench/internal/report"
 )
 
-// sharedStore returns the store that an earlier case left under the label, or nil.
+// sharedStore returns the store that an earlier case of this pool left under the label, or nil.
 func (s *suite) sharedStore(label string) *store {
-	if i := slices.IndexFunc(s.stores, func(s *store) bool { return s.shared && s.label == label }); i >= 0 {
+	if i := slices.IndexFunc(s.stores, func(st *store) bool { return st.pool == s.pool && st.label == label }); i >= 0 {
 		return s.stores[i]
 	}
 	return nil
 }
 
-// loaded returns the shared stores of those named that take part, each with at least that many Tells.
-func (s *suite) loaded(ctx context.Context, tells int, names ...string) (stores []*store, err error) {
-	for _, name := range names {
-		if s.peers[name] == nil {
-			continue
-		}
+// shared returns the pool's stores of those named that take part, each after a call of fill.
+func (s *suite) shared(ctx context.Context, setup peer.Setup, fill func(*store) error, names ...string) (stores []*store, err error) {
+	for _, name := range s.present(names...) {
 		st := s.sharedStore(name)
 		if st == nil {
-			if st, err = s.start(ctx, name, s.newDir(name), peer.Setup{}); err != nil {
+			if st, err = s.start(ctx, name, s.newDir(name), setup); err != nil {
 				return nil, err
 			}
-			st.shared = true
+			st.pool = s.pool
 		}
-		if err := st.fill(ctx, tells); err != nil {
-			return nil, err
+		if err := fill(st); err != nil {
+			return nil, st.blame(err)
 		}
 		stores = append(stores, st)
 	}
 	return stores, nil
+}
+
+// loaded returns shared stores that each hold at least that many Tells.
+func (s *suite) loaded(ctx context.Context, tells int, names ...string) ([]*store, error) {
+	return s.shared(ctx, peer.Setup{}, func(st *store) error { return st.fill(ctx, tells) }, names...)
 }
 
 func (s *suite) readJob() job {
@@ -58,23 +61,20 @@ func (s *suite) catchUp(ctx context.Context, tells int, target float64) (results
 	got, err := s.compete(ctx, "catch up", stores, s.readJob())
 	if err == nil {
 		measure := fmt.Sprintf("Catch-up reads at %s Tells, %d connections", number(stores[0].ledger.Tells), s.sizes.ReadConnections)
-		s.row(valkey, measure, report.PerSecond, got.figure(beacon, report.Throughput), got.figure(valkey, report.Throughput), target)
+		s.compare(valkey, measure, got, throughput, beacon, rival{valkey, target})
 	}
 	return got, err
 }
 
 func (s *suite) readSmall(ctx context.Context) error {
-	_, err := s.catchUp(ctx, min(s.sizes.SmallTells, s.sizes.Tells), 0.8)
+	_, err := s.catchUp(ctx, min(s.sizes.SmallTells, s.sizes.Tells), 0.95)
 	return err
 }
 
-const memoryTarget = 1.0 / 15
-
 func (s *suite) read(ctx context.Context) error {
-	got, err := s.catchUp(ctx, s.sizes.Tells, 0.5)
+	got, err := s.catchUp(ctx, s.sizes.Tells, 0.8)
 	if err == nil {
-		measure := fmt.Sprintf("Resident memory while reading at %s Tells", number(s.sizes.Tells))
-		s.row("memory", measure, report.Bytes, got.figure(beacon, report.Resident), got.figure(valkey, report.Resident), memoryTarget)
+		s.compareMemory("memory", "while reading at", got)
 	}
 	return err
 }
@@ -84,43 +84,84 @@ func (s *suite) memory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	other := report.NewFigure(valkey)
-	if len(stores) > 1 {
-		other = report.NewFigure(valkey, stores[1].resident)
+	got := results{}
+	for _, st := range stores {
+		got[st.label] = []report.Run{st.filled}
 	}
-	measure := fmt.Sprintf("Resident memory after loading %s Tells", number(s.sizes.Tells))
-	s.row(valkey, measure, report.Bytes, report.NewFigure(beacon, stores[0].resident), other, memoryTarget)
+	s.compareMemory(valkey, "after loading", got)
 	return nil
 }
 
+// compareMemory adds two rows, since the pages of a mapped file are both resident and page cache.
+func (s *suite) compareMemory(residentName, when string, got results) {
+	measure := fmt.Sprintf("%s %s Tells", when, number(s.sizes.Tells))
+	s.compare("own", "Own memory "+measure, got, ownMemory, beacon, rival{valkey, 5})
+	s.compare(residentName, "Memory with mapped files "+measure, got, residentMemory, beacon, rival{name: valkey})
+}
+
 func (s *suite) restart(ctx context.Context) error {
-	stores, err := s.loaded(ctx, s.sizes.Tells, beacon, valkey)
+	if err := s.restartValkey(ctx); err != nil {
+		return err
+	}
+	stores, err := s.loaded(ctx, s.sizes.Tells, beacon)
 	if err != nil {
 		return err
 	}
-	if s.restarts, err = s.killAndRestart(ctx, stores); err == nil {
-		measure := fmt.Sprintf("Kill to first answer at %s Tells", number(s.sizes.Tells))
-		s.row(valkey, measure, report.Microseconds, s.restarts[beacon], s.restarts[valkey], 1.0/15)
+	ours, err := s.restartBeacon(ctx, stores[0])
+	if err == nil {
+		s.row(valkey, fmt.Sprintf("Kill to first answer at %s Tells", number(s.sizes.Tells)), report.Microseconds, ours, s.valkeyRestart, 20)
 	}
 	return err
 }
 
-// killAndRestart publishes a fiftieth more before each kill. Otherwise every restart but the first
+// restartBeacon publishes a fiftieth more before each kill. Otherwise every restart but the first
 // would find no tail to replay.
-func (s *suite) killAndRestart(ctx context.Context, stores []*store) (map[string]report.Figure, error) {
-	samples := map[string][]float64{}
-	err := s.turns(stores, func(st *store) error {
-		if _, err := st.drive(ctx, job{workload: publishing, Shape: loading, count: 1 + s.sizes.Tells/50}); err != nil {
-			return err
-		}
-		took, err := st.restart(ctx)
-		if err == nil {
-			samples[st.label] = append(samples[st.label], float64(took.Microseconds()))
-			s.say("%s answered %s after the kill", st.label, report.Microseconds.Format(float64(took.Microseconds())))
-		}
+func (s *suite) restartBeacon(ctx context.Context, b *store) (report.Figure, error) {
+	return b.timeRestarts(ctx, s.Rounds, func() error {
+		_, err := b.drive(ctx, job{workload: publishing, Shape: loading, count: 1 + s.sizes.Tells/50})
 		return err
 	})
-	return map[string]report.Figure{beacon: report.NewFigure(beacon, samples[beacon]...), valkey: report.NewFigure(valkey, samples[valkey]...)}, err
+}
+
+// restartValkey times Valkey, once in a run, at its best: from an AOF that was just rewritten.
+func (s *suite) restartValkey(ctx context.Context) error {
+	if s.valkeyRestart.Samples > 0 {
+		return nil
+	}
+	stores, err := s.loaded(ctx, s.sizes.Tells, valkey)
+	if err != nil {
+		return err
+	}
+	figures := []report.Figure{{}}
+	for _, st := range stores {
+		if err := st.awake(func() error { return st.RewriteAOF(ctx) }); err != nil {
+			return st.blame(err)
+		}
+		f, err := st.timeRestarts(ctx, s.slowRounds(), func() error { return peer.Cache(st.Dir) })
+		if err != nil {
+			return err
+		}
+		figures = append(figures, f)
+	}
+	s.valkeyRestart = report.Microseconds.Best(figures...)
+	s.valkeyRestart.Of = valkey
+	return nil
+}
+
+func (s *store) timeRestarts(ctx context.Context, rounds int, prepare func() error) (report.Figure, error) {
+	var samples []float64
+	for range rounds {
+		if err := prepare(); err != nil {
+			return report.Figure{}, s.blame(err)
+		}
+		took, err := s.restart(ctx)
+		if err != nil {
+			return report.Figure{}, s.blame(err)
+		}
+		samples = append(samples, float64(took.Microseconds()))
+		s.runner.say("%s answered %s after the kill", s.label, report.Microseconds.Format(float64(took.Microseconds())))
+	}
+	return report.NewFigure(s.label, samples...), nil
 }
 
 func (s *suite) rebuild(ctx context.Context) error {
@@ -155,8 +196,7 @@ func (s *suite) scale(ctx context.Context) error {
 		limit{"scale-mailboxes", s.sizes.ScaleMailboxes, s.Mailboxes, mostMailboxes}); err != nil {
 		return err
 	}
-	valkeyRestart, err := s.valkeyRestart(ctx)
-	if err != nil {
+	if err := s.restartValkey(ctx); err != nil {
 		return err
 	}
 	stores, err := s.loaded(ctx, s.sizes.Tells, beacon)
@@ -165,38 +205,39 @@ func (s *suite) scale(ctx context.Context) error {
 	}
 	b, before := stores[0], " at "+number(s.sizes.Tells)
 	s.closeStores(func(other *store) bool { return other != b }) // Their memory is better spent on the page cache.
-	smaller := report.NewFigure(beacon+before, b.resident)
+	smaller := report.NewFigure(beacon+before, report.Own(b.filled))
 	s.say("issuing %s mailboxes", number(s.sizes.ScaleMailboxes))
 	if err := s.keys.Issue(s.sizes.ScaleMailboxes); err != nil {
 		return err
 	}
 	b.ledger.Mailboxes = s.sizes.ScaleMailboxes
 	if err := b.fill(ctx, s.sizes.ScaleTells); err != nil {
-		return err
+		return b.blame(err)
 	}
 	at := fmt.Sprintf(" at %s Tells", number(s.sizes.ScaleTells))
-	s.row("memory", "Resident memory"+at, report.Bytes, report.NewFigure(beacon, b.resident), smaller, 3)
+	s.row("memory", "Own memory"+at, report.Bytes, report.NewFigure(beacon, report.Own(b.filled)), smaller, 1.0/3)
 	if err := s.scaleTraffic(ctx, b, at); err != nil {
 		return err
 	}
-	restarts, err := s.killAndRestart(ctx, stores)
+	ours, err := s.restartBeacon(ctx, b)
 	if err == nil {
-		valkeyRestart.Of += before
-		s.row("restart", "Kill to first answer"+at, report.Microseconds, restarts[beacon], valkeyRestart, 1.0/5)
+		other := s.valkeyRestart
+		other.Of += before
+		s.row("restart", "Kill to first answer"+at, report.Microseconds, ours, other, 5)
 	}
 	return err
 }
 
-func (s *suite) valkeyRestart(ctx context.Context) (report.Figure, error) {
-	if known := s.restarts[valkey]; known.Samples > 0 {
-		return known, nil
-	}
-	stores, err := s.loaded(ctx, s.sizes.Tells, valkey)
-	if err != nil {
-		return report.Figure{}, err
-	}
-	restarts, err := s.killAndRestart(ctx, stores)
-	return restarts[valkey], err
+// publishBeside gives the large store turns that are some times longer: its index is compacted in
+// bursts, which a short turn could miss.
+func (s *suite) publishBeside(ctx context.Context, large, empty *store, times int) (results, error) {
+	return s.measure(ctx, "publish", []*store{large, empty}, func(st *store) (report.Run, error) {
+		j := s.publishJob()
+		if j.duration = s.Duration; st == large {
+			j.duration *= time.Duration(times)
+		}
+		return st.drive(ctx, j)
+	})
 }
 
 func (s *suite) scaleTraffic(ctx context.Context, b *store, at string) error {
@@ -204,18 +245,12 @@ func (s *suite) scaleTraffic(ctx context.Context, b *store, at string) error {
 	if err != nil {
 		return err
 	}
-	got, err := s.measure(ctx, "publish", []*store{b, empty}, func(st *store) (report.Run, error) {
-		j := s.publishJob()
-		if j.duration = s.Duration; st == b {
-			j.duration *= 10 // A large index is compacted in bursts, which a short turn could miss.
-		}
-		return st.drive(ctx, j)
-	})
+	got, err := s.publishBeside(ctx, b, empty, 10)
 	if err != nil {
 		return err
 	}
-	s.row("publish", "Durable Tells"+at, report.PerSecond, got.figure(beacon, report.Throughput), got.figure(empty.label, report.Throughput), 0.6)
-	if err := b.awake(func() error { return b.AwaitQuiet(ctx, s.Duration/4) }); err != nil {
+	s.compare("publish", "Durable Tells"+at, got, throughput, beacon, rival{empty.label, 0.6})
+	if err := b.settle(ctx); err != nil {
 		return err
 	}
 	if got, err = s.compete(ctx, "catch up", []*store{b}, s.readJob()); err == nil {

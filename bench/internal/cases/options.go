@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/beacon/beacon/bench/internal/report"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
+	"github.com/beacon/beacon/qmail/wire"
 )
 
 // The servers' names.
@@ -20,6 +22,9 @@ const (
 	valkey    = "valkey"
 	jetstream = "jetstream"
 	nothing   = "nothing"
+
+	baseline    = "baseline"   // Another build of the beacon.
+	valkeySmall = "valkey-512" // Valkey with small stream nodes.
 )
 
 // Options are the settings of any benchmark. The tags make them flags.
@@ -32,6 +37,7 @@ type Options struct {
 	Dir       string        `json:"-" help:"Where temporary stores go; it decides which disk is measured (default: the system's temporary folder)." type:"existingdir"`
 
 	Beacon     string   `json:"-" help:"The beacon to start (default: the one beside this program, or on PATH)." placeholder:"FILE"`
+	Baseline   string   `json:"-" help:"Another beacon to compare with, such as the last release, in publish, publish-one, wake and drive. It gets no further flags." placeholder:"FILE"`
 	BeaconFlag []string `json:"beacon_flags" sep:"none" help:"A further flag for beacon serve, as in --beacon-flag=--segment-size=16MiB. Repeatable." placeholder:"FLAG"`
 	BeaconEnv  []string `json:"beacon_env" sep:"none" help:"A further variable for the beacon. Repeatable." placeholder:"NAME=VALUE"`
 	ValkeyFlag []string `json:"valkey_flags" sep:"none" help:"Further flags for Valkey, as in --valkey-flag='--io-threads 2'. Repeatable." placeholder:"FLAG"`
@@ -43,19 +49,27 @@ type Options struct {
 // Suite selects cases, and sizes them.
 type Suite struct {
 	Options `embed:""`
-	Cases   []string `json:"cases" arg:"" optional:"" default:"quick" help:"Cases, or the sets quick, large and all (default: quick)."`
+	Cases   []string `json:"cases" arg:"" optional:"" default:"quick" help:"Cases, sets of them, or all (default: quick)."`
 
 	Connections     int           `json:"connections" default:"256" help:"Connections that publish."`
 	ReadConnections int           `json:"read_connections" default:"64" help:"Connections that catch up."`
 	ReadEmpty       bool          `json:"read_empty" help:"Catch up on any mailbox, not only on those that hold mail."`
-	SmallTells      int           `json:"small_tells" default:"300000" help:"Tells in the store of read-small."`
+	SmallTells      int           `json:"small_tells" default:"300000" help:"Tells in the store of read-small, and of the set cluster."`
 	Tells           int           `json:"tells" default:"2000000" help:"Tells in the store of memory, read, restart, disk, cold and rebuild."`
 	ScaleTells      int           `json:"scale_tells" default:"20000000" help:"Tells in the store of scale."`
 	ScaleMailboxes  int           `json:"scale_mailboxes" default:"10000000" help:"Mailboxes in the store of scale."`
 	Sockets         int           `json:"sockets" default:"15000" help:"Parked polls of parked."`
 	Waiters         int           `json:"waiters" default:"1000000" help:"Waiters of waiters."`
-	Depth           int           `json:"depth" default:"100000" help:"Tells in the mailbox of deep."`
+	Depth           int           `json:"depth" default:"100000" help:"Tells in the mailbox of deep and of the set depth."`
+	MonthMailboxes  int           `json:"month_mailboxes" default:"3000" help:"Mailboxes of the set month."`
+	MonthTells      int           `json:"month_tells" default:"300" help:"Tells in each of them."`
+	Listeners       int           `json:"listeners" default:"2000" help:"Listeners of delivery."`
+	RaidaMailboxes  int           `json:"raida_mailboxes" default:"15360000" help:"Mailboxes of raida."`
+	RaidaTells      int           `json:"raida_tells" default:"5000000" help:"Tells in the store of raida, each to ten recipients."`
 	Retention       time.Duration `json:"retention_ns" default:"20s" help:"Retention window of steady."`
+
+	// AfterCase, if it is set, gets all that has been measured so far.
+	AfterCase func(*report.Report) `json:"-" kong:"-"`
 }
 
 // Trial is one workload in a shape of the user's choice.
@@ -120,7 +134,10 @@ func (s *Suite) check() error {
 		limit{"connections", s.Connections, 1, 1 << 20}, limit{"read-connections", s.ReadConnections, 1, 1 << 20},
 		limit{"small-tells", s.SmallTells, 1, mostOfAny}, limit{"tells", s.Tells, 1, mostOfAny}, limit{"scale-tells", s.ScaleTells, 1, mostOfAny},
 		limit{"scale-mailboxes", s.ScaleMailboxes, 1, mostMailboxes}, limit{"sockets", s.Sockets, 1, mostOfAny},
-		limit{"waiters", s.Waiters, 1, mostOfAny}, limit{"depth", s.Depth, 10 * s.Rounds, mostOfAny}))
+		limit{"waiters", s.Waiters, 1, mostOfAny}, limit{"depth", s.Depth, 10 * s.Rounds, mostOfAny},
+		limit{"month-mailboxes", s.MonthMailboxes, 1, mostMailboxes}, limit{"month-tells", s.MonthTells, 1, wire.MaxAcks},
+		limit{"listeners", s.Listeners, 1, 1 << 20},
+		limit{"raida-mailboxes", s.RaidaMailboxes, raidaRecipients, mostMailboxes}, limit{"raida-tells", s.RaidaTells, 1, mostOfAny}))
 }
 
 func (t *Trial) check() error {

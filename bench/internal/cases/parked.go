@@ -44,8 +44,7 @@ type footprint struct{ live, resident float64 }
 
 func (s *store) footprint(ctx context.Context) (footprint, error) {
 	live, err := s.LiveBytes(ctx)
-	resident, _ := s.Resident()
-	return footprint{float64(live), float64(resident)}, err
+	return footprint{float64(live), float64(s.Memory().Resident)}, err
 }
 
 func (s *store) parkingCost(ctx context.Context, sockets int) (footprint, error) {

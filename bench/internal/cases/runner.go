@@ -52,6 +52,14 @@ func newRunner(o Options, settings any, startsBeacon bool) (*runner, error) {
 		}
 		r.enrol(p)
 	}
+	if o.Baseline != "" {
+		p, err := peer.Beacon(o.Baseline, &r.keys, nil, nil)
+		if err != nil {
+			return nil, fmt.Errorf("--baseline %s is not a program", o.Baseline)
+		}
+		p.Name = baseline
+		r.enrol(p)
+	}
 	r.findPeers()
 	if o.Profile != "" {
 		if err := os.MkdirAll(o.Profile, 0o755); err != nil {
@@ -89,6 +97,29 @@ func (r *runner) findPeers() {
 	}
 }
 
+// addSmallValkey has Valkey take part a second time, with small stream nodes, unless the user has
+// chosen their size. Each row then takes the better of the two.
+func (r *runner) addSmallValkey() error {
+	flags := words(r.ValkeyFlag)
+	if r.peers[valkey] == nil || slices.Contains(flags, peer.NodeSizeFlag) {
+		return nil
+	}
+	p, err := peer.Valkey(append(flags, peer.NodeSizeFlag, "512"))
+	if err == nil {
+		p.Name = valkeySmall
+		r.enrol(p)
+	}
+	return err
+}
+
+// present returns those of the named servers that take part, with Valkey in each of its settings.
+func (r *runner) present(names ...string) []string {
+	if i := slices.Index(names, valkey); i >= 0 {
+		names = slices.Insert(slices.Clone(names), i+1, valkeySmall)
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.peers[name] == nil })
+}
+
 func (r *runner) enrol(p *peer.Peer) {
 	r.peers[p.Name] = p
 	invocation := &r.report.Invocations[0]
@@ -114,7 +145,7 @@ func (r *runner) closeStores(which func(*store) bool) {
 func (r *runner) say(format string, args ...any) {
 	if r.Progress != nil {
 		elapsed := int(time.Since(r.report.Invocations[0].Started).Seconds())
-		fmt.Fprintf(r.Progress, "%2d:%02d  %-11s %s\n", elapsed/60, elapsed%60, r.current, fmt.Sprintf(format, args...))
+		fmt.Fprintf(r.Progress, "%2d:%02d  %-16s %s\n", elapsed/60, elapsed%60, r.current, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -129,23 +160,26 @@ func (r *runner) start(ctx context.Context, name, dir string, setup peer.Setup) 
 	if err != nil {
 		return nil, err
 	}
+	return r.adopt(server, name, setup), nil
+}
+
+// adopt makes a running server the runner's to freeze and to end.
+func (r *runner) adopt(server *peer.Server, label string, setup peer.Setup) *store {
 	server.Freeze()
-	s := &store{runner: r, Server: server, label: name, ledger: load.NewLedger(r.seed, r.Mailboxes), expires: setup.Retention > 0}
+	s := &store{runner: r, Server: server, label: label, ledger: load.NewLedger(r.seed, r.Mailboxes), expires: setup.Retention > 0, replica: setup.Clustered}
 	s.ledger.Inexact = s.expires || server.Forgets
 	r.stores = append(r.stores, s)
-	return s, nil
+	return s
 }
 
 // fresh starts an empty store for each of the named servers that takes part.
 func (r *runner) fresh(ctx context.Context, setup peer.Setup, names ...string) (stores []*store, err error) {
-	for _, name := range names {
-		if r.peers[name] != nil {
-			s, err := r.start(ctx, name, r.newDir(name), setup)
-			if err != nil {
-				return nil, err
-			}
-			stores = append(stores, s)
+	for _, name := range r.present(names...) {
+		s, err := r.start(ctx, name, r.newDir(name), setup)
+		if err != nil {
+			return nil, err
 		}
+		stores = append(stores, s)
 	}
 	return stores, nil
 }
@@ -163,11 +197,50 @@ func (r *runner) turns(stores []*store, turn func(*store) error) error {
 	return nil
 }
 
+// slowRounds is the rounds of a job whose turn takes many seconds.
+func (r *runner) slowRounds() int { return min(r.Rounds, 3) }
+
 // results holds each store's runs under its label.
 type results map[string][]report.Run
 
 func (r results) figure(label string, field func(report.Run) float64) report.Figure {
 	return report.FigureOf(label, r[label], field)
+}
+
+// best is the figure of a server, which for Valkey is that of its better setting.
+func (r results) best(label string, m metric) report.Figure {
+	f := r.figure(label, m.field)
+	if label == valkey {
+		f = m.unit.Best(f, r.figure(valkeySmall, m.field))
+		f.Of = valkey
+	}
+	return f
+}
+
+// metric is one thing that a turn measures.
+type metric struct {
+	unit  report.Unit
+	field func(report.Run) float64
+}
+
+var (
+	throughput     = metric{report.PerSecond, report.Throughput}
+	p50            = metric{report.Microseconds, report.P50}
+	p99            = metric{report.Microseconds, report.P99}
+	serverCPU      = metric{report.Microseconds, report.ServerCPU}
+	ownMemory      = metric{report.Bytes, report.Own}
+	residentMemory = metric{report.Bytes, report.Resident}
+)
+
+// rival is the label of what the beacon is compared with, and how many times better it should be.
+type rival struct {
+	name   string
+	target float64
+}
+
+// compare adds a row that sets the turns under our label against the rival's.
+func (r *runner) compare(name, measure string, got results, m metric, ours string, other rival) {
+	r.row(name, measure, m.unit, got.figure(ours, m.field), got.best(other.name, m), other.target)
 }
 
 // measure gives the stores their turns, and records the runs under the job's name.
@@ -196,10 +269,10 @@ func (r *runner) compete(ctx context.Context, name string, stores []*store, j jo
 }
 
 // titles turns the servers' names into what a reader knows them by.
-var titles = strings.NewReplacer(beacon, "Beacon", valkey, "Valkey", jetstream, "JetStream", nothing, "a server that does nothing")
+var titles = strings.NewReplacer(beacon, "Beacon", valkey, "Valkey", jetstream, "JetStream", nothing, "a server that does nothing", baseline, "the baseline")
 
-// row adds a row to the report. A target of 0 is none.
+// row adds a row to the report. The target is how many times better ours should be; 0 is none.
 func (r *runner) row(name, measure string, unit report.Unit, ours, other report.Figure, target float64) {
 	ours.Of, other.Of = titles.Replace(ours.Of), titles.Replace(other.Of)
-	r.report.Add(report.Row{Name: r.current + "/" + name, Measure: measure, Unit: unit, Ours: ours, Other: other, Target: target})
+	r.report.Add(report.Row{Name: r.current + "/" + name, Measure: measure, Unit: unit, Ours: ours, Other: other, Target: unit.Turn(target)})
 }

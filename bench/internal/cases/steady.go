@@ -14,9 +14,9 @@ import (
 
 const (
 	steadyWindows = 5
-	// flat is how much the last two windows may exceed the first two. Segments go whole, so the
+	// flat lets the last two windows exceed the first two by a quarter. Segments go whole, so the
 	// disk rises and falls by itself.
-	flat = 1.25
+	flat = 1 / 1.25
 )
 
 // steady publishes at full speed for one window in which nothing expires, and then for five.

@@ -3,6 +3,7 @@
 package cases
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -25,9 +26,11 @@ type store struct {
 	label     string
 	ledger    *load.Ledger
 	witnesses []load.Tell // A sample of all that it accepted.
+	replica   bool        // Its reads may be late.
 	expires   bool
-	shared    bool    // It outlives its case.
-	resident  float64 // Its memory when it was last filled.
+	pool      pool
+	filled    report.Run    // The turn that last filled it.
+	ends      []load.Cursor // Of its acked mailboxes.
 }
 
 // job is what a turn consists of. It ends with its duration or its count, whichever is set.
@@ -36,10 +39,29 @@ type job struct {
 	load.Shape
 	duration time.Duration
 	count    int
-	cached   bool // A beacon's files are read first, since some virtual machines drop idle pages within a minute.
+	cached   bool                   // A beacon's files are read first, since some virtual machines drop idle pages within a minute.
+	first    int                    // Requests in the first batch, if not the usual few.
+	connect  func() (driver, error) // Replaces the Shape.
+	before   func() error           // If it is set, each turn begins with it.
+	replaces bool                   // Its Tells replace each other, so they cannot be read back.
+}
+
+// driver sends batches.
+type driver interface {
+	Drive(ctx context.Context, b *load.Batch, limit time.Duration) (load.Outcome, error)
+	Close()
 }
 
 func publishing(s *store) load.Workload { return s.ledger.Publish }
+
+func always(w load.Workload) func(*store) load.Workload {
+	return func(*store) load.Workload { return w }
+}
+
+// repeating is the workload of one request, whose reply lists that many Tells.
+func repeating(r load.Request, tells int) func(*store) load.Workload {
+	return always(func() (load.Request, int) { return r, tells })
+}
 
 // loading is the fastest shape that every server takes.
 var loading = load.Shape{Connections: 128, Pipeline: 8}
@@ -62,13 +84,21 @@ func (s *store) awake(do func() error) error {
 
 // drive does a job in batches, each encoded while the clock and the server stand still.
 func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
-	if j.cached && s.Name == beacon && s.Dir != "" {
+	if j.before != nil {
+		if err := j.before(); err != nil {
+			return report.Run{}, err
+		}
+	}
+	if j.cached && s.IsBeacon && s.Dir != "" {
 		if err := peer.Cache(s.Dir); err != nil {
 			return report.Run{}, err
 		}
 	}
-	var driver *load.Driver
-	if err := s.awake(func() (err error) { driver, err = load.Connect(s.Target(), j.Shape); return err }); err != nil {
+	if j.connect == nil {
+		j.connect = func() (driver, error) { return load.Connect(s.Target(), j.Shape) }
+	}
+	var driver driver
+	if err := s.awake(func() (err error) { driver, err = j.connect(); return err }); err != nil {
 		return report.Run{}, err
 	}
 	defer driver.Close()
@@ -76,6 +106,9 @@ func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
 	for said := time.Now(); ; {
 		count, limit := j.nextBatch(&t)
 		if count <= 0 {
+			if j.replaces {
+				t.witnesses = nil
+			}
 			return s.finish(ctx, &t)
 		}
 		if time.Since(said) > 10*time.Second {
@@ -84,6 +117,9 @@ func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
 		}
 		s.runner.batch.Encode(s.Protocol, j.workload(s), count)
 		if err := s.clock(&t, func() (load.Outcome, error) { return driver.Drive(ctx, &s.runner.batch, limit) }); err != nil {
+			return report.Run{}, err
+		}
+		if err := s.runner.batch.Audit(); err != nil {
 			return report.Run{}, err
 		}
 	}
@@ -103,7 +139,7 @@ func (j job) nextBatch(t *tally) (count int, limit time.Duration) {
 	case left <= 0:
 		return 0, 0
 	case done == 0:
-		return first, left
+		return cmp.Or(j.first, first), left
 	}
 	return min(first+int(1.2*t.rate()*left.Seconds()), most), left
 }
@@ -134,13 +170,13 @@ func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
 
 // finish sums a turn up, and reads a sample of its Tells back.
 func (s *store) finish(ctx context.Context, t *tally) (run report.Run, err error) {
-	resident, peak := s.Resident()
+	memory := s.Memory()
 	if err := s.readBack(ctx, t.witnesses); err != nil {
 		return run, err
 	}
 	s.witnesses = append(s.witnesses, t.witnesses...)
 	run = report.NewRun(t.latencies, t.elapsed, t.serverCPU, t.generatorCPU)
-	run.ResidentBytes, run.PeakBytes = resident, peak
+	run.ResidentBytes, run.PeakBytes, run.OwnBytes = memory.Resident, memory.Peak, memory.Own
 	if s.Dir != "" {
 		run.DiskBytes, err = peer.DiskBytes(s.Dir)
 	}
@@ -151,7 +187,13 @@ func (s *store) readBack(ctx context.Context, tells []load.Tell) error {
 	if s.Forgets || len(tells) == 0 {
 		return nil
 	}
-	return s.withClient(ctx, nil, func(c *load.Client) error { return c.ReadBack(ctx, tells) })
+	read := func() error {
+		return s.withClient(ctx, nil, func(c *load.Client) error { return c.ReadBack(ctx, tells) })
+	}
+	if s.replica {
+		return peer.Retry(ctx, read)
+	}
+	return read()
 }
 
 // withClient runs the server while polls are parked on the mailboxes and do uses the client.
@@ -197,21 +239,49 @@ func (s *store) fill(ctx context.Context, tells int) error {
 	s.runner.say("%s: loading up to %s Tells", s.label, number(tells))
 	run, err := s.drive(ctx, job{workload: publishing, Shape: loading, count: tells - s.ledger.Tells})
 	if err != nil {
-		return s.blame(err)
+		return err
 	}
-	s.resident = report.Resident(s.record("load to "+number(tells), run))
+	s.filled = s.record("load to "+number(tells), run)
 	return nil
+}
+
+// send loads the store with the requests, in about their order.
+func (s *store) send(ctx context.Context, requests []load.Request) error {
+	_, err := s.drive(ctx, job{workload: inOrder(requests), Shape: loading, count: len(requests)})
+	return err
+}
+
+// inOrder is the workload of the requests, again and again. None of them lists a Tell.
+func inOrder(requests []load.Request) func(*store) load.Workload {
+	next := -1
+	return func(*store) load.Workload {
+		return func() (load.Request, int) {
+			next++
+			return requests[next%len(requests)], 0
+		}
+	}
+}
+
+// settle lets the server finish its background work.
+func (s *store) settle(ctx context.Context) error {
+	return s.awake(func() error { return s.AwaitQuiet(ctx, min(200*time.Millisecond, s.runner.Duration/4)) })
 }
 
 // restart kills the server if it runs, times its way to a first answer, and looks for its Tells.
 func (s *store) restart(ctx context.Context) (time.Duration, error) {
-	start := time.Now()
-	if err := s.Restart(ctx); err != nil {
+	took, err := s.timeRestart(ctx)
+	if err != nil {
 		return 0, err
 	}
-	took := time.Since(start)
-	s.Freeze()
 	return took, s.readBack(ctx, s.witnesses)
+}
+
+// timeRestart is restart without the reads, which would warm the server's caches.
+func (s *store) timeRestart(ctx context.Context) (time.Duration, error) {
+	defer s.Freeze()
+	start := time.Now()
+	err := s.Restart(ctx)
+	return time.Since(start), err
 }
 
 func (s *store) record(job string, run report.Run) report.Run {
@@ -225,7 +295,7 @@ func (s *store) record(job string, run report.Run) report.Run {
 // profile starts a CPU profile of a beacon's turn if one is wanted. The result waits for its end.
 func (s *store) profile(ctx context.Context, job string, round int) (saved func(abandon bool) error) {
 	r := s.runner
-	if r.Profile == "" || s.Name != beacon {
+	if r.Profile == "" || !s.IsBeacon {
 		return func(bool) error { return nil }
 	}
 	name := strings.NewReplacer(" ", "-", ",", "").Replace(fmt.Sprintf("%s_%s_%s_%d.pprof", r.current, job, s.label, round))
@@ -239,6 +309,13 @@ func (s *store) profile(ctx context.Context, job string, round int) (saved func(
 		}
 		return s.awake(func() error { return <-done })
 	}
+}
+
+// withoutProfile is for turns that begin with a restart, which no profile survives.
+func (r *runner) withoutProfile() (undo func()) {
+	dir := r.Profile
+	r.Profile = ""
+	return func() { r.Profile = dir }
 }
 
 func number(n int) string { return humanize.Comma(int64(n)) }

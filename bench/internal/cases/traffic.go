@@ -5,6 +5,7 @@ package cases
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/beacon/beacon/bench/internal/load"
@@ -12,14 +13,9 @@ import (
 	"github.com/beacon/beacon/bench/internal/report"
 )
 
-// rival is a server to compare with, and the ratio to reach.
-type rival struct {
-	name   string
-	target float64
-}
-
 // race adds a row of throughput against each rival, all starting empty.
 func (s *suite) race(ctx context.Context, measure string, setup peer.Setup, j job, rivals ...rival) error {
+	rivals = slices.DeleteFunc(rivals, func(r rival) bool { return r.name == baseline && s.Baseline == "" })
 	names := []string{beacon}
 	for _, r := range rivals {
 		names = append(names, r.name)
@@ -33,7 +29,7 @@ func (s *suite) race(ctx context.Context, measure string, setup peer.Setup, j jo
 		return err
 	}
 	for _, r := range rivals {
-		s.row(r.name, measure, report.PerSecond, got.figure(beacon, report.Throughput), got.figure(r.name, report.Throughput), r.target)
+		s.compare(r.name, measure, got, throughput, beacon, r)
 	}
 	return nil
 }
@@ -44,12 +40,12 @@ func (s *suite) publishJob() job {
 
 func (s *suite) publish(ctx context.Context) error {
 	measure := fmt.Sprintf("Durable Tells, %d connections", s.sizes.Connections)
-	return s.race(ctx, measure, peer.Setup{}, s.publishJob(), rival{valkey, 1.25}, rival{jetstream, 10}, rival{nothing, 0})
+	return s.race(ctx, measure, peer.Setup{}, s.publishJob(), rival{valkey, 1.5}, rival{jetstream, 10}, rival{nothing, 0}, rival{baseline, 1})
 }
 
 func (s *suite) publishOne(ctx context.Context) error {
 	j := job{workload: publishing, Shape: load.Shape{Connections: 1}}
-	return s.race(ctx, "Durable Tells, 1 connection", peer.Setup{}, j, rival{valkey, 1.25})
+	return s.race(ctx, "Durable Tells, 1 connection", peer.Setup{}, j, rival{valkey, 1.3}, rival{baseline, 1})
 }
 
 func (s *suite) connect(ctx context.Context) error {
@@ -91,7 +87,7 @@ func (s *suite) publishRate(ctx context.Context) (report.Figure, error) {
 }
 
 func (s *suite) wake(ctx context.Context) error {
-	stores, err := s.fresh(ctx, peer.Setup{Parks: true}, beacon, valkey)
+	stores, err := s.fresh(ctx, peer.Setup{Parks: true}, beacon, valkey, baseline)
 	if err != nil {
 		return err
 	}
@@ -100,8 +96,11 @@ func (s *suite) wake(ctx context.Context) error {
 		return err
 	}
 	measure := "Publish-to-wake %s, " + number(s.Parked) + " parked"
-	s.row("p50", fmt.Sprintf(measure, "p50"), report.Microseconds, got.figure(beacon, report.P50), got.figure(valkey, report.P50), 0.8)
-	s.row("p99", fmt.Sprintf(measure, "p99"), report.Microseconds, got.figure(beacon, report.P99), got.figure(valkey, report.P99), 1)
+	s.compare("p50", fmt.Sprintf(measure, "p50"), got, p50, beacon, rival{valkey, 1.3})
+	s.compare("p99", fmt.Sprintf(measure, "p99"), got, p99, beacon, rival{valkey, 1})
+	if s.Baseline != "" {
+		s.compare(baseline, fmt.Sprintf(measure, "p50"), got, p50, beacon, rival{baseline, 1})
+	}
 	return nil
 }
 

@@ -55,7 +55,7 @@ func (t *Trial) stores(ctx context.Context, r *runner) ([]*store, error) {
 	if setup.Parks = t.Workload == "wake"; t.Workload == "mix" {
 		setup.Retention = r.mixRetention()
 	}
-	names := []string{beacon, valkey, jetstream, nothing}
+	names := []string{beacon, baseline, valkey, jetstream, nothing}
 	if setup.Parks && r.peers[nothing] != nil {
 		r.say("warning: the server that does nothing cannot park, and is left out")
 		names = slices.DeleteFunc(names, func(name string) bool { return name == nothing })
@@ -103,7 +103,7 @@ func (t *Trial) measure(ctx context.Context, r *runner, stores []*store) (err er
 	for _, s := range stores {
 		s.ledger.Skewed = t.Skewed
 		if err := s.fill(ctx, preload); err != nil {
-			return err
+			return s.blame(err)
 		}
 	}
 	var got results
@@ -127,11 +127,11 @@ func (t *Trial) compare(r *runner, got results, stores []*store) {
 		}
 	}
 	for _, other := range others {
-		row := func(what string, unit report.Unit, field func(report.Run) float64) {
-			r.row(what+"/"+other, t.Workload+", "+what, unit, got.figure(beacon, field), got.figure(other, field), 0)
+		row := func(what string, m metric) {
+			r.compare(what+"/"+other, t.Workload+", "+what, got, m, beacon, rival{name: other})
 		}
-		row("throughput", report.PerSecond, report.Throughput)
-		row("p50", report.Microseconds, report.P50)
-		row("p99", report.Microseconds, report.P99)
+		row("throughput", throughput)
+		row("p50", p50)
+		row("p99", p99)
 	}
 }

@@ -66,9 +66,42 @@ func (c *Client) End(ctx context.Context, m Mailbox) (Cursor, error) {
 	return c.walk(ctx, 0, Read, m, func([]byte) bool { return true })
 }
 
+// Ask makes one request, and applies its Check, which must be set.
+func (c *Client) Ask(ctx context.Context, r Request) (Page, error) {
+	if err := c.exchange(ctx, 0, r); err != nil {
+		return Page{}, err
+	}
+	page, err := c.page(0)
+	if err == nil {
+		if err = r.Check(page); err != nil {
+			err = fmt.Errorf("mailbox %s: %w", r.Tell.To.Coin(), err)
+		}
+	}
+	return page, err
+}
+
+// PageThrough reads a mailbox that holds that many Tells, in pages of the usual size.
+func (c *Client) PageThrough(ctx context.Context, m Mailbox, held int) (o Outcome, err error) {
+	start := time.Now()
+	for r := (Request{Kind: Read, Tell: Tell{To: m}}); held > 0; held -= pageSize {
+		r.Check = Totals(held)
+		page, err := c.Ask(ctx, r)
+		if err != nil {
+			return o, err
+		}
+		if len(page.Records) != min(held, pageSize) {
+			return o, fmt.Errorf("mailbox %s listed %d Tells with %d to go", m.Coin(), len(page.Records), held)
+		}
+		r.After = page.Next
+		o.Latencies = append(o.Latencies, time.Since(start)-o.Elapsed)
+		o.Elapsed = time.Since(start)
+	}
+	return o, nil
+}
+
 // walk visits a mailbox's records until visit returns false, and returns how far it has read.
 func (c *Client) walk(ctx context.Context, connection int, kind Kind, m Mailbox, visit func(record []byte) bool) (Cursor, error) {
-	for r := (Request{Kind: kind, Tell: Tell{To: m}, bulk: true}); ; r.Kind = Read {
+	for r := (Request{Kind: kind, Tell: Tell{To: m}, Limit: bulkPageSize}); ; r.Kind = Read {
 		if err := c.exchange(ctx, connection, r); err != nil {
 			return "", err
 		}
@@ -91,14 +124,16 @@ func (c *Client) walk(ctx context.Context, connection int, kind Kind, m Mailbox,
 // ErrMissing is wrapped by the error of a ReadBack that could read, but did not find.
 var ErrMissing = errors.New("an accepted Tell is missing")
 
-// ReadBack fails unless each Tell is in its recipient's mailbox, byte for byte.
+// ReadBack fails unless each Tell is in the mailbox of one of its recipients, chosen at random, byte for byte.
 func (c *Client) ReadBack(ctx context.Context, tells []Tell) error {
 	missing := map[Mailbox]map[string]Tell{}
 	for _, t := range tells {
-		if missing[t.To] == nil {
-			missing[t.To] = map[string]Tell{}
+		recipients := slices.Collect(t.Recipients())
+		m := recipients[t.Seed%uint64(len(recipients))]
+		if missing[m] == nil {
+			missing[m] = map[string]Tell{}
 		}
-		missing[t.To][string(t.AppendRecord(nil))] = t
+		missing[m][string(t.AppendRecord(nil))] = t
 	}
 	for m, records := range missing {
 		_, err := c.walk(ctx, 0, Read, m, func(record []byte) bool {
@@ -164,13 +199,17 @@ func (c *Client) parkAgain(ctx context.Context, connection int, t Tell, settle b
 		return err
 	}
 	if len(page.Records) != 1 || !slices.Equal(page.Records[0], t.AppendRecord(nil)) {
-		return fmt.Errorf("the poll of mailbox %s woke with %d Tells, and not with %s alone", t.To.Coin(), len(page.Records), t.GUID())
+		return wrongWake(t, page)
 	}
 	c.prepare(connection, Request{Kind: Park, Tell: t, After: page.Next})
 	if err := c.ask(connection); err != nil || !settle {
 		return err
 	}
 	return c.exchange(ctx, 0, Request{Kind: Read, Tell: t, After: page.Next})
+}
+
+func wrongWake(t Tell, page Page) error {
+	return fmt.Errorf("the poll of mailbox %s woke with %d Tells, and not with %s alone", t.To.Coin(), len(page.Records), t.GUID())
 }
 
 func (c *Client) prepare(connection int, r Request) {

@@ -3,7 +3,9 @@
 package load
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -17,8 +19,20 @@ type Workload func() (r Request, tells int)
 
 // Batch is a run of encoded requests. Its bulk holds no pointers, so it costs the collector nothing.
 type Batch struct {
-	bytes []byte
-	steps []step
+	bytes  []byte
+	steps  []step
+	audits map[int]*audit // By step.
+}
+
+// auditEvery is the share of the requests with a Check whose replies are kept. It is a prime, so
+// that no cycle in a workload escapes it.
+const auditEvery = 61
+
+// audit is a reply that is checked after the clock has stopped.
+type audit struct {
+	decode Decoder
+	check  func(Page) error
+	reply  []byte
 }
 
 type step struct {
@@ -27,21 +41,45 @@ type step struct {
 	time  time.Duration // When it was due; once it is answered, its latency.
 	tells int32
 	kind  Kind
+	audit bool
 }
 
 // Encode replaces the batch by the workload's next count requests.
 func (b *Batch) Encode(p Protocol, w Workload, count int) {
-	const roomEach = 520 // The longest request of any protocol, so that the bytes need not move.
+	const roomEach = 520 // A Tell to one recipient in any protocol, so that the bytes need not move.
 	if cap(b.steps) < count {
 		b.bytes, b.steps = make([]byte, 0, count*roomEach), make([]step, 0, count)
 	}
-	b.bytes, b.steps = b.bytes[:0], b.steps[:0]
-	for range count {
+	b.bytes, b.steps, b.audits = b.bytes[:0], b.steps[:0], map[int]*audit{}
+	for i := range count {
 		r, tells := w()
-		b.bytes = p.Append(b.bytes, r)
-		b.steps = append(b.steps, step{tell: r.Tell, end: len(b.bytes), tells: int32(tells), kind: r.Kind})
+		audited := r.Check != nil && i%auditEvery == 0
+		if audited {
+			b.audits[i] = &audit{check: r.Check}
+			b.bytes, b.audits[i].decode = p.AppendQuery(b.bytes, r)
+		} else {
+			b.bytes = p.Append(b.bytes, r)
+		}
+		b.steps = append(b.steps, step{tell: r.Tell, end: len(b.bytes), tells: int32(tells), kind: r.Kind, audit: audited})
 	}
 	runtime.GC() // Now, rather than while the clock runs.
+}
+
+// Audit checks the replies that were kept while the batch was driven.
+func (b *Batch) Audit() error {
+	for i, a := range b.audits {
+		if a.reply == nil {
+			continue
+		}
+		page, err := a.decode(a.reply)
+		if err == nil {
+			err = a.check(page)
+		}
+		if err != nil {
+			return fmt.Errorf("mailbox %s: %w", b.steps[i].tell.To.Coin(), err)
+		}
+	}
+	return nil
 }
 
 // span returns the bytes of the requests from first up to end.
@@ -59,6 +97,7 @@ type Shape struct {
 	ConnectEach bool    // A new connection for each request, whose set-up counts as latency.
 	Pipeline    int     // Requests in one write. Zero means one.
 	Rate        float64 // Requests a second, with latency counted from when each was due. Zero: closed loop.
+	Disturbs    bool    // The load is not measured, so a rate limit may refuse it.
 }
 
 // due is when the request with this index is to be sent at a fixed rate.
@@ -119,7 +158,7 @@ func (d *Driver) Drive(ctx context.Context, b *Batch, limit time.Duration) (Outc
 			return Outcome{}, err
 		}
 		if d.answered == d.sent && d.exhausted(time.Since(d.start)) {
-			return d.outcome(), nil
+			return b.outcome(d.sent, time.Since(d.start)), nil
 		}
 		if d.shape.Rate > 0 && len(d.idle) > 0 && d.sent < len(b.steps) {
 			if err := d.wakeIn(d.shape.due(d.sent) - time.Since(d.start)); err != nil {
@@ -180,11 +219,14 @@ func (d *Driver) receive(c *conn, in []byte) (used int, err error) {
 	for ; pending.first < pending.end; pending.first++ {
 		s := &d.batch.steps[pending.first]
 		reply, err := d.Protocol.Scan(s.kind, d.batch.span(pending.first, pending.first+1), in[used:])
-		if err != nil || reply.Size == 0 {
+		switch {
+		case d.shape.Disturbs && errors.Is(err, ErrLimited):
+		case err != nil || reply.Size == 0:
 			return used, err
-		}
-		if s.tells != Unknown && reply.Tells != int(s.tells) {
+		case s.tells != Unknown && reply.Tells != int(s.tells):
 			return used, fmt.Errorf("mailbox %s listed %d Tells instead of %d", s.tell.To.Coin(), reply.Tells, s.tells)
+		case s.audit:
+			d.batch.audits[pending.first].reply = bytes.Clone(in[used : used+reply.Size])
 		}
 		s.time = time.Since(d.start) - s.time
 		used += reply.Size
@@ -198,9 +240,9 @@ func (d *Driver) receive(c *conn, in []byte) (used int, err error) {
 	return used, d.dispatch()
 }
 
-func (d *Driver) outcome() Outcome {
-	o := Outcome{Elapsed: time.Since(d.start), Latencies: make([]time.Duration, d.sent)}
-	for i, s := range d.batch.steps[:d.sent] {
+func (b *Batch) outcome(sent int, elapsed time.Duration) Outcome {
+	o := Outcome{Elapsed: elapsed, Latencies: make([]time.Duration, sent)}
+	for i, s := range b.steps[:sent] {
 		o.Latencies[i] = s.time
 		if s.kind == Publish {
 			o.Published = append(o.Published, s.tell)

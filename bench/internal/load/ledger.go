@@ -29,13 +29,23 @@ func NewLedger(seed uint64, mailboxes int) *Ledger {
 func (l *Ledger) Record(tells []Tell) {
 	l.Tells += len(tells)
 	for _, t := range tells {
-		if grow := int(t.To) + 1 - len(l.held); grow > 0 {
-			l.held = append(l.held, make([]uint32, grow)...)
-		}
-		if l.held[t.To]++; l.held[t.To] == 1 {
-			l.occupied = append(l.occupied, t.To)
+		for m := range t.Recipients() {
+			if grow := int(m) + 1 - len(l.held); grow > 0 {
+				l.held = append(l.held, make([]uint32, grow)...)
+			}
+			if l.held[m]++; l.held[m] == 1 {
+				l.occupied = append(l.occupied, m)
+			}
 		}
 	}
+}
+
+// Held is the number of Tells that a mailbox was sent.
+func (l *Ledger) Held(m Mailbox) int {
+	if int(m) >= len(l.held) {
+		return 0
+	}
+	return int(l.held[m])
 }
 
 // Spread returns count distinct mailboxes from all over the range.
@@ -53,7 +63,8 @@ func (l *Ledger) scatter(rank int) Mailbox {
 	return Mailbox(uint64(rank) * prime % uint64(l.Mailboxes))
 }
 
-func (l *Ledger) recipient() Mailbox {
+// Recipient draws a mailbox.
+func (l *Ledger) Recipient() Mailbox {
 	if l.Skewed { // A rank whose logarithm is uniform has a likelihood of about 1/rank.
 		return l.scatter(int(math.Pow(float64(l.Mailboxes+1), l.random.Float64())) - 1)
 	}
@@ -62,7 +73,22 @@ func (l *Ledger) recipient() Mailbox {
 
 // Publish is the workload of new Tells between random mailboxes.
 func (l *Ledger) Publish() (Request, int) {
-	return Request{Kind: Publish, Tell: Tell{Seed: l.random.Uint64(), From: Mailbox(l.random.IntN(l.Mailboxes)), To: l.recipient()}}, 0
+	return Request{Kind: Publish, Tell: Tell{Seed: l.random.Uint64(), From: Mailbox(l.random.IntN(l.Mailboxes)), To: l.Recipient()}}, 0
+}
+
+// PublishTo returns the workload of new Tells that each have that many recipients, all distinct.
+func (l *Ledger) PublishTo(recipients int) Workload {
+	return func() (Request, int) {
+		r, _ := l.Publish()
+		r.Tell.Copies = Copies{Count: uint32(recipients - 1), Step: uint32(1 + l.random.IntN(l.Mailboxes/recipients)), Among: uint32(l.Mailboxes)}
+		return r, 0
+	}
+}
+
+// Status is the workload that asks for the counts of any mailbox, in a store without acks.
+func (l *Ledger) Status() (Request, int) {
+	m := l.Recipient()
+	return StatusOf(m, Counts{Retained: l.Held(m), Unacked: l.Held(m)}), 0
 }
 
 // CatchUp is the workload that reads the first page of a random mailbox with mail in it.
@@ -74,15 +100,14 @@ func (l *Ledger) CatchUp() (Request, int) {
 }
 
 // CatchUpAny is CatchUp among all mailboxes, the empty ones too.
-func (l *Ledger) CatchUpAny() (Request, int) { return l.read(l.recipient()) }
+func (l *Ledger) CatchUpAny() (Request, int) { return l.read(l.Recipient()) }
 
 func (l *Ledger) read(m Mailbox) (r Request, tells int) {
+	r = Request{Kind: Read, Tell: Tell{To: m}}
 	if l.Inexact {
-		tells = Unknown
-	} else if int(m) < len(l.held) {
-		tells = min(int(l.held[m]), pageSize)
+		return r, Unknown
 	}
-	return Request{Kind: Read, Tell: Tell{To: m}}, tells
+	return r, min(l.Held(m), pageSize)
 }
 
 // Mix returns a workload of one half publishing, one quarter catching up and one quarter acks.

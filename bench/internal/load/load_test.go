@@ -32,7 +32,7 @@ func (toy) Append(b []byte, r Request) []byte {
 func (p toy) AppendQuery(b []byte, r Request) ([]byte, Decoder) {
 	return p.Append(b, r), func(reply []byte) (Page, error) {
 		records := slices.Collect(slices.Chunk(reply[1:], RecordSize))
-		return Page{Records: records, Next: r.After + Cursor(strings.Repeat(".", len(records)))}, nil
+		return Page{Total: Unknown, Records: records, Next: r.After + Cursor(strings.Repeat(".", len(records)))}, nil
 	}
 }
 
@@ -115,7 +115,11 @@ func drive(ctx context.Context, target Target, shape Shape, w Workload, count in
 	defer d.Close()
 	var b Batch
 	b.Encode(target.Protocol, w, count)
-	return d.Drive(ctx, &b, 0)
+	o, err := d.Drive(ctx, &b, 0)
+	if err == nil {
+		err = b.Audit()
+	}
+	return o, err
 }
 
 // publishAndCheck returns what reading back, and then catching up, make of 200 Tells.
@@ -174,6 +178,81 @@ func TestOneChangedBitFailsTheReadBack(t *testing.T) {
 	}}
 	if err, _ := publishAndCheck(t, s.start(t), Shape{Connections: 4}); !errors.Is(err, ErrMissing) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAuditFailsAReplyOfTheRightSizeWithOtherBytes(t *testing.T) {
+	for _, damaged := range []bool{false, true} {
+		s := toyServer{fault: func(n int, record []byte) ([]byte, bool) {
+			if damaged && n == 3 {
+				record[RecordSize-1] ^= 1
+			}
+			return record, true
+		}}
+		target := s.start(t)
+		sent, err := drive(t.Context(), target, Shape{Connections: 1}, NewLedger(1, 1).Publish, 5)
+		if err != nil {
+			t.Fatal(err)
+		}
+		read := func() (Request, int) { return Request{Kind: Read, Check: Lists(sent.Published)}, 5 }
+		if _, err := drive(t.Context(), target, Shape{Connections: 2}, read, 10); errors.Is(err, ErrMissing) != damaged || !damaged && err != nil {
+			t.Errorf("with damage %t: %v", damaged, err)
+		}
+	}
+}
+
+func TestWrongCountsFailTheirChecks(t *testing.T) {
+	status := StatusOf(0, Counts{Retained: 3, Unacked: 1}).Check
+	if status(Page{Counts: Counts{3, 1}}) != nil || status(Page{Counts: Counts{3, 0}}) == nil || status(Page{Counts: Counts{2, 1}}) == nil {
+		t.Error("a status was misjudged")
+	}
+	if Totals(3)(Page{Total: 3}) != nil || Totals(3)(Page{Total: 1}) == nil || Lists(nil)(Page{Records: [][]byte{{1}}}) == nil {
+		t.Error("a list was misjudged")
+	}
+}
+
+func TestPollThatDoesNotParkIsNoDelivery(t *testing.T) {
+	s := toyServer{fault: func(int, []byte) ([]byte, bool) { return nil, true }}
+	c, err := NewCourier(s.start(t), []Cursor{""}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	var b Batch
+	b.Encode(toy{}, NewLedger(1, 1).Publish, 5)
+	if _, err := c.Drive(t.Context(), &b, 0); err == nil || !strings.Contains(err.Error(), "the poll of mailbox") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOutageLastsUntilTellsAreAcceptedAfterTheFault(t *testing.T) {
+	var up time.Time
+	s := toyServer{fault: func(_ int, record []byte) ([]byte, bool) { return record, time.Now().After(up) }}
+	target := s.start(t)
+	o, err := TimeOutage(t.Context(), target, NewLedger(1, 1).Publish, 5*time.Millisecond, func() {
+		time.Sleep(20 * time.Millisecond) // Tells that are accepted meanwhile do not end it.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		up = time.Now().Add(200 * time.Millisecond)
+	})
+	// Replies that were on their way when it went down can shorten the pause.
+	if err != nil || time.Now().Before(up) || o.Pause <= 0 || len(o.Published) == 0 {
+		t.Errorf("%+v, %v", o, err)
+	}
+}
+
+func TestCopiesAreDistinctAndEditsKeepTheGUID(t *testing.T) {
+	ledger := NewLedger(1, 25)
+	for publish := ledger.PublishTo(10); ledger.Tells < 200; {
+		r, _ := publish()
+		if to := slices.Compact(slices.Sorted(r.Tell.Recipients())); len(to) != 10 || to[9] >= 25 {
+			t.Fatalf("%+v goes to %v", r.Tell, to)
+		}
+		ledger.Record([]Tell{r.Tell})
+	}
+	first, edit := Tell{Seed: 1}, Tell{Seed: 1, Edit: 1}
+	if first.GUID() != edit.GUID() || bytes.Equal(first.AppendRecord(nil), edit.AppendRecord(nil)) {
+		t.Error("an edit must have the same GUID and other bytes")
 	}
 }
 

@@ -43,7 +43,7 @@ type poller struct {
 }
 
 func newPoller(t Target, connections int) (*poller, error) {
-	p := &poller{Target: t, conns: make([]conn, connections), events: make([]unix.EpollEvent, 256), buffer: make([]byte, 64<<10)}
+	p := &poller{Target: t, conns: make([]conn, connections), events: make([]unix.EpollEvent, 256), buffer: make([]byte, 256<<10)}
 	p.router, _ = t.Protocol.(Router)
 	for i := range p.conns {
 		p.conns[i] = conn{number: i, fd: -1}

@@ -2,11 +2,15 @@
 
 // Package load is the load generator. One epoll loop sends requests that were encoded before the
 // clock started and reads no more of a reply than its status, size and number of Tells, so it
-// costs about the same whichever Protocol it speaks.
+// costs about the same whichever Protocol it speaks. A sample of the replies is kept, and checked
+// in full once the clock has stopped.
 package load
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
+	"iter"
 	"math/rand/v2"
 	"net/netip"
 
@@ -23,12 +27,30 @@ func (m Mailbox) Coin() qmail.Mailbox { return qmail.Mailbox{Serial: qmail.Seria
 type Tell struct {
 	Seed     uint64
 	From, To Mailbox
+	Edit     uint32 // Each value gives other bytes under the same GUID.
+	Copies   Copies
+}
+
+// Copies are a Tell's further recipients: Count mailboxes that follow To at equal steps, in a ring
+// of Among.
+type Copies struct{ Count, Step, Among uint32 }
+
+// Recipients lists To and the copies.
+func (t Tell) Recipients() iter.Seq[Mailbox] {
+	return func(yield func(Mailbox) bool) {
+		for m, left := t.To, t.Copies.Count; yield(m) && left > 0; left-- {
+			m = (m + Mailbox(t.Copies.Step)) % Mailbox(t.Copies.Among)
+		}
+	}
 }
 
 // RecordSize is the length of every record that the generator publishes.
 const RecordSize = 352
 
-var sample = qmail.SampleRecord(qmail.GUID{}, qmail.Mailbox{}, 1_800_000_000)
+// Sent is the sender's timestamp in every record.
+const Sent qmail.Timestamp = 1_800_000_000
+
+var sample = qmail.SampleRecord(qmail.GUID{}, qmail.Mailbox{}, Sent)
 
 // GUID identifies the Tell.
 func (t Tell) GUID() qmail.GUID { return qmail.GUID(t.AppendRecord(make([]byte, 0, RecordSize))) }
@@ -49,6 +71,7 @@ func (t Tell) AppendRecord(b []byte) []byte {
 		}
 	}
 	fill(record[:len(qmail.GUID{})])
+	noise.Seed(noise.Uint64(), uint64(t.Edit))
 	fill(record[atLocker : atLocker+16])
 	for i, entries := 0, record[qmail.RecordHeaderSize:]; len(entries) > 0; i++ {
 		size := qmail.ServerEntrySize
@@ -64,13 +87,22 @@ func (t Tell) AppendRecord(b []byte) []byte {
 // Kind says what a request asks for.
 type Kind uint8
 
-// The kinds of request.
+// The kinds of request. JetStream has none after Park.
 const (
 	Publish Kind = iota
 	Ack
 	Read   // List a page of a mailbox, without parking.
 	Listen // A Read on a connection that is going to Park.
 	Park   // List what comes next, waiting for it.
+
+	Status  // Count a mailbox's Tells, and those that the device has not acked.
+	Poll    // A Park that does not wait.
+	AckHeld // Ack Request.Held. Valkey takes this once for a device, for the whole mailbox.
+	Receive // A Park by a device that acks what it gets. AckHeld comes first.
+	Confirm // Ack the Tell that was received at Request.After.
+
+	Peek // For a beacon alone: list the Tells sent at Request.Since or later.
+	Ping // The same, waiting for them until the hold ends.
 )
 
 // The most Tells that a request lists: in a workload, and when walking through a whole mailbox.
@@ -79,27 +111,41 @@ const pageSize, bulkPageSize = 100, 2500
 // Cursor is a server's own mark for a place in a mailbox. The empty one stands at the start.
 type Cursor string
 
-// Request is one step of a workload. Those that list concern the mailbox Tell.To.
+// Device numbers the devices of a mailbox from 0.
+type Device uint8
+
+// Request is one step of a workload. All but Publish concern the mailbox Tell.To.
 type Request struct {
-	Kind  Kind
-	Tell  Tell
-	After Cursor
-	bulk  bool
+	Kind      Kind
+	Tell      Tell
+	After     Cursor
+	Device    Device
+	Limit     int // The most Tells to list, if not the usual 100.
+	HideAcked bool
+	Since     qmail.Timestamp
+	Held      []Tell
+
+	// Check, if it is set, judges the decoded reply of a sample of such requests.
+	Check func(Page) error
 }
 
 // PageSize is the most Tells to list.
-func (r Request) PageSize() int {
-	if r.bulk {
-		return bulkPageSize
-	}
-	return pageSize
-}
+func (r Request) PageSize() int { return cmp.Or(r.Limit, pageSize) }
 
-// Page is a decoded list of Tells.
+// Page is a decoded reply.
 type Page struct {
 	Records [][]byte
-	Next    Cursor // Undefined without Records.
+	Next    Cursor // After the Records, or after a Status of an acked mailbox its end. Otherwise undefined.
+	Total   int    // The Tells that match a list, if the server says; else Unknown.
+	Counts  Counts // Of a Status.
 }
+
+// Counts is the answer to a Status.
+type Counts struct{ Retained, Unacked int }
+
+// ErrLimited is wrapped by the error of a Scan that found a refusal by a rate limit. The Reply's
+// size is then valid.
+var ErrLimited = errors.New("over a limit")
 
 // Reply is as much of an answer as is read while the clock runs.
 type Reply struct {
@@ -107,7 +153,7 @@ type Reply struct {
 	Tells int
 }
 
-// Protocol is the language of one kind of server.
+// Protocol is the language of one kind of server. It is safe for concurrent use.
 type Protocol interface {
 	// Append adds an encoded request to b.
 	Append(b []byte, r Request) []byte

@@ -10,10 +10,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/beacon/beacon/qmail"
@@ -33,15 +33,18 @@ func Beacon(program string, keys *Keys, flags, variables []string) (*Peer, error
 	if err != nil {
 		return nil, err
 	}
-	flags = append([]string{"--rate-limit", "0"}, flags...)
+	unlimited := []string{"--rate-limit", "0"}
 	return &Peer{
-		Name: "beacon", Version: version(program, "version"), Settings: quote(slices.Concat(variables, flags)),
+		Name: "beacon", Version: version(program, "version"), Settings: quote(slices.Concat(variables, unlimited, flags)), IsBeacon: true,
 		Protocol: &qmailProtocol{keys: keys, raida: startedRAIDA},
 		command: func(s *Server) ([]string, error) {
 			words := []string{program, "serve", "--data", s.Dir, "--coins", keys.Dir, "--raida-id", strconv.Itoa(int(startedRAIDA)),
 				"--listen", s.Address.String(), "--admin", s.Admin.String()}
 			if retention := s.setup.Retention; retention > 0 {
 				words = append(words, "--retention", retention.String(), "--reap-interval", (retention / 10).String())
+			}
+			if !s.setup.Limited {
+				words = append(words, unlimited...)
 			}
 			return slices.Concat(words, s.setup.Flags, flags), nil
 		},
@@ -64,15 +67,15 @@ func RunningBeacon(ctx context.Context, address string, raida qmail.RAIDA, keys 
 }
 
 // Rebuild times "beacon rebuild" on the data of a stopped beacon.
-func (s *Server) Rebuild(ctx context.Context) (time.Duration, error) {
+func (s *Server) Rebuild(ctx context.Context) (time.Duration, error) { return s.verb(ctx, "rebuild") }
+
+// verb times one of the beacon's verbs on its data.
+func (s *Server) verb(ctx context.Context, arguments ...string) (time.Duration, error) {
 	words, err := s.command(s)
 	if err != nil {
 		return 0, err
 	}
-	return timed(s.newChild(ctx, []string{words[0], "rebuild", "--data", s.Dir}))
-}
-
-func timed(child *exec.Cmd) (time.Duration, error) {
+	child := s.newChild(ctx, slices.Concat(words[:1], arguments, []string{"--data", s.Dir}))
 	start := time.Now()
 	if output, err := child.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("%s: %w\n%s", child, err, output)
@@ -105,8 +108,26 @@ func (s *Server) LiveBytes(ctx context.Context) (int64, error) {
 	return heap + numberAfter(text, "# Stack ="), nil
 }
 
+// Metric reads one of a beacon's metrics that has no labels.
+func (s *Server) Metric(ctx context.Context, name string) (float64, error) {
+	text, err := s.get(ctx, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(text)) {
+		if value, found := strings.CutPrefix(line, name+" "); found {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
+		}
+	}
+	return 0, fmt.Errorf("the beacon has no metric %s", name)
+}
+
 func (s *Server) pprof(ctx context.Context, what string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/%s", s.Admin, what), nil)
+	return s.get(ctx, "/debug/pprof/"+what)
+}
+
+func (s *Server) get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Admin.String()+path, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -3,19 +3,19 @@
 package peer
 
 import (
-	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/beacon/beacon/bench/internal/load"
 )
+
+const streamName = "T"
 
 // JetStream is NATS JetStream, with one stream on disk and a subject for each mailbox. Reads are
 // direct gets. A parked poll is a subscription to what the stream republishes once it is stored.
@@ -26,9 +26,16 @@ func JetStream() (*Peer, error) {
 	}
 	return &Peer{
 		Name: "jetstream", Version: version(program, "--version"), Protocol: nats{},
-		Settings: "sync_interval: always; one file stream, one replica, allow_direct, no compression",
+		Settings: "sync_interval: always; one file stream with allow_direct; compression: s2 where disk is measured",
 		command: func(s *Server) ([]string, error) {
-			config := fmt.Sprintf("listen: %q\nping_interval: \"24h\"\njetstream { store_dir: %q, sync_interval: always }\n", s.Address, s.Dir)
+			sync := "always"
+			if s.setup.Archive {
+				sync = `"2m"`
+			}
+			config := fmt.Sprintf("listen: %q\nping_interval: \"24h\"\njetstream { store_dir: %q, sync_interval: %s }\n", s.Address, s.Dir, sync)
+			if s.routes != nil {
+				config += s.clusterConfig()
+			}
 			path := filepath.Join(s.Dir, "nats.conf")
 			return []string{program, "--config", path}, os.WriteFile(path, []byte(config), 0o600)
 		},
@@ -37,26 +44,34 @@ func JetStream() (*Peer, error) {
 }
 
 func createStream(ctx context.Context, s *Server) error {
-	republish := ""
+	extra := ""
 	if s.setup.Parks {
-		republish = `,"republish":{"src":"m.>","dest":"w.>"}`
+		extra += `,"republish":{"src":"m.>","dest":"w.>"}`
 	}
-	config := fmt.Sprintf(`{"name":"T","subjects":["m.>","a.>"],"storage":"file","allow_direct":true,"max_age":%d%s}`, s.setup.Retention, republish)
-	c, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address.String())
+	if s.setup.Archive {
+		extra += `,"compression":"s2"`
+	}
+	if s.routes != nil {
+		extra += fmt.Sprintf(`,"num_replicas":%d`, Replicas)
+	}
+	config := fmt.Sprintf(`{"name":%q,"subjects":["m.>","a.>"],"storage":"file","allow_direct":true,"max_age":%d%s}`, streamName, s.setup.Retention, extra)
+	return s.askNATS(ctx, "$JS.API.STREAM.CREATE."+streamName, config, new(struct{}))
+}
+
+// askNATS calls JetStream's API, and decodes its answer.
+func (s *Server) askNATS(ctx context.Context, subject, request string, answer any) error {
+	var payload []byte
+	err := s.converse(ctx, 2*time.Second, appendPub(nats{}.Greeting(0), subject, []byte(request)), func(in []byte) (size int, err error) {
+		_, payload, size, err = nextMessage(in)
+		return size, err
+	})
+	if err == nil && (len(payload) == 0 || bytes.Contains(payload, []byte(`"error"`))) {
+		err = fmt.Errorf("the answer is %q", payload)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", subject, err)
 	}
-	defer c.Close()
-	_ = c.SetDeadline(time.Now().Add(10 * time.Second))
-	fmt.Fprintf(c, "%sPUB $JS.API.STREAM.CREATE.T %s00000 %d\r\n%s\r\n", nats{}.Greeting(0), inbox, len(config), config)
-	for lines := bufio.NewScanner(c); lines.Scan(); {
-		if line := lines.Text(); strings.Contains(line, `"error"`) || strings.HasPrefix(line, "NATS/1.0") {
-			return fmt.Errorf("create the stream: %s", line)
-		} else if strings.Contains(line, "stream_create_response") {
-			return nil
-		}
-	}
-	return fmt.Errorf("create the stream: no answer from %s", s.Address)
+	return json.Unmarshal(payload, answer)
 }
 
 // nats speaks the NATS client protocol.
@@ -91,7 +106,7 @@ func (nats) Append(b []byte, r load.Request) []byte {
 		b = fmt.Appendf(b, "SUB w.%s 2\r\n", mailbox)
 	}
 	get := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":"m.%s","batch":%d}`, decimal([]byte(r.After))+1, mailbox, r.PageSize())
-	return appendPub(b, "$JS.API.DIRECT.GET.T", get)
+	return appendPub(b, "$JS.API.DIRECT.GET."+streamName, get)
 }
 
 func appendPub(b []byte, subject string, payload []byte) []byte {
@@ -108,6 +123,7 @@ func (nats) Scan(kind load.Kind, _, in []byte) (load.Reply, error) {
 
 func (p nats) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
 	return p.Append(b, r), func(reply []byte) (page load.Page, err error) {
+		page.Total = load.Unknown
 		_, err = walkNATS(r.Kind, reply, func(header, record []byte) {
 			_, sequence, _ := bytes.Cut(header, []byte("Nats-Sequence: "))
 			page.Records, page.Next = append(page.Records, record), load.Cursor(strconv.Itoa(decimal(sequence)))

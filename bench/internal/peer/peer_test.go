@@ -83,6 +83,33 @@ func TestInstalledPeersDoEveryWorkloadAndKeepItThroughAKill(t *testing.T) {
 	}
 }
 
+func TestValkeyCountsAcksAndDeliversAsAConsumerGroup(t *testing.T) {
+	p, err := Valkey(nil)
+	if err != nil {
+		t.Skip(err)
+	}
+	s, ledger := start(t, p), load.NewLedger(1, 1)
+	held := send(t, s, load.Shape{Connections: 1}, ledger.Publish, 5)
+	send(t, s, load.Shape{Connections: 1}, func() (load.Request, int) { return load.Request{Kind: load.AckHeld, Held: held}, 0 }, 1)
+
+	courier, err := load.NewCourier(s.Target(), []load.Cursor{""}, 2)
+	must(t, err)
+	var b load.Batch
+	b.Encode(s.Protocol, ledger.Publish, 7)
+	_, err = courier.Drive(t.Context(), &b, 0)
+	courier.Close()
+	must(t, err)
+	must(t, s.RewriteAOF(t.Context()))
+	must(t, s.Restart(t.Context()))
+	send(t, s, load.Shape{Connections: 1}, ledger.Publish, 3)
+
+	c, err := load.NewClient(t.Context(), s.Target())
+	must(t, err)
+	defer c.Close()
+	_, err = c.Ask(t.Context(), load.StatusOf(0, load.Counts{Retained: 15, Unacked: 3}))
+	must(t, err)
+}
+
 func TestNothingAnswersEachRequestAndIsGoneWhenKilled(t *testing.T) {
 	keys := &Keys{Dir: t.TempDir()}
 	must(t, keys.Issue(10))
@@ -91,8 +118,8 @@ func TestNothingAnswersEachRequestAndIsGoneWhenKilled(t *testing.T) {
 	s, ledger := start(t, p), load.NewLedger(1, 10)
 	send(t, s, load.Shape{Connections: 2, Pipeline: 500}, ledger.Publish, 2000) // Its reads then end within requests.
 	send(t, s, load.Shape{Connections: 4, ConnectEach: true}, ledger.Mix(1), 100)
-	if resident, peak := s.Resident(); s.CPU() <= 0 || resident < 1<<20 || peak < resident {
-		t.Errorf("CPU %s, resident %d, peak %d", s.CPU(), resident, peak)
+	if m := s.Memory(); s.CPU() <= 0 || m.Own < 1<<20 || m.Resident <= m.Own || m.Peak < m.Resident {
+		t.Errorf("CPU %s, memory %+v", s.CPU(), m)
 	}
 	pid := int(s.Process)
 	s.Freeze()
@@ -133,6 +160,8 @@ func TestScanWaitsForTheWholeReplyAndRejectsRefusals(t *testing.T) {
 	}{
 		{&qmailProtocol{}, load.Publish, header(wire.StatusOK), header(wire.StatusDiskRefused), 0},
 		{resp{}, load.Publish, "$3\r\n1-0\r\n", "-MISCONF no space\r\n", 0},
+		{resp{}, load.Confirm, ":1\r\n", ":0\r\n", 0},
+		{&qmailProtocol{}, load.Ping, header(wire.StatusHoldEnded), header(wire.StatusLimited), 0},
 		{resp{}, load.Read, "*1\r\n*2\r\n$3\r\n1-0\r\n*2\r\n$1\r\nr\r\n$352\r\n" + record + "\r\n", "-LOADING\r\n", 1},
 		{nats{}, load.Publish, "INFO {}\r\nPING\r\nMSG _I.1 1 14\r\n{\"stream\":\"T\"}\r\n", "MSG _I.1 1 25\r\n{\"error\":{},\"stream\":\"T\"}\r\n", 0},
 		{nats{}, load.Read, "HMSG _I.1 1 12 364\r\nNATS/1.0\r\n\r\n" + record + "\r\nHMSG _I.1 1 16 16\r\nNATS/1.0 204\r\n\r\n\r\n", "HMSG _I.1 1 16 16\r\nNATS/1.0 503\r\n\r\n\r\n", 1},

@@ -66,7 +66,6 @@ type qmailProtocol struct {
 	keys       *Keys
 	raida      qmail.RAIDA
 	statusOnly bool // Replies have no payload.
-	record     []byte
 }
 
 func (p *qmailProtocol) Append(b []byte, r load.Request) []byte {
@@ -76,16 +75,32 @@ func (p *qmailProtocol) Append(b []byte, r load.Request) []byte {
 
 func (p *qmailProtocol) call(b []byte, r load.Request) ([]byte, wire.Call) {
 	as := func(m load.Mailbox) *wire.Caller {
-		return &wire.Caller{RAIDA: p.raida, Mailbox: m.Coin(), Device: 1, AN: p.keys.ans[m]}
+		return &wire.Caller{RAIDA: p.raida, Mailbox: m.Coin(), Device: qmail.Device(r.Device + 1), AN: p.keys.ans[m]}
 	}
 	switch r.Kind {
 	case load.Publish:
-		p.record = r.Tell.AppendRecord(p.record[:0])
-		return as(r.Tell.From).AppendTell(b, p.record, r.Tell.To.Coin())
-	case load.Ack:
+		recipients := make([]qmail.Mailbox, 0, 16)
+		for m := range r.Tell.Recipients() {
+			recipients = append(recipients, m.Coin())
+		}
+		return as(r.Tell.From).AppendTell(b, r.Tell.AppendRecord(make([]byte, 0, load.RecordSize)), recipients...)
+	case load.Ack, load.Confirm:
 		return as(r.Tell.To).AppendAck(b, qmail.Ack{GUID: r.Tell.GUID(), Version: 1})
+	case load.AckHeld:
+		acks := make([]qmail.Ack, len(r.Held))
+		for i, t := range r.Held {
+			acks[i] = qmail.Ack{GUID: t.GUID(), Version: 1}
+		}
+		return as(r.Tell.To).AppendAck(b, acks...)
+	case load.Status:
+		return as(r.Tell.To).AppendBeaconStatus(b)
+	case load.Peek:
+		return as(r.Tell.To).AppendPeek(b, r.Since)
+	case load.Ping:
+		return as(r.Tell.To).AppendPing(b, r.Since)
 	}
-	return as(r.Tell.To).AppendWait(b, wire.Wait{Cursor: cursorOf(r), NoPark: r.Kind != load.Park, MaxRecords: r.PageSize()})
+	parks := r.Kind == load.Park || r.Kind == load.Receive
+	return as(r.Tell.To).AppendWait(b, wire.Wait{Cursor: cursorOf(r), NoPark: !parks, HideAcked: r.HideAcked, MaxRecords: r.PageSize()})
 }
 
 func cursorOf(r load.Request) (c qmail.Cursor) {
@@ -93,45 +108,61 @@ func cursorOf(r load.Request) (c qmail.Cursor) {
 	return c
 }
 
-// Scan counts the Tells of a page from its size, which needs no decryption.
+// Scan counts the Tells of a list from its size, which needs no decryption.
 func (p *qmailProtocol) Scan(kind load.Kind, request, in []byte) (load.Reply, error) {
 	if len(in) < wire.HeaderSize {
 		return load.Reply{}, nil
 	}
-	if status := wire.Status(in[atStatus]); status != wire.StatusOK {
-		return load.Reply{}, fmt.Errorf("the beacon answered %s with status %d: %s", wire.CommandOf(request), uint8(status), status.Meaning())
+	switch status := wire.Status(in[atStatus]); {
+	case status == wire.StatusHoldEnded && kind == load.Ping:
+		return load.Reply{Size: wire.HeaderSize}, nil
+	case status == wire.StatusLimited:
+		return load.Reply{Size: wire.HeaderSize}, fmt.Errorf("%w: %w", load.ErrLimited, refusal(request, status))
+	case status != wire.StatusOK:
+		return load.Reply{}, refusal(request, status)
 	}
 	size, err := wire.ReplySize(in[:wire.HeaderSize])
 	if err != nil || len(in) < wire.HeaderSize+size {
 		return load.Reply{}, err
 	}
 	reply := load.Reply{Size: wire.HeaderSize + size}
-	if kind != load.Publish && kind != load.Ack {
+	switch wire.CommandOf(request) {
+	case wire.CommandWait:
 		const pageHeaderSize = 24
 		entries := size - int(binary.BigEndian.Uint16(request[atBodyLength:])) - pageHeaderSize
 		reply.Tells = entries / (wire.EntryHeaderSize + load.RecordSize)
+	case wire.CommandPeek, wire.CommandPing:
+		reply.Tells = size / load.RecordSize
 	}
 	return reply, nil
 }
 
+func refusal(request []byte, status wire.Status) error {
+	return fmt.Errorf("the beacon answered %s with status %d: %s", wire.CommandOf(request), uint8(status), status.Meaning())
+}
+
+// AppendQuery decodes the replies to Status and to those that list by cursor.
 func (p *qmailProtocol) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
 	b, call := p.call(b, r)
-	return b, func(packet []byte) (page load.Page, err error) {
+	kind, after := r.Kind, cursorOf(r)
+	return b, func(packet []byte) (load.Page, error) {
 		if p.statusOnly {
-			return page, nil
+			return load.Page{}, nil
 		}
 		reply, err := call.Open(packet[:wire.HeaderSize], packet[wire.HeaderSize:])
 		if err != nil {
-			return page, err
+			return load.Page{}, err
+		}
+		if kind == load.Status {
+			info, err := wire.ParseInfo(reply.Payload)
+			return load.Page{Next: load.Cursor(info.NewestCursor[:]), Counts: load.Counts{Retained: info.Retained, Unacked: info.Unacked}}, err
 		}
 		var listed wire.Page
-		if err := wire.ParsePage(reply.Payload, cursorOf(r), &listed); err != nil {
-			return page, err
-		}
+		err = wire.ParsePage(reply.Payload, after, &listed)
+		page := load.Page{Next: load.Cursor(listed.Next[:]), Total: listed.Total}
 		for _, entry := range listed.Entries {
 			page.Records = append(page.Records, entry.Record)
 		}
-		page.Next = load.Cursor(listed.Next[:])
-		return page, nil
+		return page, err
 	}
 }

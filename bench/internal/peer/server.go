@@ -24,6 +24,7 @@ type Peer struct {
 	Name, Version, Settings string
 	Protocol                load.Protocol
 	Forgets                 bool // It stores nothing.
+	IsBeacon                bool
 
 	command     func(*Server) ([]string, error)
 	environment func(*Server) []string               // May be nil.
@@ -35,6 +36,9 @@ type Setup struct {
 	Retention time.Duration // Zero: the default, which no run outlasts.
 	Parks     bool
 	Flags     []string // For a beacon.
+	Limited   bool     // A beacon keeps its rate limit.
+	Clustered bool     // It is one of several, which would take a Freeze for a failure.
+	Archive   bool     // JetStream compresses and does not sync: only the size of its files counts.
 }
 
 // Server is a running peer.
@@ -42,10 +46,11 @@ type Server struct {
 	*Peer
 	Process
 	Address netip.AddrPort
-	Admin   netip.AddrPort // A beacon's.
+	Admin   netip.AddrPort // A beacon's, or where a NATS server meets the others.
 	Dir     string         // Empty for a server that we did not start.
 
 	setup  Setup
+	routes []netip.AddrPort // Of all the servers, if it is in a Quorum. Its ports then stay the same.
 	child  *exec.Cmd
 	exited chan struct{}
 }
@@ -56,7 +61,7 @@ func (p *Peer) Start(ctx context.Context, dir string, setup Setup) (*Server, err
 		return nil, err
 	}
 	s := &Server{Peer: p, Dir: dir, setup: setup}
-	return s, s.launch(ctx, 30*time.Second)
+	return s, s.launch(ctx, 2*time.Minute)
 }
 
 // Target is where load for the server goes.
@@ -66,6 +71,33 @@ func (s *Server) Target() load.Target { return load.Target{Address: s.Address, P
 func (s *Server) Restart(ctx context.Context) error {
 	s.Kill()
 	return s.launch(ctx, 10*time.Minute)
+}
+
+// Reconfigure stops the server in good order, and starts it on the same data with another setup.
+func (s *Server) Reconfigure(ctx context.Context, setup Setup) error {
+	s.Stop()
+	s.setup = setup
+	return s.Restart(ctx)
+}
+
+// converse sends a request outside the measurements, and reads until scan finds a whole reply.
+func (s *Server) converse(ctx context.Context, patience time.Duration, request []byte, scan func(in []byte) (size int, err error)) error {
+	c, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address.String())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_ = c.SetDeadline(time.Now().Add(patience))
+	_, err = c.Write(request)
+	var in []byte
+	for buffer, size := make([]byte, 4096), 0; err == nil && size == 0; {
+		var n int
+		if n, err = c.Read(buffer); err == nil {
+			in = append(in, buffer[:n]...)
+			size, err = scan(in)
+		}
+	}
+	return err
 }
 
 func (s *Server) launch(ctx context.Context, patience time.Duration) error {
@@ -81,8 +113,10 @@ func (s *Server) launch(ctx context.Context, patience time.Duration) error {
 }
 
 func (s *Server) spawn() error {
-	if err := freePorts(&s.Address, &s.Admin); err != nil {
-		return err
+	if s.routes == nil {
+		if err := freePorts(&s.Address, &s.Admin); err != nil {
+			return err
+		}
 	}
 	words, err := s.command(s)
 	if err != nil {
@@ -159,6 +193,8 @@ func (s *Server) probe(ctx context.Context) error {
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // A cluster may drop a request while it has no leader.
+	defer cancel()
 	c, err := load.NewClient(ctx, s.Target())
 	if err != nil {
 		return err
@@ -183,7 +219,11 @@ func (s *Server) Explain(err error) error {
 
 // Freeze stops a server that we started from running until Thaw. It can then neither disturb
 // another's turn nor do its background work off the clock.
-func (s *Server) Freeze() { s.signal(syscall.SIGSTOP) }
+func (s *Server) Freeze() {
+	if !s.setup.Clustered {
+		s.signal(syscall.SIGSTOP)
+	}
+}
 
 // Thaw undoes Freeze.
 func (s *Server) Thaw() { s.signal(syscall.SIGCONT) }

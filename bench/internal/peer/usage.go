@@ -30,10 +30,17 @@ func (p Process) CPU() time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// Resident is its resident memory in bytes: now, and at most so far.
-func (p Process) Resident() (now, peak int64) {
+// Memory is what a process holds, in bytes.
+type Memory struct {
+	Resident, Peak int64 // With the pages of mapped files, which are page cache: now, and at most so far.
+	Own            int64 // Without them.
+}
+
+// Memory is what it holds now.
+func (p Process) Memory() Memory {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p))
-	return numberAfter(status, "VmRSS:") << 10, numberAfter(status, "VmHWM:") << 10
+	field := func(label string) int64 { return numberAfter(status, label) << 10 }
+	return Memory{Resident: field("VmRSS:"), Peak: field("VmHWM:"), Own: field("RssAnon:") + field("RssShmem:")}
 }
 
 func numberAfter(text []byte, label string) int64 {

@@ -5,9 +5,12 @@ package peer
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/beacon/beacon/bench/internal/load"
 )
@@ -18,19 +21,52 @@ var valkeySettings = []string{
 	"--save", "", "--maxclients", "19000", "--tcp-backlog", "4096",
 }
 
-// Valkey is Valkey or Redis, with a stream for each mailbox and a set for its acks.
+// NodeSizeFlag sets how much memory a stream of Valkey's takes at a time. A small size suits
+// mailboxes with few Tells, and the default those with many.
+const NodeSizeFlag = "--stream-node-max-bytes"
+
+// Valkey is Valkey or Redis, with a stream for each mailbox. A device that reads its mail is a
+// consumer group, and a lone Ack goes into a set.
 func Valkey(extra []string) (*Peer, error) {
 	program, err := find("install Debian's redis-server or conda-forge's valkey-server", "valkey-server", "redis-server")
 	if err != nil {
 		return nil, err
 	}
-	settings := append(valkeySettings[:len(valkeySettings):len(valkeySettings)], extra...)
+	settings := slices.Concat(valkeySettings, extra)
 	return &Peer{
 		Name: "valkey", Version: version(program, "--version"), Settings: quote(settings), Protocol: resp{},
 		command: func(s *Server) ([]string, error) {
 			return append([]string{program, "--bind", "127.0.0.1", "--port", strconv.Itoa(int(s.Address.Port())), "--dir", s.Dir}, settings...), nil
 		},
 	}, nil
+}
+
+// RewriteAOF has Valkey replace its log by a snapshot, from which it starts sooner.
+func (s *Server) RewriteAOF(ctx context.Context) error {
+	if _, err := s.askValkey(ctx, "BGREWRITEAOF"); err != nil {
+		return err
+	}
+	for {
+		info, err := s.askValkey(ctx, "INFO", "persistence")
+		switch {
+		case err != nil:
+			return err
+		case numberAfter(info, "aof_rewrite_in_progress:")+numberAfter(info, "aof_rewrite_scheduled:") > 0:
+			time.Sleep(50 * time.Millisecond)
+		case !bytes.Contains(info, []byte("aof_last_bgrewrite_status:ok")):
+			return fmt.Errorf("the rewrite of the AOF failed: see %s.log", s.Dir)
+		default:
+			return nil
+		}
+	}
+}
+
+func (s *Server) askValkey(ctx context.Context, words ...string) (reply []byte, err error) {
+	err = s.converse(ctx, time.Minute, appendCommand(nil, words...), func(in []byte) (int, error) {
+		reply = in
+		return walkRESP(in, func([]byte) {})
+	})
+	return reply, err
 }
 
 // resp speaks version 2 of the Redis protocol.
@@ -48,6 +84,16 @@ func (resp) Append(b []byte, r load.Request) []byte {
 		return appendCommand(b, "SADD", key+":1", string(guid[:]))
 	case load.Park:
 		return appendCommand(b, "XREAD", "COUNT", page, "BLOCK", "0", "STREAMS", key, cmp.Or(string(r.After), "0"))
+	case load.Poll:
+		return appendCommand(b, "XREAD", "COUNT", page, "STREAMS", key, cmp.Or(string(r.After), "0"))
+	case load.Status:
+		return appendCommand(b, "XINFO", "GROUPS", key)
+	case load.AckHeld:
+		return appendCommand(b, "XGROUP", "CREATE", key, group(r.Device), "$", "ENTRIESREAD", strconv.Itoa(len(r.Held)))
+	case load.Receive:
+		return appendCommand(b, "XREADGROUP", "GROUP", group(r.Device), "c", "COUNT", page, "BLOCK", "0", "STREAMS", key, ">")
+	case load.Confirm:
+		return appendCommand(b, "XACK", key, group(r.Device), string(r.After))
 	}
 	start := "-"
 	if r.After != "" {
@@ -55,6 +101,8 @@ func (resp) Append(b []byte, r load.Request) []byte {
 	}
 	return appendCommand(b, "XRANGE", key, start, "+", "COUNT", page)
 }
+
+func group(d load.Device) string { return strconv.Itoa(int(d)) }
 
 func appendCommand(b []byte, words ...string) []byte {
 	b = append(strconv.AppendInt(append(b, '*'), int64(len(words)), 10), crlf...)
@@ -76,16 +124,46 @@ func (resp) Scan(kind load.Kind, _, in []byte) (load.Reply, error) {
 	if reply.Size > 0 && kind == load.Publish && (in[0] != '$' || in[1] == '-') {
 		return reply, fmt.Errorf("valkey answered XADD with %.40q instead of an id", in)
 	}
+	if reply.Size > 0 && kind == load.Confirm && string(in[:reply.Size]) != ":1\r\n" {
+		return reply, fmt.Errorf("valkey answered XACK with %.40q instead of 1", in)
+	}
 	return reply, err
 }
 
 func (p resp) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
+	if r.Kind == load.Status {
+		return p.Append(b, r), func(reply []byte) (load.Page, error) { return decodeGroup(reply, group(r.Device)) }
+	}
 	return p.Append(b, r), decodeRESP
+}
+
+// decodeGroup reads one group's part of an answer to XINFO GROUPS, which is pairs of name and value.
+func decodeGroup(reply []byte, name string) (load.Page, error) {
+	var values [][]byte
+	if _, err := walkRESP(reply, func(text []byte) { values = append(values, text) }); err != nil {
+		return load.Page{}, err
+	}
+	fields, current := map[string][]byte{}, ""
+	for ; len(values) >= 2; values = values[2:] {
+		if string(values[0]) == "name" {
+			current = string(values[1])
+		}
+		if current == name {
+			fields[string(values[0])] = values[1]
+		}
+	}
+	if fields["lag"] == nil {
+		return load.Page{}, fmt.Errorf("valkey gave no lag for group %s: %.200q", name, reply)
+	}
+	lag := decimal(fields["lag"])
+	counts := load.Counts{Retained: decimal(fields["entries-read"]) + lag, Unacked: decimal(fields["pending"]) + lag}
+	return load.Page{Next: load.Cursor(fields["last-delivered-id"]), Counts: counts}, nil
 }
 
 // decodeRESP relies on each entry's being the strings id, "r" and record, however they are nested.
 func decodeRESP(reply []byte) (page load.Page, err error) {
 	var id, field []byte
+	page.Total = load.Unknown
 	_, err = walkRESP(reply, func(text []byte) {
 		if string(field) == "r" && len(text) == load.RecordSize {
 			page.Records, page.Next = append(page.Records, text), load.Cursor(id)
@@ -95,7 +173,7 @@ func decodeRESP(reply []byte) (page load.Page, err error) {
 	return page, err
 }
 
-// walkRESP visits the strings of the value at the start of in, and returns its size or 0 if it is incomplete.
+// walkRESP visits the strings, numbers and nulls of the value at the start of in, and returns its size or 0 if it is incomplete.
 func walkRESP(in []byte, visit func(text []byte)) (size int, err error) {
 	for values := 1; values > 0; values-- {
 		end := bytes.IndexByte(in[size:], '\n')
@@ -112,6 +190,7 @@ func walkRESP(in []byte, visit func(text []byte)) (size int, err error) {
 			values += decimal(line[1:])
 		case '$':
 			if line[1] == '-' {
+				visit(nil)
 				continue
 			}
 			length := decimal(line[1:])
@@ -121,6 +200,7 @@ func walkRESP(in []byte, visit func(text []byte)) (size int, err error) {
 			visit(in[size : size+length])
 			size += length + len(crlf)
 		case '+', ':':
+			visit(line[1:])
 		default:
 			return 0, fmt.Errorf("valkey answered %.200q", line)
 		}

@@ -57,6 +57,7 @@ type Run struct {
 	ServerCPU     float64 `json:"server_cpu_us"`    // For each request.
 	GeneratorCPU  float64 `json:"generator_cpu_us"` // Likewise.
 	ResidentBytes int64   `json:"resident_bytes"`
+	OwnBytes      int64   `json:"own_bytes"` // Resident, less mapped files.
 	PeakBytes     int64   `json:"peak_resident_bytes"`
 	DiskBytes     int64   `json:"disk_bytes"`
 }
@@ -124,22 +125,43 @@ const (
 
 // Row sets a figure of the beacon's against another.
 type Row struct {
-	Name    string  `json:"name"` // The same whatever the sizes.
-	Measure string  `json:"measure"`
-	Unit    Unit    `json:"unit"`
-	Ours    Figure  `json:"ours"`
-	Other   Figure  `json:"other"`
-	Ratio   float64 `json:"ratio"`            // Of the medians, ours over the other.
-	Target  float64 `json:"target,omitempty"` // The least ratio for PerSecond, else the greatest.
-	Verdict Verdict `json:"verdict,omitempty"`
+	Name        string  `json:"name"` // The same whatever the sizes.
+	Measure     string  `json:"measure"`
+	Unit        Unit    `json:"unit"`
+	Ours        Figure  `json:"ours"`
+	Other       Figure  `json:"other"`
+	Ratio       float64 `json:"ratio"`            // Of the medians, ours over the other.
+	TimesBetter float64 `json:"times_better"`     // The ratio, turned so that more is better in every unit.
+	Target      float64 `json:"target,omitempty"` // The least ratio for PerSecond, else the greatest.
+	Verdict     Verdict `json:"verdict,omitempty"`
 }
 
 func (r Row) compared() bool { return r.Other.Median > 0 && r.Ours.Samples > 0 }
 
-// Add works out a row's ratio and verdict, and appends it.
+// Turn makes a ratio of two figures say how many times better the first is, or the reverse.
+func (u Unit) Turn(ratio float64) float64 {
+	if u == PerSecond || ratio == 0 {
+		return ratio
+	}
+	return 1 / ratio
+}
+
+// Best returns the best of the figures that were measured, or else the first.
+func (u Unit) Best(figures ...Figure) Figure {
+	best := figures[0]
+	for _, f := range figures[1:] {
+		if f.Samples > 0 && (best.Samples == 0 || u.Turn(f.Median/best.Median) > 1) {
+			best = f
+		}
+	}
+	return best
+}
+
+// Add works out a row's ratios and verdict, and appends it.
 func (r *Report) Add(row Row) {
 	if row.compared() {
 		row.Ratio = row.Ours.Median / row.Other.Median
+		row.TimesBetter = row.Unit.Turn(row.Ratio)
 	}
 	switch {
 	case row.Target == 0:
@@ -182,6 +204,7 @@ func Read(paths ...string) (*Report, error) {
 func (r *Report) merge(later *Report) {
 	r.Invocations = append(r.Invocations, later.Invocations...)
 	for _, row := range later.Rows {
+		row.TimesBetter = row.Unit.Turn(row.Ratio) // Older reports lack it.
 		if i := slices.IndexFunc(r.Rows, func(old Row) bool { return old.Name == row.Name }); i >= 0 {
 			r.Rows[i] = row
 		} else {

@@ -74,8 +74,68 @@ func TestLaterReportWinsInTableAndChart(t *testing.T) {
 	var chart struct {
 		Texts []string `xml:"text"`
 	}
-	if err := xml.Unmarshal([]byte(r.Chart()), &chart); err != nil || !slices.Contains(chart.Texts, "1.53× met") || !slices.Contains(chart.Texts, "0.75× missed") {
+	if err := xml.Unmarshal([]byte(r.Chart()), &chart); err != nil || !slices.Contains(chart.Texts, "1.5×") || !slices.Contains(chart.Texts, "0.75×") {
 		t.Errorf("the chart says %q: %v", chart.Texts, err)
+	}
+}
+
+func TestEveryRatioSaysHowManyTimesBetter(t *testing.T) {
+	for unit, want := range map[Unit]float64{PerSecond: 0.25, Microseconds: 4, Bytes: 4} {
+		var r Report
+		r.Add(Row{Unit: unit, Ours: NewFigure("a", 1), Other: NewFigure("b", 4)})
+		if row := r.Rows[0]; row.TimesBetter != want || row.Ratio != 0.25 || !strings.Contains(r.Text(), times(want)) {
+			t.Errorf("%+v in\n%s", row, r.Text())
+		}
+	}
+}
+
+func TestPeerIsTakenAtItsBest(t *testing.T) {
+	small, large := NewFigure("small", 1), NewFigure("large", 2)
+	for unit, want := range map[Unit]Figure{PerSecond: large, Microseconds: small, Bytes: small} {
+		if one, other := unit.Best(Figure{}, small, large), unit.Best(large, small, Figure{}); one != want || other != want {
+			t.Errorf("the best in %s is %v or %v", unit, one, other)
+		}
+	}
+}
+
+func TestFillReplacesOnlyTheBlocksAndNamesWhatIsMissing(t *testing.T) {
+	r, err := Read(save(t, map[string]float64{"publish": 61_234, "read": 30_000}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := r.Fill("before\n<!-- results summary: read gone -->\nstale\n<!-- end -->\nbetween\n<!-- results ratios: publish --><!-- end -->\nafter\n")
+	const want = `before
+<!-- results summary: read gone -->
+
+| Measure | Beacon | Against | Times better |
+|---|---|---|---|
+| read <&> | 30,000/s | valkey: 40,000/s | 0.75× (worse) |
+
+<!-- end -->
+between
+<!-- results ratios: publish -->
+
+| Measure | Against | Times better |
+|---|---|---|
+| publish <&> | valkey | 1.5× |
+
+<!-- end -->
+after
+`
+	if err != nil || page.Text != want || !slices.Equal(page.Missing, []string{"gone"}) || len(page.Summary.Rows) != 1 {
+		t.Errorf("%+v, %v", page, err)
+	}
+	if again, err := r.Fill(want); err != nil || again.Text != want {
+		t.Errorf("a second filling gave %s, %v", again.Text, err)
+	}
+	for _, broken := range []string{
+		"no block", "<!-- results chart: read --><!-- end -->",
+		"<!-- results ratios: read -->\nprose\n<!-- results ratios: read --><!-- end -->",
+		"<!-- results ratios: read --><!-- end --><!-- results ratios: read -->",
+	} {
+		if _, err := r.Fill(broken); err == nil {
+			t.Errorf("%q was filled", broken)
+		}
 	}
 }
 

@@ -28,15 +28,20 @@ func (r *Report) Text() string {
 func (r *Report) Markdown() string {
 	var out strings.Builder
 	for _, table := range slices.Backward(r.tables()) {
-		for i, cells := range table {
-			fmt.Fprintf(&out, "| %s |\n", strings.ReplaceAll(strings.Join(cells, " | "), "| "+string(Missed), "| **"+string(Missed)+"**"))
-			if i == 0 {
-				fmt.Fprintf(&out, "%s|\n", strings.Repeat("|---", len(cells)))
-			}
-		}
-		out.WriteString("\n")
+		out.WriteString(markdown(table) + "\n")
 	}
 	return out.String() + r.machines()
+}
+
+func markdown(table [][]string) string {
+	var out strings.Builder
+	for i, cells := range table {
+		fmt.Fprintf(&out, "| %s |\n", strings.ReplaceAll(strings.Join(cells, " | "), "| "+string(Missed), "| **"+string(Missed)+"**"))
+		if i == 0 {
+			fmt.Fprintf(&out, "%s|\n", strings.Repeat("|---", len(cells)))
+		}
+	}
+	return out.String()
 }
 
 // tables ends with the most important, which a terminal then leaves in view.
@@ -45,27 +50,29 @@ func (r *Report) tables() [][][]string {
 }
 
 func (r *Report) rowTable() [][]string {
-	table := [][]string{{"Measure", "Beacon", "Against", "Ratio", "Target", "Result"}}
+	table := [][]string{{"Measure", "Beacon", "Against", "Times better", "Target", "Result"}}
 	for _, row := range r.Rows {
-		other, ratio := "", ""
-		if row.compared() {
-			other, ratio = row.Other.Of+": "+row.Unit.spread(row.Other), times(row.Ratio)
-		} else if row.Other.Of != "" {
-			other = row.Other.Of + ": not run"
-		}
-		table = append(table, []string{row.Measure, row.Unit.spread(row.Ours), other, ratio, row.target(), string(row.Verdict)})
+		table = append(table, append(row.cells(row.Unit.spread), row.target(), string(row.Verdict)))
 	}
 	return table
 }
 
-func (r Row) target() string {
-	switch {
-	case r.Target == 0:
-		return ""
-	case r.Unit == PerSecond:
-		return "≥ " + times(r.Target)
+// cells are the measure, the two figures and how many times better ours is.
+func (r Row) cells(format func(Figure) string) []string {
+	other, ratio := "", ""
+	if r.compared() {
+		other, ratio = r.Other.Of+": "+format(r.Other), times(r.TimesBetter)
+	} else if r.Other.Of != "" {
+		other = r.Other.Of + ": not run"
 	}
-	return "≤ " + times(r.Target)
+	return []string{r.Measure, format(r.Ours), other, ratio}
+}
+
+func (r Row) target() string {
+	if r.Target == 0 {
+		return ""
+	}
+	return "≥ " + times(r.Unit.Turn(r.Target))
 }
 
 // runTable has the medians of each server's turns at each job.
@@ -80,7 +87,7 @@ func (r *Report) runTable() [][]string {
 		}
 		turns[k] = append(turns[k], run)
 	}
-	table := [][]string{{"Case", "Job", "Server", "Throughput", "p50", "p99", "p99.9", "Server CPU", "Generator CPU", "Memory", "Disk"}}
+	table := [][]string{{"Case", "Job", "Server", "Throughput", "p50", "p99", "p99.9", "Server CPU", "Generator CPU", "Own memory", "Resident", "Disk"}}
 	for _, k := range order {
 		median := func(u Unit, field func(Run) float64) string {
 			if value := FigureOf("", turns[k], field).Median; value > 0 {
@@ -92,7 +99,7 @@ func (r *Report) runTable() [][]string {
 			median(PerSecond, Throughput), median(Microseconds, P50), median(Microseconds, P99),
 			median(Microseconds, func(r Run) float64 { return r.P999 }),
 			median(Microseconds, ServerCPU), median(Microseconds, func(r Run) float64 { return r.GeneratorCPU }),
-			median(Bytes, Resident), median(Bytes, Disk)})
+			median(Bytes, Own), median(Bytes, Resident), median(Bytes, Disk)})
 	}
 	return table
 }
@@ -104,6 +111,7 @@ var (
 	P99        = func(r Run) float64 { return r.P99 }
 	ServerCPU  = func(r Run) float64 { return r.ServerCPU }
 	Resident   = func(r Run) float64 { return float64(r.ResidentBytes) }
+	Own        = func(r Run) float64 { return float64(r.OwnBytes) }
 	Disk       = func(r Run) float64 { return float64(r.DiskBytes) }
 )
 
@@ -153,15 +161,11 @@ func (u Unit) scale(value float64) (divisor float64, suffix string) {
 	return divisor, suffixes[0]
 }
 
-func digits(value float64) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	return humanize.Commaf(rounded)
+func digits(value float64) string { return humanize.Commaf(rounded(value, 3)) }
+
+func rounded(value float64, digits int) float64 {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
+	return value
 }
 
-// times writes a small ratio as a fraction, as the targets are stated.
-func times(ratio float64) string {
-	if ratio > 0 && ratio <= 0.2 {
-		return "1/" + digits(1/ratio)
-	}
-	return digits(ratio) + "×"
-}
+func times(ratio float64) string { return digits(ratio) + "×" }

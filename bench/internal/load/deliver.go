@@ -1,0 +1,157 @@
+//go:build linux
+
+package load
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+)
+
+// Courier makes whole deliveries: a sender publishes a Tell, the recipient's parked poll wakes with
+// it, and the recipient acks it and polls again. Polls and acks depend on replies, so unlike Tells
+// they are encoded, and their replies decoded, while the clock runs.
+type Courier struct {
+	*poller
+	listeners []listener // Mailbox i listens on connection i. The senders' connections follow.
+	sending   []int      // For each sender, the step that awaits a reply.
+	idle      []*conn    // Senders.
+	record    []byte
+
+	batch           *Batch
+	start           time.Time
+	limit           time.Duration
+	sent, delivered int
+}
+
+type listener struct {
+	kind    Kind // Receive or Confirm: the request that awaits a reply.
+	request []byte
+	decode  Decoder
+	after   Cursor
+	step    int // The Tell on its way, or none.
+}
+
+const none = -1
+
+// NewCourier parks a poll on each of the first mailboxes, at the given ends.
+func NewCourier(t Target, ends []Cursor, senders int) (*Courier, error) {
+	p, err := newPoller(t, len(ends)+senders)
+	if err != nil {
+		return nil, err
+	}
+	c := &Courier{poller: p, listeners: make([]listener, len(ends)), sending: make([]int, senders)}
+	for i := 0; i < len(p.conns) && err == nil; i++ {
+		err = p.dial(&p.conns[i])
+	}
+	for m := 0; m < len(ends) && err == nil; m++ {
+		c.listeners[m] = listener{after: ends[m], step: none}
+		err = c.park(Mailbox(m))
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	for i := range c.sending {
+		c.sending[i], c.idle = none, append(c.idle, &p.conns[len(ends)+i])
+	}
+	return c, nil
+}
+
+// Close ends the connections.
+func (c *Courier) Close() { c.close() }
+
+// Drive delivers a batch of Tells to the listeners, or as much of it as there is time for if limit
+// is not zero. A latency runs from sending a Tell until its ack is answered.
+func (c *Courier) Drive(ctx context.Context, b *Batch, limit time.Duration) (Outcome, error) {
+	c.batch, c.limit, c.sent, c.delivered, c.start = b, limit, 0, 0, time.Now()
+	receive := c.receive
+	for err := c.dispatch(); ; err = c.poll(ctx, receive) {
+		if err != nil {
+			return Outcome{}, err
+		}
+		if c.delivered == c.sent && len(c.idle) == len(c.sending) {
+			return b.outcome(c.sent, time.Since(c.start)), nil
+		}
+	}
+}
+
+// dispatch sends the next Tells, each once its recipient has acked the one before.
+func (c *Courier) dispatch() error {
+	for len(c.idle) > 0 && c.sent < len(c.batch.steps) {
+		s, now := &c.batch.steps[c.sent], time.Since(c.start)
+		l := &c.listeners[s.tell.To]
+		if l.step != none || c.limit > 0 && now >= c.limit && c.sent > 0 {
+			break
+		}
+		sender := c.idle[len(c.idle)-1]
+		c.idle = c.idle[:len(c.idle)-1]
+		s.time, l.step, c.sending[sender.number-len(c.listeners)] = now, c.sent, c.sent
+		c.sent++
+		if err := c.send(sender, c.batch.span(l.step, c.sent)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Courier) park(m Mailbox) error {
+	l := &c.listeners[m]
+	l.kind = Receive
+	l.request, l.decode = c.Protocol.AppendQuery(l.request[:0], Request{Kind: Receive, Tell: Tell{To: m}, After: l.after})
+	return c.send(&c.conns[m], l.request)
+}
+
+func (c *Courier) receive(from *conn, in []byte) (int, error) {
+	if from.number >= len(c.listeners) {
+		return c.accepted(from, in)
+	}
+	m, l := Mailbox(from.number), &c.listeners[from.number]
+	reply, err := c.Protocol.Scan(l.kind, l.request, in)
+	switch {
+	case err != nil || reply.Size == 0:
+		return 0, err
+	case l.step == none:
+		return 0, fmt.Errorf("the poll of mailbox %s was answered though nothing was published to it", m.Coin())
+	case l.kind == Receive:
+		return reply.Size, c.confirm(m, in[:reply.Size])
+	}
+	s := &c.batch.steps[l.step]
+	s.time, l.step = time.Since(c.start)-s.time, none
+	c.delivered++
+	if err := c.park(m); err != nil {
+		return 0, err
+	}
+	return reply.Size, c.dispatch()
+}
+
+// accepted takes the reply to a Tell.
+func (c *Courier) accepted(sender *conn, in []byte) (int, error) {
+	step := &c.sending[sender.number-len(c.listeners)]
+	if *step == none {
+		return 0, fmt.Errorf("%s answered a sender that had not asked", c.Address)
+	}
+	reply, err := c.Protocol.Scan(Publish, c.batch.span(*step, *step+1), in)
+	if err != nil || reply.Size == 0 {
+		return 0, err
+	}
+	*step, c.idle = none, append(c.idle, sender)
+	return reply.Size, c.dispatch()
+}
+
+// confirm checks that a poll woke with its Tell, and acks it.
+func (c *Courier) confirm(m Mailbox, reply []byte) error {
+	l := &c.listeners[m]
+	page, err := l.decode(reply)
+	if err != nil {
+		return err
+	}
+	t := c.batch.steps[l.step].tell
+	if c.record = t.AppendRecord(c.record[:0]); len(page.Records) != 1 || !bytes.Equal(page.Records[0], c.record) {
+		return wrongWake(t, page)
+	}
+	l.kind, l.after = Confirm, page.Next
+	l.request = c.Protocol.Append(l.request[:0], Request{Kind: Confirm, Tell: t, After: l.after})
+	return c.send(&c.conns[m], l.request)
+}
