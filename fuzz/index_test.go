@@ -97,13 +97,15 @@ func TestHarmToOneIndexFileNeverHidesATell(t *testing.T) {
 }
 
 func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, func(o *engine.Options) { o.IndexCache = 1 })
 	r.publish(threeFiles)
-	r.restart()
 	cursor := r.read(qmail.Cursor{}).Next
+	r.restart()
 	r.publish(1) // First, since it reads a table too while the filters load.
 	for _, name := range slices.DeleteFunc(r.files("index"), func(name string) bool { return path.Ext(name) != ".sst" }) {
-		r.flip(name, 20)
+		for at := 20; at < len(r.disk.Image()[name]); at += 50 {
+			r.flip(name, at)
+		}
 	}
 
 	var p engine.Page

@@ -9,8 +9,12 @@ import (
 )
 
 func TestManualNamesOnlyTestsAndCheckersThatExist(t *testing.T) {
-	files, err := filepath.Glob("../*/*_test.go")
-	must(t, err)
+	var files []string
+	for _, folder := range []string{"*", "*/*", "*/*/*", "*/*/*/*"} {
+		found, err := filepath.Glob("../" + folder + "/*_test.go")
+		must(t, err)
+		files = append(files, found...)
+	}
 	var source []byte
 	for _, file := range files {
 		b, err := os.ReadFile(file)

@@ -42,6 +42,9 @@ func writtenLog(t testing.TB) (disk.Image, map[log.Offset][]byte) {
 
 // FuzzSegment writes over part of a segment and perhaps cuts it. With signed, the headers' checksums
 // are made to hold again, so that their fields are believed.
+//
+// One failure is no fault of the log's: a signed header whose previous base lies inside the segment
+// before ends that segment there, since a refused batch and a missing file look the same.
 func FuzzSegment(f *testing.F) {
 	image, records := writtenLog(f)
 	names := slices.Sorted(maps.Keys(image))
@@ -114,7 +117,11 @@ func loggedEvents(t testing.TB) (events [][]byte) {
 	_, importErr := r.Publish(engine.Publication{Record: sample, To: mailboxes, FileTime: time.Unix(1, 2)})
 	retryErr := r.send(r.records[0])
 	_, retireErr := r.Retire(bob, 0)
+	_, purgeErr := r.Purge(t.Context(), engine.Purge{Mailbox: bob}, nil)
+	_, blockErr := r.Block(engine.Block{Sender: alice}, engine.Block{Sender: carol, To: &bob})
+	_, unblockErr := r.Unblock(engine.Block{Sender: alice})
 	r.stop()
+	must(t, errors.Join(purgeErr, blockErr, unblockErr))
 	must(t, errors.Join(ackErr, importErr, retryErr, retireErr, engine.Rebuild(t.Context(), dataDir, r.options(), false)))
 	l, err := log.Open(logDir, log.Options{FS: r.disk.Start(), ReadOnly: true})
 	must(t, err)

@@ -19,6 +19,7 @@ import (
 func holdsExactly(store *model.Store, v *sighting) error {
 	for _, promise := range []func(*model.Store, *sighting) error{
 		acceptedTellsSurvive, nothingElseTurnsUp, orderIsKept, acceptedAcksSurvive, cursorsLastAsLongAsTheirHistory,
+		blocksLastUntilRemoved,
 	} {
 		if err := promise(store, v); err != nil {
 			return err
@@ -130,7 +131,7 @@ func listsExactly(p *engine.Page, matches []*model.Delivery, limit engine.Limit)
 	return nil
 }
 
-func answersAsTheModel[T engine.Outcome | qmail.AckResult | engine.MailboxStatus | int](got, want []T) error {
+func answersAsTheModel[T engine.Outcome | qmail.AckResult | engine.MailboxStatus | engine.PurgeResult | int](got, want []T) error {
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("the engine answers as the model, but it said %v instead of %v", got, want)
 	}

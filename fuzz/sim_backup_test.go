@@ -1,8 +1,12 @@
 package fuzz
 
 import (
+	"errors"
+	"slices"
 	"strings"
+	"testing"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
 	"github.com/beacon/beacon/fuzz/internal/model"
 )
@@ -12,7 +16,8 @@ const backupDir = "/mnt/backup"
 // backups is what the backup may restore to: the last complete one, then each that failed since.
 type backups struct {
 	stores   []*model.Store
-	complete bool // There has been one.
+	complete bool     // There has been one.
+	moments  []moment // Of the history in the last complete one.
 }
 
 // backup gives upkeep a chance to take the files away before they are copied.
@@ -23,13 +28,17 @@ func (s *sim) backup() {
 		return
 	}
 	defer release()
-	held := s.model.Clone()
+	held, moments := s.model.Clone(), append(slices.Clone(s.past.moments), s.now(true))
+	opts := backup.Options{FS: s.process}
+	if !s.backups.complete { // From then on it remembers.
+		opts.Keep = new(year)
+	}
 	if s.chance(50) {
 		s.upkeep()
 	}
-	_, err = backup.Update(s.t.Context(), dataDir, source, backupDir, backup.Options{FS: s.process})
+	_, err = backup.Update(s.t.Context(), dataDir, source, backupDir, opts)
 	if !s.failed("the backup", err) {
-		s.backups = backups{complete: true}
+		s.backups, s.past.moments = backups{complete: true, moments: moments}, slices.Clone(moments)
 	}
 	s.backups.stores = append(s.backups.stores, held)
 }
@@ -39,21 +48,113 @@ func (s *sim) restore() {
 	if !s.backups.complete {
 		return
 	}
+	s.replaceStore(nil)
+	s.tally["a restore"]++
+	var stores []*model.Store
+	for _, store := range s.backups.stores {
+		stores = append(stores, store.Clone())
+		stores[len(stores)-1].Stop()
+	}
+	s.model, s.doubts = stores[0], stores[1:]
+	if s.past.moments = nil; len(stores) == 1 {
+		s.past.moments = unsure(s.backups.moments)
+	}
+}
+
+// rewind restores a moment of the past. The backup may lack it, unless it was updated just then.
+func (s *sim) rewind() {
+	if !s.backups.complete || len(s.backups.stores) > 1 {
+		return
+	}
+	s.rewindTo(s.rand.IntN(len(s.backups.moments)))
+}
+
+func TestBackupThatWasToldOnceToKeepUndoesAnExpiry(t *testing.T) {
+	simulate(t, "story", 1, "go test ./fuzz -run "+t.Name(), func(s *sim) {
+		for _, do := range []func(*sim){
+			(*sim).start, (*sim).write, (*sim).write, (*sim).backup,
+			func(s *sim) { s.run(2 * retention) }, (*sim).upkeep, (*sim).backup,
+			func(s *sim) {
+				s.rewindTo(slices.IndexFunc(s.backups.moments, func(m moment) bool { return m.backedUp }))
+			},
+			(*sim).upkeep,
+		} {
+			s.step(do)
+		}
+		if s.tally["a rewind"] != 1 || len(s.model.Deliveries) == 0 {
+			s.t.Fatalf("no expired Tell came back: %v", s.tally)
+		}
+	})
+}
+
+func (s *sim) rewindTo(i int) {
+	moments := s.backups.moments[:i+1]
+	then := moments[len(moments)-1]
+	until := &engine.Moment{Offset: then.end}
+	s.note("rewind to %s", until)
+	var err error
+	s.freeDisk()
+	s.calmly(func() { _, err = backup.Check(s.t.Context(), backupDir, backup.Options{FS: s.process, Until: until}) })
+	if errors.Is(err, engine.ErrMoment) && (!then.backedUp || then.end == 0) { // An empty log has no moment.
+		s.tally["a refused rewind"]++
+		return
+	}
+	must(s.t, err)
+	if s.tally["a rewind"]++; len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon {
+		s.tally["a rewind past an expiry"]++
+	}
+	s.replaceStore(until)
+	s.model, s.doubts, s.past.moments = then.store.Clone(), nil, unsure(moments)
+	s.model.Stop()
+}
+
+// past is what the store has been, in its present history.
+type past struct {
+	moments []moment
+	reached engine.Offset // By any history. Before it, an offset may name an event of another.
+}
+
+// moment has the ages of its time, since the running time goes back with the log.
+type moment struct {
+	end      engine.Offset
+	store    *model.Store
+	backedUp bool
+}
+
+func (s *sim) now(backedUp bool) moment {
+	return moment{s.engine.Stats().End, s.model.Clone(), backedUp}
+}
+
+func (s *sim) notePast() {
+	if now := s.now(false); now.end > s.past.reached {
+		s.past = past{append(s.past.moments, now), now.end}
+	}
+}
+
+// unsure is for a history that has forked, whose backup may set any segment aside.
+func unsure(moments []moment) []moment {
+	moments = slices.Clone(moments)
+	for i := range moments {
+		moments[i].backedUp = false
+	}
+	return moments
+}
+
+func (s *sim) replaceStore(until *engine.Moment) {
 	s.stop()
 	s.freeDisk()
 	lost := s.disk.Image()
 	s.disk.Delete(dataDir)
 	for {
 		s.note("restore")
-		_, err := backup.Restore(s.t.Context(), backupDir, dataDir, backup.Options{FS: s.newProcess().FS})
+		_, err := backup.Restore(s.t.Context(), backupDir, dataDir, backup.Options{FS: s.newProcess().FS, Until: until})
 		if !s.failed("the restore", err) {
 			break
 		}
-		if s.disk.Exists(dataDir + "/log") { // It failed at the very end, and will not overwrite that.
+		if !s.disk.Exists(dataDir + "/RESTORING") { // If it failed at the very end, it will not overwrite that.
 			s.disk.Delete(dataDir)
 		}
 	}
-	s.tally["a restore"]++
 	if s.chance(50) {
 		s.note("the index of the lost future is copied in")
 		for name, contents := range lost {
@@ -62,10 +163,4 @@ func (s *sim) restore() {
 			}
 		}
 	}
-	var stores []*model.Store
-	for _, store := range s.backups.stores {
-		stores = append(stores, store.Clone())
-		stores[len(stores)-1].Stop()
-	}
-	s.model, s.doubts = stores[0], stores[1:]
 }

@@ -32,7 +32,9 @@ func (s *sim) write() {
 		must(s.t, s.engine.Submit(w))
 		writes[i] = w
 	}
+	polls := s.parkPolls()
 	s.engine.Commit()
+	s.checkPolls(polls)
 
 	before, doubts := s.model.Clone(), []*model.Store{s.model.Clone()}
 	for _, w := range writes {

@@ -19,6 +19,7 @@ type keptCursor struct {
 type sighting struct {
 	tells   map[qmail.Mailbox][]seenTell
 	expired map[keptCursor]bool // For the cursors that were tried.
+	blocks  []engine.Block
 }
 
 type seenTell struct {
@@ -46,7 +47,7 @@ func (v *sighting) shows(d *model.Delivery) bool {
 var errDamage = errors.New("no fault here damages a record, but the index has a Tell that cannot be read")
 
 func look(e *engine.Engine, cursors []keptCursor) (*sighting, error) {
-	v := &sighting{map[qmail.Mailbox][]seenTell{}, map[keptCursor]bool{}}
+	v := &sighting{map[qmail.Mailbox][]seenTell{}, map[keptCursor]bool{}, e.Blocks()}
 	for _, m := range mailboxes {
 		var p engine.Page
 		if err := e.Read(engine.Query{Mailbox: m}, &p); err != nil {

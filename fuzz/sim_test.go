@@ -54,6 +54,7 @@ type sim struct {
 	doubts  []*model.Store // What the store would be, had a write that failed taken effect.
 	cursors []keptCursor   // All that readers were ever given.
 	backups backups
+	past    past
 
 	trace journal
 	image disk.Image // The disk before the latest start.
@@ -83,7 +84,9 @@ func TestSimulation(t *testing.T) {
 var rareEvents = []string{
 	string(disk.Kill), string(disk.PowerLoss), string(disk.IOError), string(disk.NoSpace),
 	"a failed write turned up", "a failed start", "a failed read", "an expiry", "a compression", "a trim", "a restore",
-	"delivered", "edited", "repeated", "other_sender", "at_quota", "superseded",
+	"a displaced log",
+	"delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked",
+	"a purge", "a rewind", "a rewind past an expiry",
 }
 
 // simulate runs a story in which the seed decides all: the engine's random ids come from it, and
@@ -114,7 +117,7 @@ func newSim(t *testing.T, seed uint64) *sim {
 		Retention: retention, CompressAfter: oneOf(s, -1, time.Second, retention/4),
 		SegmentSize: engine.MinSegmentSize, MinFreeDisk: oneOf[int64](s, 0, 0, 8<<10), MaxOpenFiles: 1,
 		MaxTellsPerMailbox: oneOf(s, 3, 10, 34, 1000),
-		IndexRunSize:       oneOf(s, 4, 16, 64, 1000), IndexCache: oneOf[int64](s, 1, 4<<20),
+		IndexRunSize:       oneOf(s, 4, 16, 64, 1000), IndexCache: oneOf[int64](s, 1, 4<<10, 4<<20),
 	}
 	s.model = &model.Store{Quota: s.opts.MaxTellsPerMailbox}
 	s.disk.Inject(s.strike)
@@ -151,6 +154,7 @@ func (s *sim) step(do func(*sim)) {
 		s.start()
 	}
 	s.calmly(func() { s.settle(false, nil) })
+	s.notePast()
 }
 
 // conclude shows that whatever happened, the engine gets well by itself and has made it all durable.
@@ -183,9 +187,10 @@ func (s *sim) finish(again string) {
 func TestEveryFaultAtEveryFileOperation(t *testing.T) {
 	story := []func(*sim){
 		(*sim).start, (*sim).write, (*sim).write, (*sim).write, (*sim).restart, (*sim).write, (*sim).retire,
+		(*sim).changeBlock, (*sim).purge,
 		func(s *sim) { s.run(retention / 2) }, (*sim).write, (*sim).upkeep, (*sim).page, (*sim).backup, (*sim).write,
 		func(s *sim) { s.run(retention/2 + time.Minute) }, (*sim).upkeep, (*sim).write, (*sim).backup,
-		(*sim).rebuild, (*sim).write, (*sim).restore, (*sim).page,
+		(*sim).rebuild, (*sim).write, (*sim).restore, (*sim).page, (*sim).rewind,
 	}
 	stride := 149
 	if *soak > 0 || strings.Contains(flag.Lookup("test.run").Value.String(), "/") {

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -96,5 +96,5 @@ func inBubble(t *testing.T, test func(*testing.T)) {
 	emptyPools := func() { runtime.GC(); runtime.GC() }
 	emptyPools()
 	defer emptyPools()
-	synctest.Test(t, test)
+	bubble.Test(t, test)
 }

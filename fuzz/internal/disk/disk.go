@@ -177,6 +177,17 @@ func (d *Disk) Delete(name string) {
 	}
 }
 
+// Move durably renames a file or a tree, in place of whatever has the new name.
+func (d *Disk) Move(from, to string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n, left, entered := d.root.find(from), d.root.find(path.Dir(from)), d.root.find(path.Dir(to))
+	left.change(change{path.Base(from): nil})
+	entered.change(change{path.Base(to): n})
+	left.sync()
+	entered.sync()
+}
+
 // Exists reports whether a process would find the name.
 func (d *Disk) Exists(name string) bool {
 	d.mu.Lock()

@@ -118,16 +118,17 @@ func (f *file) Prefetch(int64, int64) error { return nil }
 func (f *file) Fd() uintptr                 { return vfs.InvalidFd }
 
 type fileInfo struct {
-	name string
-	size int64
-	mode fs.FileMode
+	name  string
+	size  int64
+	mode  fs.FileMode
+	inode uint64
 }
 
 func describe(name string, n *node) fileInfo {
 	if n.isDir() {
-		return fileInfo{path.Base(name), 0, fs.ModeDir | 0o700}
+		return fileInfo{path.Base(name), 0, fs.ModeDir | 0o700, n.inode()}
 	}
-	return fileInfo{path.Base(name), int64(len(n.data)), 0o600}
+	return fileInfo{path.Base(name), int64(len(n.data)), 0o600, n.inode()}
 }
 
 func (i fileInfo) Name() string         { return i.name }
@@ -135,5 +136,5 @@ func (i fileInfo) Size() int64          { return i.size }
 func (i fileInfo) Mode() fs.FileMode    { return i.mode }
 func (i fileInfo) IsDir() bool          { return i.mode.IsDir() }
 func (fileInfo) ModTime() time.Time     { return time.Time{} }
-func (fileInfo) Sys() any               { return nil }
+func (i fileInfo) Sys() any             { return system(i.inode) }
 func (fileInfo) DeviceID() vfs.DeviceID { return vfs.DeviceID{} }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -35,6 +36,9 @@ type node struct {
 type change map[string]*node
 
 func newDir() *node { return &node{entries: map[string]*node{}, durable: map[string]*node{}} }
+
+// inode is unique among the nodes that are still named or open, and may then be used again.
+func (n *node) inode() uint64 { return uint64(reflect.ValueOf(n).Pointer()) }
 
 func (n *node) isDir() bool { return n.entries != nil }
 

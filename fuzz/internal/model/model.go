@@ -18,7 +18,7 @@ type Delivery struct {
 	Version   qmail.Version
 	AckedBy   []qmail.Device // Replaced, never changed, since clones share it.
 	Published time.Time
-	Replaced  bool         // It is kept for its cursor's sake.
+	Replaced  bool         // Or purged. It is kept for its cursor's sake.
 	Cursor    qmail.Cursor // Zero until the engine has shown it.
 
 	// Age is the running time since its publication. A crash loses what was not logged, so the
@@ -32,10 +32,11 @@ type Delivery struct {
 type Store struct {
 	Quota      int
 	Deliveries []Delivery // In order of publication.
+	Blocks     []string   // Replaced, never changed.
 }
 
 // Clone returns a store that goes its own way.
-func (s *Store) Clone() *Store { return &Store{s.Quota, slices.Clone(s.Deliveries)} }
+func (s *Store) Clone() *Store { return &Store{s.Quota, slices.Clone(s.Deliveries), s.Blocks} }
 
 // Held lists a mailbox's Tells in order.
 func (s *Store) Held(m qmail.Mailbox) []*Delivery { return s.heldFrom(m, 0) }
@@ -91,6 +92,8 @@ func (s *Store) deliver(p engine.Publication, m qmail.Mailbox, now time.Time) en
 	}
 	outcome, held := engine.Delivered, s.Find(m, p.Record.GUID())
 	switch {
+	case s.blocked(p.Record.Sender(), m):
+		return engine.Blocked
 	case held == nil && len(s.Held(m)) >= s.Quota:
 		return engine.AtQuota
 	case held == nil:
@@ -120,6 +123,8 @@ func (s *Store) Ack(a engine.Acknowledgement) (results []qmail.AckResult) {
 			results = append(results, qmail.NoSuchTell)
 		case held.Version != ack.Version:
 			results = append(results, qmail.OtherVersion)
+		case held.Acked(a.Device):
+			results = append(results, qmail.Acked)
 		default:
 			results = append(results, qmail.Acked)
 			held.AckedBy = append(slices.Clip(held.AckedBy), a.Device)

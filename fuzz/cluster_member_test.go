@@ -1,0 +1,193 @@
+package fuzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/fuzz/internal/disk"
+	"github.com/beacon/beacon/fuzz/internal/history"
+	"github.com/beacon/beacon/fuzz/internal/network"
+	replicated "github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+// member is a machine of a simulated cluster. Like a service manager, it starts its engine again
+// whenever that has ended.
+type member struct {
+	t      *testing.T
+	name   string
+	net    *network.Network
+	disk   *disk.Disk
+	logger *slog.Logger
+	halt   func() // Stops the engine for good.
+
+	mu      sync.Mutex // Guards what follows.
+	current run
+	pause   time.Duration // Before the next start.
+	wipe    bool          // Likewise.
+	sickly  bool          // The disk has been made to fail, so a start may.
+}
+
+// run is one process of a member.
+type run struct {
+	engine  *engine.Engine // Nil while it is starting.
+	process *disk.Process
+	link    *network.Link
+	stop    func()
+}
+
+func newMember(t *testing.T, net *network.Network, name string, seed uint64, trace *journal) *member {
+	return &member{t: t, name: name, net: net, disk: disk.New(seed), logger: slog.New(slog.NewTextHandler(trace, nil)).With("node", name), halt: func() {}}
+}
+
+func (m *member) options(r run) engine.Options {
+	return engine.Options{
+		RAIDA: new(raida), FS: r.process, Logger: m.logger, Journal: &replicated.Config{Stream: r.link, Cluster: "sim", ID: "1", Node: m.name},
+		ReapInterval: 5 * time.Second, CompressAfter: -1, SegmentSize: engine.MinSegmentSize, IndexCache: 1, IndexRunSize: 100,
+	}
+}
+
+func (m *member) newRun(stop func()) run {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.wipe {
+		m.disk.Delete(dataDir)
+	}
+	process := m.disk.Start()
+	m.current, m.wipe, m.pause = run{process: process, link: m.net.Link(process.Crashed), stop: stop}, false, 0
+	return m.current
+}
+
+func (m *member) found() {
+	must(m.t, engine.Found(m.t.Context(), dataDir, m.options(m.newRun(nil)), nil))
+}
+
+func (m *member) boot() {
+	life, end := context.WithCancel(m.t.Context())
+	var running sync.WaitGroup
+	m.halt = func() { end(); running.Wait() }
+	running.Go(func() {
+		for life.Err() == nil {
+			time.Sleep(m.runOnce(life))
+		}
+	})
+}
+
+// runOnce returns how long the member then stays down.
+func (m *member) runOnce(life context.Context) time.Duration {
+	const glance = 100 * time.Millisecond
+	ctx, stop := context.WithCancel(life)
+	defer stop()
+	r := m.newRun(stop)
+	go func() {
+		for ctx.Err() == nil && !r.process.Crashed() {
+			time.Sleep(glance)
+		}
+		stop()
+	}()
+	e, err := engine.Open(ctx, dataDir, m.options(r))
+	if err == nil {
+		m.change(func() { m.current.engine = e })
+		<-ctx.Done()
+		m.change(func() { m.current.engine = nil })
+		err = e.Close()
+	} else if ctx.Err() != nil {
+		err = nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil && !r.process.Crashed() && !m.sickly {
+		m.t.Errorf("a member starts and stops by itself, but %s says: %v", m.name, err)
+		return time.Minute
+	}
+	return m.pause + glance
+}
+
+func (m *member) change(do func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do()
+}
+
+func (m *member) run() run {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.current
+}
+
+func (m *member) active() bool {
+	r := m.run()
+	return r.engine != nil && !r.process.Crashed() && r.engine.Stats().Cluster.Active
+}
+
+func (m *member) log() history.Log {
+	segments := history.Log{}
+	for name, contents := range m.disk.Image() {
+		if path.Dir(name) == logDir && path.Ext(name) == ".seg" {
+			segments[path.Base(name)] = contents
+		}
+	}
+	return segments
+}
+
+// visit is a history.Node.
+type visit struct {
+	run
+	t       *testing.T
+	mailbox qmail.Mailbox
+}
+
+func (m *member) visit(u *history.User) visit { return visit{m.run(), m.t, u.Mailbox} }
+
+var errDown = errors.New("the node is down")
+
+// do drops the answer of a process that has died meanwhile.
+func (v visit) do(request func() error) error {
+	if v.engine == nil || v.process.Crashed() {
+		return errDown
+	}
+	err := request()
+	if v.process.Crashed() {
+		return fmt.Errorf("%w: %w", history.ErrUnanswered, errDown)
+	}
+	return err
+}
+
+func (v visit) Tell(record qmail.Record) error {
+	return v.do(func() error {
+		outcomes, err := v.engine.Publish(engine.Publication{Record: record, To: []qmail.Mailbox{v.mailbox}})
+		if err == nil && outcomes[0] != engine.Delivered && outcomes[0] != engine.Edited {
+			v.t.Errorf("a write is decided once, but a Tell with new bytes was %s", outcomes[0])
+		}
+		return err
+	})
+}
+
+func (v visit) Ack(a qmail.Ack) (result qmail.AckResult, err error) {
+	err = v.do(func() error {
+		results, err := v.engine.Ack(engine.Acknowledgement{Mailbox: v.mailbox, Acks: []qmail.Ack{a}})
+		if err == nil {
+			result = results[0]
+		}
+		return err
+	})
+	return result, err
+}
+
+func (v visit) Read(after qmail.Cursor) (wire.Page, error) {
+	var p engine.Page
+	err := v.do(func() error { return v.engine.Read(engine.Query{Mailbox: v.mailbox, After: after}, &p) })
+	page := wire.Page{Total: p.Total, Next: p.Next, CursorExpired: p.CursorExpired}
+	for _, tell := range p.Tells {
+		page.Entries = append(page.Entries, wire.Entry(tell))
+	}
+	return page, err
+}

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package disk
+
+func system(uint64) any { return nil }

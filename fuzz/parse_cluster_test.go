@@ -1,0 +1,112 @@
+package fuzz
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/beacon/beacon/fuzz/internal/disk"
+	replicated "github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/log"
+)
+
+// FuzzEntry takes any bytes for an entry of the journal. With signed, the hash is made to hold.
+func FuzzEntry(f *testing.F) {
+	for _, e := range []replicated.Entry{
+		{Kind: replicated.Written, Seq: 7, Writer: 1, Stretch: replicated.Stretch{Start: 100, End: 103, Body: []byte("\x00abc")}},
+		{Kind: replicated.Vacated, Seq: 1, Stretch: replicated.Stretch{Start: 5, End: 5}},
+	} {
+		f.Add(uint64(e.Seq), e.Encode(), true)
+		f.Add(uint64(e.Seq), e.Encode()[:40], false)
+	}
+	f.Fuzz(func(t *testing.T, seq uint64, data []byte, signed bool) {
+		data = slices.Clone(data)
+		if end := len(data) - len(replicated.Hash{}); signed && end >= 0 {
+			sum := sha256.Sum256(data[:end])
+			copy(data[end:], sum[:])
+		}
+		e, err := replicated.Decode(replicated.Message{Seq: replicated.Seq(seq), Data: data})
+		if err != nil {
+			return
+		}
+		if uint64(e.Seq) != seq || e.End < e.Start || !bytes.Equal(e.Encode(), data) {
+			t.Fatalf("%x at place %d decodes to %+v", data, seq, e)
+		}
+		data[seq%uint64(len(data))] ^= 1
+		if _, err := replicated.Decode(replicated.Message{Seq: e.Seq, Data: data}); err == nil {
+			t.Fatalf("%x is taken with a flipped bit", data)
+		}
+	})
+}
+
+func openMirror(t testing.TB, d *disk.Disk) (*log.Log, *log.Mirror) {
+	must(t, d.Start().MkdirAll(logDir, 0o700))
+	l, err := log.Open(logDir, log.Options{FS: d.Start(), SegmentSize: 1 << 16})
+	must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	m, err := l.Mirror()
+	must(t, err)
+	return l, m
+}
+
+// FuzzPiece takes any bytes for the body of an entry, and gives them to a log that has one piece.
+func FuzzPiece(f *testing.F) {
+	_, source := openMirror(f, disk.New(1))
+	cut := func() log.Piece {
+		var b log.Batch
+		b.Reset(source.Next())
+		b.Add([]byte("one record"))
+		b.Add([]byte("another"))
+		p, err := source.Cut(&b, []byte("state"))
+		must(f, err)
+		return p
+	}
+	source.NewEpoch()
+	first := cut()
+	must(f, source.Append(first))
+	next := cut()
+	source.Seal()
+	for _, p := range []log.Piece{first, next, cut()} {
+		f.Add(uint64(p.Start), uint32(p.End-p.Start), p.Data)
+	}
+	f.Fuzz(func(t *testing.T, start uint64, length uint32, data []byte) {
+		p := log.Piece{Start: log.Offset(start), End: log.Offset(start) + log.Offset(length), Data: data}
+		after := p.Start
+		_ = p.Records(func(at log.Offset, record []byte) error {
+			if at < after || at+log.Offset(len(record)) > p.End {
+				t.Fatalf("a piece from %d to %d has %d bytes at %d", p.Start, p.End, len(record), at)
+			}
+			after = at + log.Offset(len(record))
+			return nil
+		})
+		l, m := openMirror(t, disk.New(1))
+		must(t, m.Append(first))
+		_, _ = m.Matches(p)
+		if err := m.Append(p); err == nil && l.End() != max(first.End, p.End) {
+			t.Fatalf("after a piece from %d to %d the log ends at %d", p.Start, p.End, l.End())
+		}
+		kept := 0
+		must(t, l.Scan(first.Start, first.End, func(_, _ log.Offset, _ []byte) error { kept++; return nil }, func(*log.Damage) {}))
+		if kept != 2 {
+			t.Fatalf("after a piece from %d to %d the log has %d of its 2 records", p.Start, p.End, kept)
+		}
+	})
+}
+
+func FuzzNote(f *testing.F) {
+	f.Add([]byte(`{"id":3,"name":"node1","active":true,"place":9,"end":8192,"retention":3600000000000}`))
+	f.Add([]byte(`{"id":0}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		note, ok := replicated.ParseNote(data)
+		if !ok {
+			return
+		}
+		encoded, err := json.Marshal(note)
+		must(t, err)
+		if again, ok := replicated.ParseNote(encoded); !ok || again != note || note.ID == 0 {
+			t.Fatalf("%q is %+v, and then %+v", data, note, again)
+		}
+	})
+}
