@@ -15,6 +15,8 @@ dist-clean:
 
 DIST_NAME = beacon_$(VERSION)_linux_$*
 DIST_TREE = dist/stage/$(DIST_NAME)
+# What the manual links to outside itself, such as the examples in Go.
+DIST_LINKED = $(shell ./deploy/linked-files)
 DEB_ROOT = dist/stage/deb-$*
 DEB_DATE = $(shell git log -1 --format=%cD 2>/dev/null || LC_ALL=C date -R)
 DEB_FILL = sed -e 's/@VERSION@/$(VERSION)/; s/@ARCH@/$*/; s/@MAINTAINER@/$(MAINTAINER)/; s/@DATE@/$(DEB_DATE)/'
@@ -23,7 +25,8 @@ dist-archive-%: dist-clean
 	mkdir -p $(DIST_TREE)/deploy
 	CGO_ENABLED=0 GOOS=linux GOARCH=$* $(GO) build -trimpath -ldflags '-s -X main.release=$(VERSION)' -o $(DIST_TREE)/ ./cmd/beacon
 	cp -R README.md docs $(DIST_TREE)
-	cp -R $(filter-out deploy/debian deploy/dist.mk,$(wildcard deploy/*)) $(DIST_TREE)/deploy
+	tar -cf - $(DIST_LINKED) | tar -xf - -C $(DIST_TREE)
+	cp -R $(filter-out deploy/debian deploy/%.mk deploy/linked-files deploy/local-cluster.sh,$(wildcard deploy/*)) $(DIST_TREE)/deploy
 	chmod -R u=rwX,go=rX $(DIST_TREE)
 	tar -C dist/stage --owner=0 --group=0 -czf dist/$(DIST_NAME).tar.gz $(DIST_NAME)
 
@@ -31,11 +34,14 @@ dist-deb-%: dist-archive-%
 ifeq ($(shell command -v dpkg-deb),)
 	@echo 'There is no dpkg-deb here, so $* gets an archive and no Debian package.'
 else
-	mkdir -p $(addprefix $(DEB_ROOT)/,DEBIAN etc/default usr/bin usr/share/doc usr/share/man/man1 usr/share/lintian/overrides lib/systemd/system)
+	mkdir -p $(addprefix $(DEB_ROOT)/,DEBIAN etc/default usr/bin usr/share/doc usr/share/man/man1 usr/share/lintian/overrides lib/systemd/system \
+		usr/share/bash-completion/completions usr/share/zsh/vendor-completions usr/share/fish/vendor_completions.d)
 	mv $(DIST_TREE)/beacon $(DEB_ROOT)/usr/bin
-	mv $(DIST_TREE)/deploy/systemd/beacon.env $(DEB_ROOT)/etc/default/beacon
-	mv $(DIST_TREE)/deploy/systemd/* $(DEB_ROOT)/lib/systemd/system
-	rmdir $(DIST_TREE)/deploy/systemd
+	cp deploy/systemd/beacon.env $(DEB_ROOT)/etc/default/beacon
+	cp $(filter-out %.env,$(wildcard deploy/systemd/*)) $(DEB_ROOT)/lib/systemd/system
+	cp deploy/completion/beacon.bash $(DEB_ROOT)/usr/share/bash-completion/completions/beacon
+	cp deploy/completion/_beacon $(DEB_ROOT)/usr/share/zsh/vendor-completions
+	cp deploy/completion/beacon.fish $(DEB_ROOT)/usr/share/fish/vendor_completions.d
 	mv $(DIST_TREE) $(DEB_ROOT)/usr/share/doc/beacon
 	$(DEB_FILL) deploy/debian/changelog | gzip -9n >$(DEB_ROOT)/usr/share/doc/beacon/changelog$(if $(findstring -,$(VERSION)),.Debian).gz
 	gzip -9n <deploy/debian/beacon.1 >$(DEB_ROOT)/usr/share/man/man1/beacon.1.gz

@@ -24,7 +24,7 @@ groups:
           summary: "{{ $labels.instance }}: Tells are being refused"
 
       - alert: BeaconDiskFilling
-        expr: predict_linear(beacon_free_disk_bytes[6h], 86400) < beacon_min_free_disk_bytes
+        expr: predict_linear(beacon_free_disk_bytes[6h], 86400) < beacon_min_free_disk_bytes and beacon_free_disk_bytes > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -36,6 +36,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }}: Some writes fail although the disk has room"
+
+      - alert: BeaconMailboxFull
+        expr: increase(beacon_non_deliveries_total{reason="at_quota"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: A full mailbox refuses Tells"
 
       - alert: BeaconDamagedRecords
         expr: beacon_damaged_records_total > 0
@@ -98,6 +104,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: The upstream is down, slow or not to be believed"
 
+      - alert: BeaconLogLinesDropped
+        expr: increase(beacon_log_lines_dropped_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Lines of the log are being lost"
+
       - alert: BeaconSlowSyncs
         expr: histogram_quantile(0.99, rate(beacon_sync_duration_seconds_bucket[5m])) > 0.1
         for: 15m
@@ -113,8 +125,54 @@ groups:
           summary: "{{ $labels.instance }}: Clients hold most of the descriptors"
 
       - alert: BeaconOverloaded
-        expr: increase(beacon_non_deliveries_total{reason="busy"}[5m]) > 0 or on (job, instance) beacon_buffered_reply_bytes > 50e6
+        expr: increase(beacon_non_deliveries_total{reason="busy"}[5m]) > 0 or on (job, instance) beacon_buffered_reply_bytes > 0.75 * beacon_buffer_max_bytes
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: The commit queue or the reply buffers are full"
+
+      - alert: BeaconClusterOutOfTouch
+        expr: beacon_cluster_silence_seconds > 15
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: The node is out of touch with its cluster"
+
+      - alert: BeaconClusterReplicaMissing
+        expr: beacon_cluster_journal_current_replicas < beacon_cluster_journal_replicas
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The journal lacks a current replica"
+
+      - alert: BeaconClusterNodeAlone
+        expr: beacon_cluster_nodes < 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The node hears no other"
+
+      - alert: BeaconClusterLagging
+        expr: beacon_cluster_lag_entries > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The node is far behind the others"
+
+      - alert: BeaconClusterSettingsDiffer
+        expr: beacon_cluster_settings_differ == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Nodes differ in their retention or quota"
+
+      - alert: BeaconClusterFlapping
+        expr: increase(beacon_cluster_claims_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The node keeps becoming the active one"
+
+      - alert: BeaconClusterJournalDamaged
+        expr: increase(beacon_cluster_journal_faults_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: A replica of the journal is damaged"
