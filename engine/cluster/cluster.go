@@ -15,6 +15,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -153,17 +154,28 @@ func (c *Cluster) natsOptions(o Options) ([]nats.Option, error) {
 		nats.UserInfo(o.User, o.Password), nats.Token(o.Token),
 	}
 	if o.CredentialsFile != "" {
+		// The library would take an empty file for no login. A whole one holds a user's seed.
+		if _, err := nats.NkeyOptionFromSeed(o.CredentialsFile); err != nil {
+			return nil, fmt.Errorf("the NATS credentials in %s: %w", o.CredentialsFile, err)
+		}
 		options = append(options, nats.UserCredentials(o.CredentialsFile))
 	}
 	if o.CAFile != "" {
 		options = append(options, nats.RootCAs(o.CAFile))
 	}
 	if o.CertFile != "" {
+		// The library's own error would name neither file.
+		if _, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile); err != nil {
+			return nil, fmt.Errorf("the NATS client certificate in %s, with its key in %s: %w", o.CertFile, o.KeyFile, err)
+		}
 		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
 	}
 	if o.NKeyFile != "" {
 		option, err := nats.NkeyOptionFromSeed(o.NKeyFile)
-		return append(options, option), err
+		if err != nil {
+			return nil, fmt.Errorf("the NKey seed in %s: %w", o.NKeyFile, err)
+		}
+		options = append(options, option)
 	}
 	return options, nil
 }
