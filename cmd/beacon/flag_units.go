@@ -4,38 +4,30 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 )
 
-// durationFlag is a time.Duration that also takes days, as in 30d or 1d12h. It is never negative.
+// durationFlag is a time.Duration that also takes days, weeks and years. It is never negative.
 type durationFlag time.Duration
 
 func (d *durationFlag) UnmarshalText(text []byte) error {
-	parsed, ok := parseDays(strings.TrimSpace(string(text)))
-	if !ok {
-		return fmt.Errorf("%q is not a duration; write it like 500ms, 90s, 15m, 12h or 30d", text)
-	}
+	parsed, err := duration.Parse(string(text))
 	*d = durationFlag(parsed)
-	return nil
+	return err
 }
 
-func parseDays(text string) (d time.Duration, ok bool) {
-	const day = 24 * time.Hour
-	if number, rest, found := strings.Cut(text, "d"); found {
-		days, err := strconv.ParseFloat(number, 64)
-		if err != nil || !(days >= 0 && days < float64(math.MaxInt64/day)) {
-			return 0, false
-		}
-		if d, text = time.Duration(days*float64(day)), rest; rest == "" {
-			return d, true
-		}
-	}
-	rest, err := time.ParseDuration(text)
-	return d + rest, err == nil && rest >= 0 && d+rest >= 0
+// retentionFlag is a durationFlag that decides what is kept, and so refuses 3m as ambiguous.
+type retentionFlag time.Duration
+
+func (r *retentionFlag) UnmarshalText(text []byte) error {
+	parsed, err := duration.ParseUnambiguous(string(text))
+	*r = retentionFlag(parsed)
+	return err
 }
 
 // sizeFlag is a number of bytes that takes units, as in 64MiB or 2GB.

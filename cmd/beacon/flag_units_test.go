@@ -3,24 +3,7 @@ package main
 import (
 	"net/netip"
 	"testing"
-	"time"
 )
-
-func TestDurationsTakeDays(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"30d": 720 * time.Hour, "1d12h": 36 * time.Hour, "0.5d": 12 * time.Hour, "100ms": 100 * time.Millisecond, "0": 0,
-	} {
-		var d durationFlag
-		if err := d.UnmarshalText([]byte(text)); err != nil || time.Duration(d) != want {
-			t.Errorf("%q is %v (%v), want %v", text, time.Duration(d), err, want)
-		}
-	}
-	for _, text := range []string{"", "30", "d", "-1d", "-1s", "1d-1h", "NaNd", "999999d", "106750d9999h", "30days", "soon"} {
-		if new(durationFlag).UnmarshalText([]byte(text)) == nil {
-			t.Errorf("%q passed for a duration", text)
-		}
-	}
-}
 
 func TestSizesTakeUnits(t *testing.T) {
 	for text, want := range map[string]sizeFlag{"64MiB": 64 << 20, "64kib": 64 << 10, "2GB": 2e9, "4096": 4096, "1,024": 1024, "010": 10, "0": 0} {
