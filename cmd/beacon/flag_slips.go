@@ -23,25 +23,29 @@ var createdDirs = map[string][]string{
 	"listen":  {"inbox"},
 }
 
-// parse is the parser's Parse, with the checks for an operator's slips that all verbs share.
-func parse(parser *kong.Kong, args []string) (*kong.Context, error) {
-	empty := unsetEmptyVariables()
-	command, err := parser.Parse(args)
-	if err != nil {
-		return nil, err
+// checkEmptyVariables refuses an empty name of a directory. That is mostly a shell variable that
+// was never set, and the default is another store.
+func checkEmptyVariables(trace *kong.Context, empty []string) error {
+	if trace.Error != nil || isOn(trace, "help") {
+		return nil
 	}
-	for _, flag := range command.Flags() {
-		// An empty name is mostly a shell variable that was never set, and the default is another store.
-		if flag.PlaceHolder == "DIR" && len(flag.Envs) > 0 && slices.Contains(empty, flag.Envs[0]) && !isGiven(command, flag) {
-			return nil, fmt.Errorf("%s is empty: it must name a directory, or be unset", flag.Envs[0])
+	for _, flag := range trace.Flags() {
+		if flag.PlaceHolder == "DIR" && len(flag.Envs) > 0 && slices.Contains(empty, flag.Envs[0]) && !isGiven(trace, flag) {
+			return fmt.Errorf("%s is empty: it must name a directory, or be unset", flag.Envs[0])
 		}
+	}
+	return nil
+}
+
+func checkCreatedDirs(command *kong.Context) error {
+	for _, flag := range command.Flags() {
 		if slices.Contains(createdDirs[command.Selected().Name], flag.Name) {
 			if err := slip.CheckDir(flag.Target.String()); err != nil {
-				return nil, fmt.Errorf("%s: %w", sourceOf(command, flag), err)
+				return fmt.Errorf("%s: %w", sourceOf(command, flag), err)
 			}
 		}
 	}
-	return command, nil
+	return nil
 }
 
 func unsetEmptyVariables() (names []string) {
@@ -52,10 +56,6 @@ func unsetEmptyVariables() (names []string) {
 		}
 	}
 	return names
-}
-
-func isGiven(command *kong.Context, flag *kong.Flag) bool {
-	return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag == flag })
 }
 
 func sourceOf(command *kong.Context, flag *kong.Flag) string {

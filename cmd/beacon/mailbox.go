@@ -14,7 +14,9 @@ import (
 
 	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/cmd/beacon/internal/keystore"
+	"github.com/beacon/beacon/cmd/beacon/internal/packaged"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server"
 )
 
 type mailboxVerbs struct {
@@ -93,14 +95,32 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 	return results, interrupted(ctx, err, "the same command finishes the work")
 }
 
+// checkKeysAreUsed refuses to change the embedded keys of a beacon that takes its keys from
+// elsewhere. A running beacon says where, and for a stopped one the service's settings do.
+func (f *keyStoreFlags) checkKeysAreUsed(ctx context.Context, store *storeChoice) (running bool, err error) {
+	const consequence = "so they must be changed on the RAIDA. Nothing was changed"
+	external, running := control.ExternalCoins(ctx, f.dir())
+	if external != "" {
+		return running, fmt.Errorf("the running beacon takes its keys from --coins %s, %s", external, consequence)
+	}
+	if running || store.service == nil {
+		return running, nil
+	}
+	external = store.service.Settings["BEACON_COINS"]
+	if external != "" && !packaged.SameDir(external, server.EmbeddedCoins(f.dir())) {
+		return running, fmt.Errorf("the service takes its keys from BEACON_COINS=%s in %s, %s", external, store.service.SettingsFile, consequence)
+	}
+	return running, nil
+}
+
 // revoke is change for a verb after which old keys must no longer work.
-func (f *keyStoreFlags) revoke(ctx context.Context, work func(*keystore.Store) ([]keystore.Result, error)) ([]keystore.Result, error) {
+func (f *keyStoreFlags) revoke(ctx context.Context, store *storeChoice, work func(*keystore.Store) ([]keystore.Result, error)) ([]keystore.Result, error) {
 	if err := f.checkStore(); err != nil {
 		return nil, err
 	}
-	external, running := control.ExternalCoins(ctx, f.dir())
-	if external != "" {
-		return nil, fmt.Errorf("the running beacon takes its keys from --coins %s, so they must be changed on the RAIDA. Nothing was changed", external)
+	running, err := f.checkKeysAreUsed(ctx, store)
+	if err != nil {
+		return nil, err
 	}
 	results, err := f.change(ctx, nil, work)
 	if err == nil && running {
@@ -113,11 +133,11 @@ type mailboxAddVerb struct {
 	keyStoreFlags
 	Key   []string   `sep:"none" placeholder:"FILE" help:"Enrol this .key or .bin file, or all those in this folder, instead of making keys, as a second beacon needs. Repeatable."`
 	Keys  string     `default:"." placeholder:"DIR" help:"Where new .key files go (default: the current folder)."`
-	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or 11 for a new one)."`
+	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id (default: the store's, or for a new one the service's, or 11)."`
 }
 
 func (*mailboxAddVerb) Help() string {
-	return `Creates the store if there is none. A running beacon takes the new mailboxes at once, unless it has --coins. It never overwrites an issued coin or a key file, and can be interrupted and repeated. A key file is the mailbox's password and its only copy: keep it safe.
+	return `Creates the store if there is none. A running beacon takes the new mailboxes at once. One that has --coins would never see them, so that is refused. It never overwrites an issued coin or a key file, and can be interrupted and repeated. A key file is the mailbox's password and its only copy: keep it safe.
 
 Examples:
 
@@ -130,13 +150,13 @@ Examples:
 
 func (v *mailboxAddVerb) Validate() error { return v.selectAll(v.Key) }
 
-func (v *mailboxAddVerb) Run(ctx context.Context) error {
+func (v *mailboxAddVerb) Run(ctx context.Context, store *storeChoice) error {
+	if _, err := v.checkKeysAreUsed(ctx, store); err != nil {
+		return err
+	}
 	results, err := v.change(ctx, v.RAIDA, func(s *keystore.Store) ([]keystore.Result, error) { return s.Add(ctx, &v.selected, v.Keys) })
 	if err != nil {
 		return err
-	}
-	if external, _ := control.ExternalCoins(ctx, v.dir()); external != "" {
-		warn("the running beacon takes its keys from --coins %s, and does not see these", external)
 	}
 	return printReport(keysReport{Mailboxes: results, unchanged: "already issued"}, v.JSON)
 }
@@ -158,8 +178,8 @@ Examples:
 
 func (v *mailboxRekeyVerb) Validate() error { return v.selectAll(v.Key) }
 
-func (v *mailboxRekeyVerb) Run(ctx context.Context) error {
-	results, err := v.revoke(ctx, func(s *keystore.Store) ([]keystore.Result, error) { return s.Rekey(ctx, &v.selected, v.Keys) })
+func (v *mailboxRekeyVerb) Run(ctx context.Context, store *storeChoice) error {
+	results, err := v.revoke(ctx, store, func(s *keystore.Store) ([]keystore.Result, error) { return s.Rekey(ctx, &v.selected, v.Keys) })
 	if err != nil {
 		return err
 	}
@@ -179,8 +199,8 @@ Examples:
 
 func (v *mailboxRemoveVerb) Validate() error { return v.selectAll(nil) }
 
-func (v *mailboxRemoveVerb) Run(ctx context.Context) error {
-	results, err := v.revoke(ctx, func(s *keystore.Store) ([]keystore.Result, error) { return s.Remove(ctx, &v.selected) })
+func (v *mailboxRemoveVerb) Run(ctx context.Context, store *storeChoice) error {
+	results, err := v.revoke(ctx, store, func(s *keystore.Store) ([]keystore.Result, error) { return s.Remove(ctx, &v.selected) })
 	if err != nil {
 		return err
 	}

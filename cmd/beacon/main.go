@@ -45,7 +45,11 @@ func run(args []string) int {
 		decimal.Numbers(),
 		kong.BindTo(ctx, (*context.Context)(nil)))
 	kongplete.Complete(parser) // If a shell is asking, this answers and exits.
-	command, err := parse(parser, usualForms(args))
+	command, store, err := parse(parser, usualForms(args))
+	if errors.Is(err, errPackageStore) {
+		fmt.Fprintf(os.Stderr, "beacon: %v\n", err)
+		return exitFailure
+	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "beacon: %v (see --help)\n", err)
 		return exitUsage
@@ -55,7 +59,7 @@ func run(args []string) int {
 			fmt.Fprintln(os.Stderr, "beacon: warning:", warning)
 		}
 	}
-	if err := command.Run(); err != nil {
+	if err := store.run(command); err != nil {
 		if !errors.Is(err, errReported) {
 			fmt.Fprintf(os.Stderr, "beacon: %v\n", err)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,11 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"beacon": main}) }
+func TestMain(m *testing.M) {
+	// The package is installed only where a test says so, whatever this machine has.
+	packageRoot = cmp.Or(os.Getenv("PACKAGE_ROOT_OF_TEST"), "no-package")
+	testscript.Main(m, map[string]func(){"beacon": main})
+}
 
 // TestScripts runs testdata/script/*.txtar, in which "exec beacon" is this program. Besides
 // testscript's own commands they have:

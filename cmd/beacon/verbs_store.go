@@ -31,7 +31,7 @@ type storeVerbs struct {
 
 // storeFlags are those of every verb that works on a data directory.
 type storeFlags struct {
-	Data dirFlag `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory (default: ${default})."`
+	Data dirFlag `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory (default: ./data if that is a store, or else the package's if it is installed, or else ./data)."`
 	JSON bool    `name:"json" help:"Print JSON."`
 }
 
