@@ -31,8 +31,8 @@ var (
 
 // Parse reads a date with or without a time and a zone, a time of today or yesterday, "now", or
 // Unix seconds after an @. Without a zone the time is in now's. It guesses nothing: not the order
-// of day and month, not what a zone's initials mean elsewhere, and not which of two times is meant
-// when the clocks go back.
+// of day and month, not what a zone's initials mean elsewhere or in another season, not which of two
+// times is meant when the clocks go back, and not the machine's zone if TZ is not understood.
 func Parse(text string, now time.Time) (time.Time, error) {
 	t, err := parse(strings.Join(strings.Fields(text), " "), now)
 	if err == nil && t.Year() < 1970 { // Above all the zero Time, which stands for no limit.
@@ -59,45 +59,31 @@ func parse(text string, now time.Time) (time.Time, error) {
 	if parts == nil || parts[1] == "" && parts[2] == "" {
 		return time.Time{}, errForm
 	}
-	zone, err := parseZone(parts[3], parts[4], now)
+	dayText, clockText, offset, name := parts[1], parts[2], parts[3], parts[4]
+	zone, err := parseZone(offset, name, now.Location())
 	if err != nil {
 		return time.Time{}, err
 	}
-	day, err := parseDay(strings.ToLower(parts[1]), now.In(zone))
-	if err != nil || parts[2] == "" {
-		return startOfDay(day, zone), err
+	t, err := parseInZone(dayText, clockText, zone, now)
+	if err == nil && offset != "" {
+		err = checkAgrees(t, name)
 	}
-	clock, err := parseClock(parts[2])
-	if err != nil {
-		return time.Time{}, err
-	}
-	return inZone(day.Add(clock), zone)
+	return t, err
 }
 
-func parseZone(offset, name string, now time.Time) (*time.Location, error) {
-	if offset != "" {
-		t, err := time.Parse("-0700", (strings.ReplaceAll(offset, ":", "") + "00")[:len("-0700")])
-		if err != nil {
-			return nil, fmt.Errorf("no zone is %s from UTC", offset)
-		}
-		_, seconds := t.Zone()
-		return time.FixedZone("", seconds), nil
+func parseInZone(dayText, clockText string, zone zone, now time.Time) (time.Time, error) {
+	day, err := parseDay(strings.ToLower(dayText), now.In(zone.Location))
+	if err != nil {
+		return time.Time{}, err
 	}
-	switch upper := strings.ToUpper(name); {
-	case name == "":
-		return now.Location(), nil
-	case upper == "Z" || upper == "UTC" || upper == "GMT":
-		return time.UTC, nil
-	case strings.Contains(name, "/"):
-		return time.LoadLocation(name)
-	default:
-		for _, t := range []time.Time{now, now.AddDate(0, -4, 0), now.AddDate(0, -8, 0)} { // Summer and winter.
-			if local, seconds := t.Zone(); local == upper {
-				return time.FixedZone(local, seconds), nil
-			}
-		}
+	if clockText == "" {
+		return zone.startOfDay(day)
 	}
-	return nil, fmt.Errorf("%s is not this machine's zone: write UTC, an offset like +01:00, or a name like Europe/Berlin", name)
+	clock, err := parseClock(clockText)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return zone.moment(day.Add(clock))
 }
 
 // parseDay returns the day's midnight as if it were in UTC.
@@ -123,36 +109,4 @@ func parseClock(text string) (time.Duration, error) {
 		}
 	}
 	return 0, fmt.Errorf("no clock shows %s", text)
-}
-
-// readings are the moments, earliest first, at which the zone's clocks show what wall shows in UTC.
-func readings(wall time.Time, zone *time.Location) (moments []time.Time) {
-	for _, near := range []time.Time{wall.AddDate(0, 0, -1), wall.AddDate(0, 0, 1)} {
-		_, offset := near.In(zone).Zone()
-		t := wall.Add(-time.Duration(offset) * time.Second).In(zone)
-		if _, actual := t.Zone(); actual == offset && (moments == nil || !moments[0].Equal(t)) {
-			moments = append(moments, t)
-		}
-	}
-	return moments
-}
-
-func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
-	switch moments := readings(wall, zone); len(moments) {
-	case 0:
-		return time.Time{}, errors.New("the clocks skipped it that night")
-	case 1:
-		return moments[0], nil
-	default:
-		return time.Time{}, fmt.Errorf("the clocks showed it twice that night: add %s or %s", moments[0].Format("-07:00"), moments[1].Format("-07:00"))
-	}
-}
-
-// startOfDay is midnight, or an hour later where the clocks skip that.
-func startOfDay(day time.Time, zone *time.Location) time.Time {
-	for ; ; day = day.Add(time.Hour) {
-		if moments := readings(day, zone); moments != nil {
-			return moments[0]
-		}
-	}
 }
