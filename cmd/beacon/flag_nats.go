@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -52,19 +53,34 @@ func (f *natsFlags) clusterOptions() (o cluster.Options, err error) {
 	return o, err
 }
 
+const maxSecretBytes = 64 << 10
+
 // readSecret takes the line ending and the byte order mark that an editor may have added for none of it.
 func readSecret(flag, path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	b, err := os.ReadFile(path)
+	b, err := readStart(path, maxSecretBytes+1)
 	if err != nil {
 		// The path is not shown, in case it is the secret itself.
 		return "", fmt.Errorf("%s must name a file that this user can read: %w", flag, errors.Unwrap(err))
+	}
+	if len(b) > maxSecretBytes {
+		return "", fmt.Errorf("%s: %s is larger than 64 KiB, so it is the wrong file", flag, path)
 	}
 	secret := strings.TrimSpace(strings.TrimPrefix(string(b), "\uFEFF"))
 	if secret == "" || !utf8.ValidString(secret) || strings.ContainsAny(secret, "\r\n\x00") {
 		return "", fmt.Errorf("%s: %s must hold one line of UTF-8 text", flag, path)
 	}
 	return secret, nil
+}
+
+// readStart reads no more than limit bytes. The file may be a pipe, which has no size to ask for.
+func readStart(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, limit))
 }

@@ -30,7 +30,7 @@ type mailboxVerbs struct {
 // keyStoreFlags are those of the verbs that change the embedded key store.
 type keyStoreFlags struct {
 	storeFlags
-	Addresses []string `arg:"" optional:"" sep:"none" name:"address" help:"Mailboxes like 51.254@bit or 0:13310, ranges like 0:1..100000, key files, or - for a list of these on standard input. At most 1,000,000."`
+	Addresses []string `arg:"" optional:"" sep:"none" name:"address" help:"Mailboxes like 51.254@bit or 0:13310, ranges like 0:1..100000, key files, or - for a list of these on standard input. At most 1,000,000, counting repeats."`
 
 	selected  keystore.Selection
 	fromStdin bool

@@ -15,7 +15,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -43,10 +42,12 @@ type Options struct {
 	Name string // Of the cluster: 1 to 32 letters, digits, "-" and "_".
 
 	User, Password, Token string
-	CredentialsFile       string // A NATS .creds file.
-	NKeyFile              string // An NKey seed.
-	CAFile                string // The authorities to trust. It makes TLS required.
-	CertFile, KeyFile     string // This client's certificate.
+
+	// Each of these is a regular file of at most 1 MiB.
+	CredentialsFile   string // A NATS .creds file.
+	NKeyFile          string // An NKey seed.
+	CAFile            string // The authorities to trust. It makes TLS required.
+	CertFile, KeyFile string // This client's certificate.
 
 	// Wait has Connect and Join wait for servers that cannot be reached, for as long as their context lasts.
 	Wait   bool
@@ -153,31 +154,8 @@ func (c *Cluster) natsOptions(o Options) ([]nats.Option, error) {
 		}),
 		nats.UserInfo(o.User, o.Password), nats.Token(o.Token),
 	}
-	if o.CredentialsFile != "" {
-		// The library would take an empty file for no login. A whole one holds a user's seed.
-		if _, err := nats.NkeyOptionFromSeed(o.CredentialsFile); err != nil {
-			return nil, fmt.Errorf("the NATS credentials in %s: %w", o.CredentialsFile, err)
-		}
-		options = append(options, nats.UserCredentials(o.CredentialsFile))
-	}
-	if o.CAFile != "" {
-		options = append(options, nats.RootCAs(o.CAFile))
-	}
-	if o.CertFile != "" {
-		// The library's own error would name neither file.
-		if _, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile); err != nil {
-			return nil, fmt.Errorf("the NATS client certificate in %s, with its key in %s: %w", o.CertFile, o.KeyFile, err)
-		}
-		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
-	}
-	if o.NKeyFile != "" {
-		option, err := nats.NkeyOptionFromSeed(o.NKeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("the NKey seed in %s: %w", o.NKeyFile, err)
-		}
-		options = append(options, option)
-	}
-	return options, nil
+	login, err := loginFileOptions(o)
+	return append(options, login...), err
 }
 
 // Close sends what is waiting, if it can, and disconnects.

@@ -78,3 +78,18 @@ func TestFilesLogInAndABadOneIsNamed(t *testing.T) {
 	_, err = Connect(t.Context(), Options{URLs: byNKey, Name: "login", NKeyFile: notAUsers})
 	refused(t, err, notAUsers)
 }
+
+func TestHugeOrEndlessLoginFileIsRefusedUnread(t *testing.T) {
+	url := oneServer(t, new(server.Options))
+	cert, key, _ := selfSigned(t)
+	huge := saved(t, make([]byte, maxLoginFileBytes+1))
+	for bad, cause := range map[string]string{huge: "is larger than 1 MiB", os.DevNull: "is not a regular file"} {
+		for _, o := range []Options{
+			{CredentialsFile: bad}, {NKeyFile: bad}, {CAFile: bad}, {CertFile: bad, KeyFile: key}, {CertFile: cert, KeyFile: bad},
+		} {
+			o.URLs, o.Name = url, "login"
+			_, err := Connect(t.Context(), o)
+			refused(t, err, bad+" "+cause)
+		}
+	}
+}

@@ -1,14 +1,15 @@
 package keystore
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -19,15 +20,27 @@ import (
 	"github.com/beacon/beacon/qmail/coins"
 )
 
-// MaxSelected is how many mailboxes, and how many key files, one command takes.
+// MaxSelected is how many mailboxes, and how many key files, one command takes. Repeats count.
 const MaxSelected = 1_000_000
 
-var errTooMany = errors.New("one command takes at most 1,000,000 mailboxes; split them among several")
+// The bounds of a list leave room for a path and some comments for each mailbox.
+const (
+	maxListBytes  = 128 << 20
+	maxListLines  = 4 * MaxSelected
+	maxEntryBytes = 4096
+)
+
+var (
+	errTooMany      = errors.New("one command takes at most 1,000,000 mailboxes, counting repeats; split them among several")
+	errListTooLong  = errors.New("a list has at most 128 MiB and 4,000,000 lines")
+	errEntryTooLong = errors.New("an address, a range or a path has at most 4,096 bytes")
+)
 
 // Selection is the mailboxes and key files that a command names. Its zero value is empty.
 type Selection struct {
 	mailboxes []qmail.Mailbox // Distinct, in the order given.
 	seen      map[qmail.Mailbox]bool
+	named     int // With repeats, since each costs time.
 	files     []string
 }
 
@@ -35,6 +48,9 @@ func (s *Selection) hasKeys() bool { return len(s.files) > 0 }
 
 // Add takes an address, a range of addresses, or the path of a .key or .bin file.
 func (s *Selection) Add(text string) error {
+	if len(text) > maxEntryBytes {
+		return errEntryTooLong
+	}
 	if isKeyName(text) {
 		return s.addFile(text)
 	}
@@ -42,9 +58,11 @@ func (s *Selection) Add(text string) error {
 	if err != nil {
 		return err
 	}
-	if last.Serial-first.Serial >= MaxSelected {
+	count := int64(last.Serial-first.Serial) + 1
+	if count > int64(MaxSelected-s.named) {
 		return errTooMany
 	}
+	s.named += int(count)
 	if s.seen == nil {
 		s.seen = map[qmail.Mailbox]bool{}
 	}
@@ -52,9 +70,6 @@ func (s *Selection) Add(text string) error {
 		if m := (qmail.Mailbox{Denomination: first.Denomination, Serial: first.Serial + i}); !s.seen[m] {
 			s.seen[m], s.mailboxes = true, append(s.mailboxes, m)
 		}
-	}
-	if len(s.mailboxes) > MaxSelected {
-		return errTooMany
 	}
 	return nil
 }
@@ -127,35 +142,57 @@ func withDenominationOf(end, other string) string {
 // AddList reads lines that each hold a key file's path, or addresses and ranges between spaces,
 // commas or semicolons. Quotes are ignored, and so is the rest of a line from a #.
 func (s *Selection) AddList(r io.Reader) error {
-	lines := bufio.NewScanner(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, 32*MaxSelected)
-	n, entries := 0, 0
-	for lines.Scan() {
-		for line := range strings.SplitSeq(lines.Text(), "\r") {
-			n++
-			for _, entry := range entriesOf(line) {
-				if err := s.Add(entry); err != nil {
-					return fmt.Errorf("line %d: %w", n, err)
-				}
-				entries++
+	list, err := readList(r)
+	if err != nil {
+		return err
+	}
+	n := 0
+	isEmpty := true
+	for line := range strings.Lines(list) {
+		n++
+		for entry := range entriesOf(line) {
+			if err := s.Add(entry); err != nil {
+				return fmt.Errorf("line %d: %w", n, err)
 			}
+			isEmpty = false
 		}
 	}
-	if lines.Err() == nil && entries == 0 {
+	if isEmpty {
 		return errors.New("it names no mailbox")
 	}
-	return lines.Err()
+	return nil
 }
 
-func entriesOf(line string) []string {
+// readList returns a list in UTF-8, with a line feed for every kind of line end.
+func readList(r io.Reader) (string, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, maxListBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > maxListBytes {
+		return "", errListTooLong
+	}
+	decoded, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return "", err
+	}
+	list := strings.ReplaceAll(string(decoded), "\r\n", "\n")
+	list = strings.ReplaceAll(list, "\r", "\n")
+	if strings.Count(list, "\n") > maxListLines {
+		return "", errListTooLong
+	}
+	return list, nil
+}
+
+func entriesOf(line string) iter.Seq[string] {
 	isPadding := func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || strings.ContainsRune(",;\"'\x1a", r)
 	}
 	if path := strings.TrimFunc(line, isPadding); isKeyName(path) && path[0] != '#' {
-		return []string{path}
+		return slices.Values([]string{path})
 	}
 	line, _, _ = strings.Cut(line, "#")
-	return strings.FieldsFunc(line, isPadding)
+	return strings.FieldsFuncSeq(line, isPadding)
 }
 
 // readKeys returns a step for each distinct mailbox of the key files.
