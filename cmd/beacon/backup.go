@@ -11,11 +11,15 @@ import (
 	"github.com/beacon/beacon/engine/backup"
 )
 
+// defaultKeep leaves time to undo a mistake. With none, the next backup would prune whatever a
+// mistaken retention has erased.
+const defaultKeep = 7 * 24 * time.Hour
+
 type backupVerb struct {
 	storeFlags
-	To      dirFlag       `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
-	Recheck sizeFlag      `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
-	Keep    *durationFlag `placeholder:"DURATION" help:"Keep expired segments this much longer, for restore --until. The backup remembers it (at first: 0)."`
+	To      dirFlag  `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
+	Recheck sizeFlag `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
+	Keep    *ageFlag `placeholder:"DURATION" help:"Keep expired segments this much longer, for restore --until. The backup remembers it (at first: 7d)."`
 }
 
 func (*backupVerb) Help() string {
@@ -40,6 +44,9 @@ func (v *backupVerb) Run(ctx context.Context) error {
 	defer release()
 	bar := newByteBar("backing up")
 	opts := backup.Options{Recheck: int64(v.Recheck), Keep: (*time.Duration)(v.Keep), OnProgress: bar.set}
+	if opts.Keep == nil && !backup.Exists(string(v.To)) {
+		opts.Keep = new(defaultKeep)
+	}
 	done, err := backup.Update(ctx, v.dir(), source, string(v.To), opts)
 	if bar.clear(); err != nil {
 		return interrupted(ctx, err, consequence)

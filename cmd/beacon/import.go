@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/beacon/beacon/cmd/beacon/internal/control"
+	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 	"github.com/beacon/beacon/cmd/beacon/internal/importer"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
@@ -21,12 +23,12 @@ type importVerb struct {
 	Apply bool       `help:"Publish the Tells. Without it nothing is changed."`
 	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
 
-	NewerThan          durationFlag `placeholder:"DURATION" help:"Only files modified within this time, so that a scheduled import does not bring back what has expired."`
-	MaxTellsPerMailbox countFlag    `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
+	NewerThan          ageFlag   `placeholder:"DURATION" help:"Only files modified within this time (default: all, or the retention once the store has run for that long)."`
+	MaxTellsPerMailbox countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
 }
 
 func (*importVerb) Help() string {
-	return `Without --apply it reports what it would do, and each file that it would skip. With it, it publishes each mailbox's files in order of modification time, with a full retention window. It works on a running beacon, can be interrupted and repeated, and never changes a source file. A file replaces a held Tell only if its bytes differ and it is newer.
+	return `Without --apply it reports what it would do, and each file that it would skip. With it, it publishes each mailbox's files in order of modification time, with a full retention window. It works on a running beacon, can be interrupted and repeated, and never changes a source file. A file replaces a held Tell only if its bytes differ and it is newer. Tells that were purged or have expired here are not brought back.
 
 Examples:
 
@@ -51,18 +53,32 @@ func (v *importVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w; check --from", err)
 	}
-	if v.NewerThan > 0 {
-		tree.Since = time.Now().Add(-time.Duration(v.NewerThan))
+	if storeExists {
+		tree.Purges, err = v.readPurges(ctx)
+	}
+	if err != nil {
+		return interrupted(ctx, err, nothingChanged)
 	}
 	r := importReport{Applied: v.Apply, needsID: !storeExists && v.RAIDA == nil}
 	publish := func(target importer.Target) (err error) {
+		if maxAge := cmp.Or(time.Duration(v.NewerThan), r.expiresAfter); maxAge > 0 {
+			tree.Since = time.Now().Add(-maxAge)
+		}
 		bar := newBar("mailboxes")
 		defer bar.clear()
 		r.Report, err = tree.Import(ctx, target, !v.Apply, bar.set)
 		return err
 	}
 	if storeExists || v.Apply {
-		err = v.withStore(ctx, options, func(store control.Store) error { return publish(store) })
+		err = v.withStore(ctx, options, func(store control.Store) (err error) {
+			if v.NewerThan == 0 {
+				r.expiresAfter, err = expiryAge(ctx, store)
+			}
+			if err != nil {
+				return err
+			}
+			return publish(store)
+		})
 	} else {
 		err = publish(importer.EmptyStore{Quota: int(v.MaxTellsPerMailbox)})
 	}
@@ -76,6 +92,31 @@ func (v *importVerb) Run(ctx context.Context) error {
 		return fmt.Errorf("%s could not be read or had no room: mend that, and run it again", countOf(left, "path"))
 	}
 	return nil
+}
+
+// readPurges goes through the log. That keeps a purge until the Tells which it took would have expired.
+func (v *importVerb) readPurges(ctx context.Context) (importer.Purges, error) {
+	purges := importer.Purges{}
+	feed := control.Feed{
+		Filter:  control.Filter{Kinds: []engine.EventKind{engine.PurgeEvent}},
+		Damaged: func(d *engine.Damage) { warn("%v; Tells that were purged there are imported again", d) },
+		Warn:    func(err error) { warn("%v", err) },
+		Visit: func(ev *engine.Event) error {
+			purges.Note(ev)
+			return nil
+		},
+	}
+	return purges, feed.Read(ctx, v.dir())
+}
+
+// expiryAge is the age from which a file may be that of a Tell which has expired. It is zero while
+// the store is too young for any to have, so that a migration takes mail of every age.
+func expiryAge(ctx context.Context, store control.Store) (time.Duration, error) {
+	summary, err := store.Summary(ctx)
+	if err != nil || summary.Stats.RunningTime < summary.Stats.Retention {
+		return 0, err
+	}
+	return summary.Stats.Retention, nil
 }
 
 func (v *importVerb) storeOptions() (options engine.Options, storeExists bool, err error) {
@@ -108,7 +149,8 @@ func (v *importVerb) explain(ctx context.Context, err error, published int) erro
 type importReport struct {
 	Applied bool `json:"applied"`
 	importer.Report
-	needsID bool
+	needsID      bool
+	expiresAfter time.Duration // Zero unless the retention stands in for --newer-than.
 }
 
 func (r importReport) describe(w io.Writer) {
@@ -119,7 +161,10 @@ func (r importReport) describe(w io.Writer) {
 	for _, s := range r.Skipped {
 		printRow(w, "%s %s: %s", skip, s.Path, s.Detail)
 	}
-	if r.Older > 0 {
+	if r.Older > 0 && r.expiresAfter > 0 {
+		printRow(w, "Left out %s older than the retention of %s, which may have expired here. To take them too, give a longer --newer-than.",
+			countOf(r.Older, "file"), duration.Text(r.expiresAfter))
+	} else if r.Older > 0 {
 		printRow(w, "Left out %s by --newer-than.", countOf(r.Older, "file"))
 	}
 	printRow(w, "Found %s in %s.", countOf(r.Tells, "Tell"), countOf(r.Mailboxes, "mailbox"))

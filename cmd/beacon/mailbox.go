@@ -183,7 +183,8 @@ func (v *mailboxRekeyVerb) Run(ctx context.Context, store *storeChoice) error {
 	if err != nil {
 		return err
 	}
-	return printReport(keysReport{Mailboxes: results, unchanged: "already using that key"}, v.JSON)
+	const advice = `Whoever had the old key could ack: "beacon device retire" shows a device every Tell again. Before a key goes to a new owner, run "beacon mailbox purge".`
+	return printReport(keysReport{Mailboxes: results, unchanged: "already using that key", advice: advice}, v.JSON)
 }
 
 type mailboxRemoveVerb struct{ keyStoreFlags }

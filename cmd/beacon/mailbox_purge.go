@@ -18,7 +18,7 @@ type mailboxPurgeVerb struct {
 	Address qmail.Mailbox  `arg:"" help:"The mailbox, like 51.254@bit or 0:13310."`
 	Sender  *qmail.Mailbox `placeholder:"ADDRESS" help:"Only Tells from this sender."`
 	GUID    *qmail.GUID    `name:"guid" placeholder:"GUID" help:"Only this Tell."`
-	Before  timeFlag       `placeholder:"TIME" help:"Only Tells last published before this time."`
+	Before  *cutoffFlag    `placeholder:"TIME" help:"Only Tells last published before this time."`
 	Apply   bool           `help:"Remove them. Without it nothing is changed."`
 	All     bool           `help:"List every such Tell and sender, as --json does."`
 }
@@ -38,9 +38,13 @@ Examples:
 func (*mailboxPurgeVerb) Validate(command *kong.Context) error { return checkOnce(command) }
 
 func (v *mailboxPurgeVerb) Run(ctx context.Context) error {
-	r := &purgeReport{Mailbox: v.Address, Before: v.Before.time(), Applied: v.Apply, tellList: tellList{all: v.All, asJSON: v.JSON}}
+	var before time.Time
+	if v.Before != nil {
+		before = v.Before.time()
+	}
+	r := &purgeReport{Mailbox: v.Address, Before: before, Applied: v.Apply, tellList: tellList{all: v.All, asJSON: v.JSON}}
 	defer r.whole.Close()
-	purge := engine.Purge{Mailbox: v.Address, Sender: v.Sender, GUID: v.GUID, Before: v.Before.time(), Preview: !v.Apply}
+	purge := engine.Purge{Mailbox: v.Address, Sender: v.Sender, GUID: v.GUID, Before: before, Preview: !v.Apply}
 	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store control.Store) error {
 		done, err := store.Purge(ctx, purge, r.add)
 		r.Purged, r.Kept, r.Unreadable = done.Tells, done.Kept, done.Unreadable

@@ -58,6 +58,7 @@ const (
 	notATell   = "not_a_tell"
 	malformed  = "malformed"
 	unreadable = "unreadable"
+	purged     = "purged"
 )
 
 var refusals = map[engine.Outcome]string{
@@ -94,7 +95,7 @@ func (r *Report) count(f file, outcome engine.Outcome) {
 // Import publishes each mailbox's files, oldest first, or with preview works out what that would
 // do. It reports mailboxes to progress.
 func (t *Tree) Import(ctx context.Context, target Target, preview bool, progress func(done, total int64)) (Report, error) {
-	p := publisher{ctx: ctx, target: target, report: Report{Skipped: append([]Skip{}, t.skipped...)}}
+	p := publisher{ctx: ctx, target: target, purges: t.Purges, report: Report{Skipped: append([]Skip{}, t.skipped...)}}
 	if preview {
 		p.forecast = new(forecast)
 	}
@@ -148,6 +149,7 @@ func (t *Tree) inboxes(ctx context.Context) iter.Seq[inbox] {
 type publisher struct {
 	ctx      context.Context
 	target   Target
+	purges   Purges
 	forecast *forecast // Nil unless it is a preview.
 	batch    []file
 	report   Report
@@ -158,6 +160,11 @@ func (p *publisher) add(in inbox) error {
 	p.report.Older += in.older
 	p.report.Mailboxes += min(len(in.files), 1)
 	for _, f := range in.files {
+		if p.purges.covers(f) {
+			p.report.Tells++
+			p.report.Skipped = append(p.report.Skipped, Skip{f.path, purged, "it was purged from the mailbox"})
+			continue
+		}
 		if p.batch = append(p.batch, f); len(p.batch) == batchSize {
 			if err := p.flush(); err != nil {
 				return err

@@ -27,6 +27,8 @@ import (
 type Tree struct {
 	// Since, unless it is zero, leaves out the files that were modified before it.
 	Since time.Time
+	// Purges leaves out the files of Tells that were purged.
+	Purges Purges
 
 	mailboxes []mailbox
 	skipped   []Skip
