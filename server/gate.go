@@ -159,22 +159,24 @@ func (v *verdict) addRefusal(status wire.Status) {
 	v.deferred = v.deferred || status.Retryable()
 }
 
-// specificRefusals are raidax's blacklist and fee statuses, the most specific first.
-var specificRefusals = []wire.Status{
-	wire.StatusSenderBlocked, wire.StatusSenderClass, wire.StatusFeeTooLow, wire.StatusFeeRequired, wire.StatusFeeUnknown,
+// finalRefusals are raidax's blacklist and fee statuses that no retry changes, the most specific first.
+var finalRefusals = []wire.Status{
+	wire.StatusSenderBlocked, wire.StatusSenderClass, wire.StatusFeeTooLow, wire.StatusFeeRequired,
 }
 
-// refusalRank is lowest for the refusal that the sender should hear. One that is worth a retry
-// comes before the other unspecific ones, so that the order of the addresses does not decide
-// whether the sender tries again.
+// refusalRank is lowest for the refusal that the sender should hear. Those that are worth a retry
+// come first: after a final one the sender would give up on every recipient.
 func refusalRank(refusal wire.Status) int {
-	switch i := slices.Index(specificRefusals, refusal); {
-	case i >= 0:
-		return i
+	const firstFinal = 2
+	switch {
+	case refusal == wire.StatusFeeUnknown:
+		return 0
 	case refusal.Retryable():
-		return len(specificRefusals)
+		return 1
+	case slices.Contains(finalRefusals, refusal):
+		return firstFinal + slices.Index(finalRefusals, refusal)
 	case refusal != wire.StatusNotHere:
-		return len(specificRefusals) + 1
+		return firstFinal + len(finalRefusals)
 	}
-	return len(specificRefusals) + 2
+	return firstFinal + len(finalRefusals) + 1
 }

@@ -45,7 +45,7 @@ func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing
 }
 
 func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
-	order := []wire.Status{236, 237, 168, 169, 167, 254, 99, 18}
+	order := []wire.Status{167, 254, 236, 237, 168, 169, 99, 18}
 	behaviours := map[qmail.Mailbox]behaviour{}
 	var to []qmail.Mailbox
 	for i, status := range order {
@@ -58,6 +58,29 @@ func TestRefusedTellGetsTheGatesMostSpecificStatus(t *testing.T) {
 		b.expect(want, tell(newRecord(alice), append(to[min(i+1, len(to)-1):], to[i])...))
 	}
 	equal(t, "deliveries", b.engine.Stats().Delivered, 0)
+}
+
+func TestSenderRetriesIfOneRecipientIsRefusedForGoodAndAnotherForNow(t *testing.T) {
+	blacklisting, blocked, full, feeUnknown, late := box(10), box(11), box(12), box(13), box(14)
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{
+		blacklisting: answers(236), feeUnknown: answers(167), late: inTurn(answers(167), accepts),
+	})
+	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b.send(full, 1)
+	_, err := b.engine.Block(engine.Block{Sender: alice, To: &blocked})
+	must(t, err)
+	for _, forGood := range []qmail.Mailbox{blacklisting, blocked, unissued} {
+		for forNow, want := range map[qmail.Mailbox]wire.Status{feeUnknown: 167, full: 160} {
+			b.expect(want, tell(newRecord(alice), forGood, forNow))
+			b.expect(want, tell(newRecord(alice), forNow, forGood))
+		}
+	}
+	b.expect(wire.StatusLimited, tell(newRecord(alice), blocked, feeUnknown, blacklisting, full))
+
+	record := newRecord(alice)
+	b.expect(167, tell(record, blacklisting, late))
+	b.expect(wire.StatusOK, tell(record, blacklisting, late))
+	b.wantMail(late, record)
 }
 
 func TestFullMailboxOutranksTheGatesRefusalOfAnother(t *testing.T) {

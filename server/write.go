@@ -96,7 +96,7 @@ type verdict struct {
 	held, atQuota bool
 	unanswered    bool        // The gate was down or slow for somebody, or lied.
 	deferred      bool        // The gate refused somebody with a status that is worth a retry.
-	refusal       wire.Status // The gate's most specific, or 0.
+	refusal       wire.Status // The one that ranks first, or 0.
 }
 
 // statusOfTell adds the engine's outcomes to the gate's verdict, and notes who got nothing.
