@@ -43,6 +43,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: A full mailbox refuses Tells"
 
+      - alert: BeaconRefusingPingAndPeek
+        expr: increase(beacon_legacy_refused_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Clients that use Ping and Peek get no mail"
+
       - alert: BeaconDamagedRecords
         expr: beacon_damaged_records_total > 0
         labels: {severity: critical}

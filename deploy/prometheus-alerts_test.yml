@@ -17,6 +17,19 @@ tests:
             exp_annotations: {summary: "a: A full mailbox refuses Tells"}
       - {eval_time: 60m, alertname: BeaconMailboxFull}
 
+  - name: a refused Ping or Peek is noticed
+    interval: 1m
+    input_series:
+      - series: beacon_legacy_refused_total{job="beacon",instance="a"}
+        values: 0x5 1x5
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BeaconRefusingPingAndPeek}
+      - eval_time: 7m
+        alertname: BeaconRefusingPingAndPeek
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a, severity: warning}
+            exp_annotations: {summary: "a: Clients that use Ping and Peek get no mail"}
+
   - name: lost log lines are noticed
     interval: 1m
     input_series:

@@ -74,6 +74,7 @@ func (s *Server) admit(socket poller.Socket, addr netip.Addr) *conn {
 	c := &conn{server: s, socket: socket, tag: poller.Tag(s.listener.accepted.Add(1) % (1 << 31))}
 	c.setDeadline(idleTimeout)
 	c.awaitsProxy = s.isProxy(addr)
+	c.onLoopback = addr.IsLoopback()
 	if !c.awaitsProxy && !c.joinPeer(addr) || !s.conns.set(socket, c) {
 		c.close()
 		return nil

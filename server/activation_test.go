@@ -43,7 +43,7 @@ func TestKeptSocketIsServedWhileRelaysFinishAndThenWaitsForTheSuccessor(t *testi
 	young.Close()
 	must(t, <-closed)
 
-	r := peek(bob)
+	r := wait(bob, wire.Wait{NoPark: true})
 	waiting := b.dial().write(r.packet)
 	o := b.options
 	o.Listener = pass()

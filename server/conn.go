@@ -30,6 +30,7 @@ type conn struct {
 	queued      int32 // What the socket had yet to deliver when tookMore last looked.
 	state       state
 	awaitsProxy bool // It comes from a proxy, whose header has not been read yet.
+	onLoopback  bool // Neither the client nor its proxy is on another machine.
 	answered    bool // It has had a reply.
 	registered  bool // With the poller.
 	awaitsRoom  bool // The poller reports room to write as well.

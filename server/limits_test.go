@@ -263,7 +263,7 @@ func TestNoSecretReachesTheLogOrTheMetrics(t *testing.T) {
 	record := newRecord(alice)
 	b.expect(wire.StatusUpstreamDown, tell(record, bob, unissued))
 	must(t, os.Truncate(b.pagePath("0001"), 500))
-	b.expect(wire.StatusInternal, peek(onSecondPage))
+	b.expect(wire.StatusInternal, wait(onSecondPage, wire.Wait{}))
 
 	_, metrics := b.get("/metrics")
 	_, readiness := b.get("/readyz")

@@ -53,6 +53,8 @@ type metricSet struct {
 	acceptPauses, coinErrors, relays, relayFailures    *metrics.Counter
 	syncSeconds, batchWrites, wakeSeconds, gateSeconds *metrics.PrometheusHistogram
 
+	legacyRefused *metrics.Counter
+
 	openRelays atomic.Int64
 	lastCommit atomic.Int64 // By Server.now.
 }
@@ -69,6 +71,7 @@ func newMetricSet() *metricSet {
 		set:           set,
 		acceptPauses:  set.NewCounter("beacon_accept_pauses_total"),
 		coinErrors:    set.NewCounter("beacon_coin_page_errors_total"),
+		legacyRefused: set.NewCounter("beacon_legacy_refused_total"),
 		relays:        set.NewCounter("beacon_relays_total"),
 		relayFailures: set.NewCounter("beacon_relay_failures_total"),
 		syncSeconds:   set.NewPrometheusHistogramExt("beacon_sync_duration_seconds", secondsBuckets),

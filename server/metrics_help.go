@@ -28,6 +28,7 @@ var described = map[string]description{
 	"beacon_log_lines_dropped_total":  {counter, "Log lines lost because standard error was blocked or closed."},
 	"beacon_requests_total":           {counter, "Replies, by command and status."},
 	"beacon_request_duration_seconds": {histogram, "Time from a whole request to its reply, without the polls that parked."},
+	"beacon_legacy_refused_total":     {counter, "Pings and Peeks that the default refused, because they came from beyond loopback."},
 	"beacon_coin_page_errors_total":   {counter, "Look-ups that could not read a coin page."},
 
 	"beacon_tells_published_total": {counter, "Deliveries: a Tell to three recipients counts three."},

@@ -42,7 +42,7 @@ func TestCountersExistBeforeTheyFirstCount(t *testing.T) {
 	must(t, b.Open(t.Context()))
 	b.expect(wire.StatusUpstreamDown, tell(newRecord(alice), bob))
 	b.expect(wire.StatusNotHere, tell(newRecord(alice), unissued))
-	b.expect(wire.StatusUnknownKeyCoin, peek(unissued))
+	b.expect(wire.StatusUnknownKeyCoin, wait(unissued, wire.Wait{}))
 	_, after := b.get("/metrics")
 	for _, series := range regexp.MustCompile(`\nbeacon_\w+_(total|bucket|count)\S* `).FindAllString(after, -1) {
 		if !strings.Contains(before, series+"0\n") {

@@ -15,16 +15,6 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// Legacy says who answers Ping and Peek.
-type Legacy string
-
-// The choices for Ping and Peek.
-const (
-	LegacyServe    Legacy = "serve"
-	LegacyOff      Legacy = "off"
-	LegacyUpstream Legacy = "upstream"
-)
-
 // Options configure a Server.
 type Options struct {
 	// Data is the data directory.
@@ -62,7 +52,7 @@ type Options struct {
 	// BufferSize is the memory in bytes for unsent replies, and again for large requests. Zero
 	// means DefaultBufferSize.
 	BufferSize int64
-	// Legacy is LegacyServe if empty.
+	// Legacy is LegacyAuto if empty.
 	Legacy Legacy
 	// ContinueLegacyCounter is explained in package wire.
 	ContinueLegacyCounter bool

@@ -30,6 +30,9 @@ func (c *conn) receiveProxyHeader() bool {
 		c.setDeadline(idleTimeout)
 	}
 	c.awaitsProxy = false
+	// A header that names nobody may stand for anybody. And a client that is on the loopback of a
+	// distant proxy is still a network away.
+	c.onLoopback = c.onLoopback && header.Client.IsLoopback()
 	if header.Client.IsValid() && !c.joinPeer(header.Client) {
 		c.close()
 		return false

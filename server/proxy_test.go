@@ -33,7 +33,7 @@ func (c client) expectTakenForARequest() {
 }
 
 func TestLimitAndLogSeeTheClientBehindAProxy(t *testing.T) {
-	b, r := run(t, Options{ProxyFrom: fromLoopback, MaxConnectionsPerAddress: 1}), peek(bob)
+	b, r := run(t, Options{ProxyFrom: fromLoopback, MaxConnectionsPerAddress: 1}), echo()
 	first := b.dial().write(proxyLine("192.0.2.1"), r.packet)
 	first.expect(wire.StatusOK, r)
 	b.dial().write(proxyLine("192.0.2.1"), r.packet).expectEnd()
@@ -59,7 +59,7 @@ func TestHeaderFromAnyoneButAProxyIsNotBelieved(t *testing.T) {
 }
 
 func TestProxyHeaderMayComeInPiecesButNotForEver(t *testing.T) {
-	b, r, line := run(t, Options{ProxyFrom: fromLoopback}), peek(bob), proxyLine("192.0.2.1")
+	b, r, line := run(t, Options{ProxyFrom: fromLoopback}), echo(), proxyLine("192.0.2.1")
 	c := b.dial()
 	for _, piece := range [][]byte{line[:3], line[3:20], line[20:]} {
 		c.write(piece)
@@ -121,7 +121,7 @@ func TestHAProxysClientsAndHealthChecks(t *testing.T) {
 	for _, version := range []string{"send-proxy", "send-proxy-v2", "send-proxy-v2 proxy-v2-options crc32c"} {
 		t.Run(version, func(t *testing.T) {
 			b := run(t, Options{ProxyFrom: fromLoopback, MaxConnectionsPerAddress: 2, Upstream: standIn(t, mirror)})
-			dial, r := b.behindHAProxy(version), peek(bob)
+			dial, r := b.behindHAProxy(version), wait(bob, wire.Wait{NoPark: true})
 			dial().write(r.packet).expect(wire.StatusOK, r)
 			relayed := dial().write(foreign)
 			defer relayed.Close()

@@ -30,7 +30,7 @@ func (c *conn) receive() bool {
 
 	var status wire.Status
 	w.received = s.now()
-	w.request, status = s.wire.ParseHeader(input)
+	w.request, status = c.parseHeader(input)
 	key, status := s.keyOf(&w.request, status)
 	size := wire.HeaderSize + w.request.BodySize
 	switch {

@@ -15,7 +15,7 @@ import (
 // says, and neither is any command of group 22.
 func (s *Server) relays(command wire.Command) bool {
 	if command.Legacy() {
-		return s.options.Legacy == LegacyUpstream
+		return s.options.RelaysLegacy()
 	}
 	return s.relay != nil && command != wire.CommandTell && command.Group() != wire.GroupBeacon
 }

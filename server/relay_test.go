@@ -46,9 +46,9 @@ func TestOtherCommandsAreRelayedByteForByteEvenDuringReplay(t *testing.T) {
 
 func TestOnlyHeaderBytes4And5DecideWhatIsRelayed(t *testing.T) {
 	upstream := standIn(t, mirror)
-	for legacy, peekStatus := range map[Legacy]wire.Status{LegacyServe: wire.StatusOK, LegacyOff: wire.StatusUnknownCommand, LegacyUpstream: 0} {
+	for legacy, peekStatus := range map[Legacy]wire.Status{LegacyServe: wire.StatusOK, LegacyOff: wire.StatusUnknownCommand, LegacyUpstream: 0, LegacyAuto: 0, "": 0} {
 		b := run(t, Options{Upstream: upstream, Legacy: legacy})
-		if legacy != LegacyUpstream {
+		if peekStatus != 0 {
 			b.expect(peekStatus, peek(bob))
 		} else {
 			for _, r := range []request{peek(bob), ping(bob, 0)} {

@@ -41,7 +41,7 @@ type serveVerb struct {
 	IndexCache    sizeFlag     `env:"BEACON_INDEX_CACHE" placeholder:"SIZE" help:"Memory for the most used parts of the index (default: 64MiB, growing with it to 256MiB)."`
 	CoinCache     sizeFlag     `env:"BEACON_COIN_CACHE" placeholder:"SIZE" help:"Memory for the most used ANs, at 16 bytes each; others are read from their pages (default: as needed, up to 256MiB)."`
 
-	Legacy             string `default:"serve" enum:"serve,off,upstream" env:"BEACON_LEGACY" help:"Who answers Ping and Peek: serve, off or upstream."`
+	Legacy             string `default:"auto" enum:"auto,serve,off,upstream" env:"BEACON_LEGACY" help:"Who answers Ping and Peek, which give the AN to anybody on the path: serve, off, upstream or auto. Auto is upstream if there is one, and else serves loopback only."`
 	LegacyReplyCounter string `default:"restart" enum:"restart,continue" env:"BEACON_LEGACY_REPLY_COUNTER" help:"Where the keystream of a Ping or Peek reply starts: restart or continue."`
 	Upstream           string `env:"BEACON_UPSTREAM" placeholder:"HOST:PORT" help:"RAIDA server that gets all other commands, and whose fee and blacklist gate admits each Tell."`
 	LogFormat          string `default:"text" enum:"text,json" env:"BEACON_LOG_FORMAT" help:"Format of the log: text or json."`

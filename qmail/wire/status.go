@@ -57,7 +57,7 @@ var words = [256]statusWords{
 	StatusWrongRAIDA:      {"wrong_raida", "the server has another RAIDA id", "give the server's own id with its address"},
 	StatusBadShard:        {"bad_shard", "the shard is not 0 to 3", adviceMalformed},
 	StatusUnknownGroup:    {"unknown_group", "the server does not serve this command group", "use peek and ping, which older servers know"},
-	StatusUnknownCommand:  {"unknown_command", "the server does not serve this command", "use wait where peek and ping are turned off"},
+	StatusUnknownCommand:  {"unknown_command", "the server does not serve this command", "use wait, since a beacon refuses peek and ping from other machines unless its operator allows them"},
 	StatusBadCoinID:       {"bad_coin_id", "the coin id is not 6", adviceMalformed},
 	StatusUnknownMailbox:  {"unknown_mailbox", "the mailbox is not issued on this server", adviceIssue},
 	StatusBadLength:       {"bad_length", "the body's length does not fit the command", adviceMalformed},

@@ -118,8 +118,9 @@ func logAddresses(o *server.Options, s *server.Server) {
 	}
 	o.Logger.Info("listening", "listen", s.Addr().String(), "admin", admin, "raida", o.RAIDA)
 	if o.Upstream != "" {
-		o.Logger.Info("relaying other commands and gating Tells", "upstream", o.Upstream, "legacy", string(o.Legacy))
+		o.Logger.Info("relaying other commands and gating Tells", "upstream", o.Upstream, "legacy", string(legacyInForce(o)))
 	}
+	logLegacy(o, s.Addr())
 }
 
 // reportReplay logs the progress of a long replay, and keeps systemd waiting while there is any.
