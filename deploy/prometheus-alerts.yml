@@ -43,6 +43,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: A full mailbox refuses Tells"
 
+      - alert: BeaconSenderOverAllowance
+        expr: increase(beacon_non_deliveries_total{reason="over_allowance"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: A sender has used its daily allowance"
+
       - alert: BeaconRefusingPingAndPeek
         expr: increase(beacon_legacy_refused_total[30m]) > 0
         labels: {severity: warning}

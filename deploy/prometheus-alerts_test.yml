@@ -30,6 +30,19 @@ tests:
           - exp_labels: {job: beacon, instance: a, severity: warning}
             exp_annotations: {summary: "a: Clients that use Ping and Peek get no mail"}
 
+  - name: a sender beyond its allowance is noticed
+    interval: 1m
+    input_series:
+      - series: beacon_non_deliveries_total{job="beacon",instance="a",reason="over_allowance"}
+        values: 0x5 1x5
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BeaconSenderOverAllowance}
+      - eval_time: 7m
+        alertname: BeaconSenderOverAllowance
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a, reason: over_allowance, severity: warning}
+            exp_annotations: {summary: "a: A sender has used its daily allowance"}
+
   - name: lost log lines are noticed
     interval: 1m
     input_series:

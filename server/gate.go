@@ -58,6 +58,7 @@ func (g *gate) takeTurn(record qmail.Record) (done func()) {
 func (c *conn) submitThroughGate(tell wire.Tell) {
 	s, w := c.server, c.work
 	if !s.gate.tells.Take(1) {
+		s.allowance.Settle(w.reserved, limit.Usage{})
 		s.noteRefusedTell(&tell, reasonGateDown)
 		c.answer(wire.StatusUpstreamDown)
 		return

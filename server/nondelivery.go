@@ -29,6 +29,7 @@ const (
 	reasonBlocked
 	reasonAtQuota
 	reasonRateLimited
+	reasonOverAllowance
 	reasonBusy
 	reasonDisk
 	reasonCoinPage
@@ -38,17 +39,18 @@ const (
 )
 
 var reasonNames = [...]string{
-	reasonNotIssued:   "not_issued",
-	reasonOtherSender: "other_sender",
-	reasonBlocked:     "blocked",
-	reasonAtQuota:     "at_quota",
-	reasonRateLimited: "rate_limited",
-	reasonBusy:        "busy",
-	reasonDisk:        "disk_refused",
-	reasonCoinPage:    "coin_page_error",
-	reasonGateRefused: "gate_refused",
-	reasonGateDown:    "gate_down",
-	reasonInternal:    "internal",
+	reasonNotIssued:     "not_issued",
+	reasonOtherSender:   "other_sender",
+	reasonBlocked:       "blocked",
+	reasonAtQuota:       "at_quota",
+	reasonRateLimited:   "rate_limited",
+	reasonOverAllowance: "over_allowance",
+	reasonBusy:          "busy",
+	reasonDisk:          "disk_refused",
+	reasonCoinPage:      "coin_page_error",
+	reasonGateRefused:   "gate_refused",
+	reasonGateDown:      "gate_down",
+	reasonInternal:      "internal",
 }
 
 func reasonOfFailure(status wire.Status) reason {

@@ -41,6 +41,9 @@ type Options struct {
 	// RateLimit is the requests a second that each mailbox may make in each command group.
 	// With it goes a share of the server's time, beyond which they queue. Zero means neither limit.
 	RateLimit int
+	// DailyAllowance is the deliveries that each sender may make in a day, with 1,000 bytes of log
+	// for each. Zero means DefaultDailyAllowance. There is no limit if it is negative, or RateLimit is zero.
+	DailyAllowance int
 	// MaxConnectionsPerAddress does not apply to loopback. Zero means no limit.
 	MaxConnectionsPerAddress int
 	// ProxyFrom lists the load balancers. Their connections, and no others, may begin with a header
@@ -75,6 +78,7 @@ func (o *Options) fillDefaults() {
 	o.MaxHold = cmp.Or(o.MaxHold, 15*time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.BufferSize = cmp.Or(o.BufferSize, DefaultBufferSize)
+	o.DailyAllowance = cmp.Or(o.DailyAllowance, DefaultDailyAllowance)
 	o.Version = cmp.Or(o.Version, "unknown")
 	o.Engine.ReapInterval = cmp.Or(o.Engine.ReapInterval, engine.DefaultReapInterval)
 	o.Engine.MaxTellsPerMailbox = cmp.Or(o.Engine.MaxTellsPerMailbox, engine.DefaultMaxTellsPerMailbox)

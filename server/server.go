@@ -65,6 +65,7 @@ type Server struct {
 	peers                    limit.Peers
 	qmailRate, beaconRate    *limit.Rate
 	share                    *limit.Share
+	allowance                *limit.Allowance
 
 	log           limit.Log
 	metrics       *metricSet
@@ -126,6 +127,7 @@ func newServer(o Options) (*Server, error) {
 	if o.RateLimit > 0 {
 		s.share = limit.NewShare(s.now)
 	}
+	s.allowance = newAllowance(&o)
 	s.log.Logger = o.Logger
 	s.metrics = newMetricSet()
 	return s, nil

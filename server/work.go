@@ -7,6 +7,7 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/limit"
 )
 
 // work is the memory that a connection borrows from a request's first byte to its reply's last.
@@ -22,7 +23,8 @@ type work struct {
 	to       []qmail.Mailbox
 	acks     []qmail.Ack
 	verdict  verdict
-	caughtUp func() // What a wait does once the engine has caught up with its cursor.
+	reserved limit.Reservation // Of the sender's allowance.
+	caughtUp func()            // What a wait does once the engine has caught up with its cursor.
 
 	unsent      []byte
 	unsentBytes int     // Claimed from the server's budget.

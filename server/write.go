@@ -34,9 +34,12 @@ func (c *conn) tell() {
 	w.verdict = verdict{}
 	w.write.Acknowledgement = engine.Acknowledgement{}
 	w.write.Publication = engine.Publication{Record: tell.Record, To: w.to}
-	if s.gate != nil {
+	switch {
+	case !s.reserveAllowance(w):
+		c.answer(wire.StatusLimited)
+	case s.gate != nil:
 		c.submitThroughGate(tell)
-	} else {
+	default:
 		c.submit()
 	}
 }
@@ -81,6 +84,7 @@ func (c *conn) answerWrite() {
 	case w.caughtUp != nil:
 		c.resumeCaughtUp()
 	case w.request.Command == wire.CommandTell:
+		c.server.settleAllowance(w)
 		c.answer(c.server.statusOfTell(&w.write, w.verdict))
 	case w.write.Err != nil:
 		c.answer(c.server.statusOf(w.write.Err))

@@ -33,7 +33,8 @@ type serveVerb struct {
 	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
 	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
 	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IP address other than loopback; 0 is no limit."`
-	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit."`
+	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit, and no daily allowance either."`
+	DailyAllowance           countFlag `default:"100000" env:"BEACON_DAILY_ALLOWANCE" help:"Deliveries that each sender may make in a day, with 1,000 bytes of log for each; 0 is no limit."`
 
 	SegmentSize   sizeFlag     `default:"64MiB" env:"BEACON_SEGMENT_SIZE" help:"Size of a log segment, from 64KiB to 1GiB."`
 	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`
@@ -109,6 +110,7 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		Upstream:                 v.Upstream,
 		MaxHold:                  time.Duration(v.MaxHold),
 		RateLimit:                int(v.RateLimit),
+		DailyAllowance:           cmp.Or(int(v.DailyAllowance), -1), // To the server, 0 is its default.
 		MaxConnectionsPerAddress: int(v.MaxConnectionsPerAddress),
 		ProxyFrom:                prefixes(v.ProxyFrom),
 		Legacy:                   server.Legacy(v.Legacy),

@@ -234,3 +234,34 @@ func TestManualHasEveryFlagOfServeWithItsDefault(t *testing.T) {
 		}
 	}
 }
+
+func TestDailyAllowanceHasAFlagAndGoesWithTheRateLimit(t *testing.T) {
+	w := workplace{t, t.TempDir()}
+	w.run("beacon mailbox add 1@bit")
+	key, err := coins.ReadKey(filepath.Join(w.dir, "00060000000001.key"))
+	w.check(err)
+	caller := wire.Caller{RAIDA: 11, Mailbox: key.Mailbox, AN: key.ANs[11]}
+	tell, _ := caller.AppendTell(nil, qmail.SampleRecord(qmail.GUID{1}, key.Mailbox, 1), key.Mailbox)
+	for flags, want := range map[string]wire.Status{
+		"--daily-allowance 1":                wire.StatusLimited,
+		"--daily-allowance 1 --rate-limit 0": wire.StatusOK,
+		"--daily-allowance 0":                wire.StatusOK,
+	} {
+		s := w.serve("exec beacon serve " + flags)
+		conn, err := net.Dial("tcp", s.address)
+		w.check(err)
+		w.check(conn.SetDeadline(time.Now().Add(scriptPatience)))
+		var header [wire.HeaderSize]byte
+		for range 2 {
+			_, err = conn.Write(tell)
+			w.check(err)
+			_, err = io.ReadFull(conn, header[:])
+			w.check(err)
+		}
+		if got := wire.Status(header[2]); got != want {
+			t.Errorf("%s: the second Tell got %d, want %d", flags, got, want)
+		}
+		w.check(conn.Close())
+		w.stop(s)
+	}
+}
