@@ -31,6 +31,18 @@ func (c *calls) enter() error {
 	return nil
 }
 
+// spawn runs a call on a goroutine of its own. It returns false, and runs nothing, once Close has begun.
+func (c *calls) spawn(call func()) bool {
+	if c.enter() != nil {
+		return false
+	}
+	go func() {
+		defer c.leave()
+		call()
+	}()
+	return true
+}
+
 func (c *calls) leave() { c.inFlight.Done() }
 func (c *calls) wait()  { c.inFlight.Wait() }
 

@@ -159,16 +159,9 @@ func (b *batch) addState(kind EventKind, s state) error {
 	return b.add(&ev)
 }
 
-// logTime carries the running time forward, and records the retention that was given if that is new.
+// logTime carries the running time forward.
 func (d *decider) logTime() error {
-	return d.commit(func(b *batch) error {
-		after := b.state
-		if !d.opts.changesRetention(&after.view) {
-			return b.addState(ClockEvent, after)
-		}
-		after.retention = d.opts.Retention
-		return b.addState(RetentionEvent, after)
-	})
+	return d.commit(func(b *batch) error { return b.addState(ClockEvent, b.state) })
 }
 
 func (d *decider) resetCursors() error {
@@ -181,10 +174,13 @@ func (d *decider) resetCursors() error {
 
 // expire logs a horizon and the running time. When no Tell is left it expires the whole log, and
 // begins a segment so that all others can go; but it logs nothing if settled says that this is done.
-func (d *decider) expire(horizon Offset, settled func(horizon Offset) bool) error {
+// The horizon counts only if the retention is still the one under which it was found.
+func (d *decider) expire(horizon Offset, foundUnder loggedRetention, settled func(horizon Offset) bool) error {
 	return d.commit(func(b *batch) error {
 		after := b.state
-		after.horizon = max(after.horizon, horizon)
+		if after.retention == foundUnder {
+			after.horizon = max(after.horizon, horizon)
+		}
 		if !after.holdsTells() {
 			if !b.state.holdsTells() && settled(b.state.horizon) && !d.projection.blocks.worn {
 				return nil

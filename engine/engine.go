@@ -13,6 +13,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 
 	"github.com/beacon/beacon/log"
@@ -48,6 +49,7 @@ type Engine struct {
 	decider    *decider
 	reader     *reader
 	watches    *watches
+	retention  *retention
 	upkeep     *upkeep
 	member     *member // Nil for a single beacon.
 
@@ -126,12 +128,15 @@ func assemble(dir *directory, events *eventLog, opts *Options) *Engine {
 	e.reader = &reader{raida: dir.raida, events: events, projection: e.projection}
 	e.projection.applied = (&waker{watches: e.watches, reader: e.reader, onCommit: opts.OnCommit}).wake
 	e.decider = newDecider(e.projection, &localJournal{dir.owner, events, e.space, nil}, e.clock, opts)
+	e.retention = newRetention(e)
 	if opts.Journal != nil && !opts.ReadOnly {
 		e.member = newMember(e)
+		e.retention.member = e.member
 	}
 	e.upkeep = &upkeep{
 		opts: opts, life: e.calls.life, clock: e.clock, dir: dir, space: e.space, events: events,
-		projection: e.projection, decider: e.decider, member: e.member,
+		projection: e.projection, decider: e.decider, retention: e.retention, member: e.member,
+		reapNow: make(chan struct{}, 1),
 	}
 	return e
 }
@@ -144,7 +149,7 @@ func (e *Engine) start(ctx context.Context) error {
 	e.clock.resume(stopped) // Nobody could fetch during the replay, so it does not count.
 	e.space.check()
 	if e.opts.ReadOnly {
-		_, err := e.upkeep.findHorizon()
+		_, err := e.upkeep.findHorizon(math.MaxInt64, e.projection.noteOldest) // Only for the oldest Tell's age.
 		return err
 	}
 	e.dir.removeScratch()
@@ -156,6 +161,9 @@ func (e *Engine) start(ctx context.Context) error {
 	} else if err := e.member.start(ctx); err != nil {
 		return err
 	}
+	if err := e.retention.applyOption(); err != nil {
+		e.opts.Logger.Error("cannot log the retention yet; the longer one holds meanwhile", "error", err)
+	}
 	if !e.opts.ManualUpkeep {
 		e.upkeep.start()
 	}
@@ -164,7 +172,6 @@ func (e *Engine) start(ctx context.Context) error {
 
 // beginEpoch fixes where the last one ended. If it fails, reads still work.
 func (e *Engine) beginEpoch() {
-	e.upkeep.warnOfShorterRetention()
 	if err := errors.Join(e.decider.logTime(), e.dir.saveIdentity(e.events.End() > 0)); err != nil {
 		e.opts.Logger.Error("cannot write to the log", "error", err)
 	}

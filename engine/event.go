@@ -19,7 +19,7 @@ const (
 	ClockEvent       EventKind = 4 // Carries the running time forward.
 	ExpiryEvent      EventKind = 5 // Moves the horizon.
 	ResetEvent       EventKind = 6 // Expires all cursors.
-	RetentionEvent   EventKind = 7 // Records the retention that the store was given.
+	RetentionEvent   EventKind = 7 // Changes the retention.
 	PurgeEvent       EventKind = 8 // Removes Tells from one mailbox. A large purge is many.
 	BlockEvent       EventKind = 9
 	UnblockEvent     EventKind = 10
@@ -68,6 +68,7 @@ type Event struct {
 	// Clock, expiry, reset and retention events each restate all of this, so losing one costs little.
 	Horizon    Offset
 	Retention  time.Duration // Zero if none was ever given.
+	tentative  bool          // As in loggedRetention.
 	reset      resetID
 	newest     Offset
 	blocksAt   Offset
@@ -110,10 +111,28 @@ func (ev *Event) append(b []byte) []byte {
 		return ev.appendBlocks(b)
 	default:
 		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.Horizon)), uint64(ev.newest))
-		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.reset)), uint64(ev.Retention))
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.reset)), ev.encodeRetention())
 		return binary.AppendUvarint(binary.AppendUvarint(b, uint64(ev.blocksAt)), uint64(ev.lastChange))
 	}
 }
+
+// firmRetention is set in a retention below the default, unless that is tentative. A version that
+// does not know the bit reads a negative retention, and keeps to the default.
+const firmRetention = 1 << 63
+
+func (ev *Event) encodeRetention() uint64 {
+	if isShort(ev.Retention) && !ev.tentative {
+		return uint64(ev.Retention) | firmRetention
+	}
+	return uint64(ev.Retention)
+}
+
+func (ev *Event) decodeRetention(field uint64) {
+	ev.Retention = time.Duration(field &^ firmRetention)
+	ev.tentative = isShort(ev.Retention) && field&firmRetention == 0
+}
+
+func isShort(retention time.Duration) bool { return retention > 0 && retention < DefaultRetention }
 
 func (ev *Event) appendPublication(b []byte) []byte {
 	if ev.FileTime.IsZero() {
@@ -155,7 +174,7 @@ func (ev *Event) UnmarshalBinary(b []byte) error {
 		}
 	case ClockEvent, ExpiryEvent, ResetEvent, RetentionEvent:
 		ev.Horizon, ev.newest, ev.reset = Offset(d.uvarint()), Offset(d.uvarint()), resetID(d.uvarint())
-		ev.Retention = time.Duration(d.optionalUvarint())
+		ev.decodeRetention(d.optionalUvarint())
 		ev.blocksAt, ev.lastChange = Offset(d.optionalUvarint()), changeID(d.optionalUvarint())
 	case PurgeEvent:
 		ev.decodePurge(&d)

@@ -31,7 +31,9 @@ type member struct {
 	clock      *runningClock
 	projection *projection
 	decider    *decider
+	retention  *retention
 	watches    *watches
+	calls      *calls
 
 	// These are guarded by the decider's lock.
 	mirror   *log.Mirror
@@ -52,7 +54,7 @@ type keptSegment struct{ horizon, base Offset }
 func newMember(e *Engine) *member {
 	m := &member{
 		space: e.space, opts: e.opts, dir: e.dir, events: e.events, node: replicated.New(*e.opts.Journal, e.opts.Logger),
-		clock: e.clock, projection: e.projection, decider: e.decider, watches: e.watches,
+		clock: e.clock, projection: e.projection, decider: e.decider, retention: e.retention, watches: e.watches, calls: e.calls,
 	}
 	e.decider.journal, e.decider.queue.commit = m, m.commitWrites
 	return m
@@ -142,7 +144,7 @@ func (m *member) Activate() {
 func (m *member) LostTouch() { m.watches.endUntil(never) }
 
 func (m *member) Report() replicated.Report {
-	r := replicated.Report{Keep: replicated.Offset(m.keptBase()), Quota: m.opts.MaxTellsPerMailbox, Retention: m.wantedRetention()}
+	r := replicated.Report{Keep: replicated.Offset(m.keptBase()), Quota: m.opts.MaxTellsPerMailbox, Retention: m.retention.current()}
 	switch {
 	case m.damage() != nil:
 		r.Fitness = replicated.Broken
@@ -190,7 +192,7 @@ type ClusterStats struct {
 	Name, Node       string
 	Active           bool
 	Nodes            int           // That it hears, itself included.
-	SettingsDiffer   bool          // One of them has another retention or quota.
+	SettingsDiffer   bool          // One of them has another quota.
 	Lag              uint64        // Entries that another node has and it lacks.
 	Silence          time.Duration // Since it last knew that it had all that was committed.
 	Replicas         int           // Of the journal.
@@ -211,7 +213,7 @@ func (m *member) report(s *Stats) {
 	}
 	for _, peer := range status.Peers {
 		c.Lag = max(c.Lag, uint64(max(peer.Seq, status.Seq)-status.Seq))
-		c.SettingsDiffer = c.SettingsDiffer || peer.Retention != status.Retention || peer.Quota != status.Quota
+		c.SettingsDiffer = c.SettingsDiffer || peer.Quota != status.Quota
 	}
 	if config.Replicas != nil {
 		c.CurrentReplicas, c.Replicas = config.Replicas()

@@ -1,52 +1,42 @@
 package engine
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"time"
+	"fmt"
 
+	"github.com/beacon/beacon/engine/internal/forward"
 	replicated "github.com/beacon/beacon/internal/journal"
 )
 
-// wantedRetention is what the node would keep if it were alone.
-func (m *member) wantedRetention() time.Duration { return m.opts.retention(m.projection.view.Load()) }
-
-// retention is the longest that any node wants. Until the node has surely heard them all, it is no
-// shorter than the one in the log.
-func (m *member) retention() time.Duration {
-	longest, settled := m.node.Retention()
-	if longest = max(longest, m.wantedRetention()); settled {
-		return longest
+// changeRetention has the active node decide a request, and returns once this node has the outcome.
+func (m *member) changeRetention(request retentionRequest) error {
+	ctx, cancel := context.WithTimeout(context.Background(), replicated.Patience)
+	defer cancel()
+	reply, err := m.node.Forward(ctx, forward.Retention{To: request.to, ByOption: request.byOption}.Append(nil))
+	if errors.Is(err, replicated.ErrActive) {
+		return m.retention.commit(request)
 	}
-	return max(longest, m.loggedRetention())
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrCluster, err)
+	}
+	results, err := forward.ParseResults(reply, 1)
+	if err != nil || results[0].Code != forward.Done {
+		return fmt.Errorf("%w: the active node could not log the retention", ErrCluster)
+	}
+	return nil
 }
 
-func (m *member) loggedRetention() time.Duration {
-	return cmp.Or(m.projection.view.Load().retention, DefaultRetention)
-}
-
-// reapAsMember expires Tells if the node is active, and otherwise only finds the oldest's age.
-func (u *upkeep) reapAsMember() error {
-	m := u.member
-	active := m.node.Active() // Before the clock is read: a claim sets it back.
-	horizon, err := u.findHorizon()
-	if !active {
-		return err
+// serveRetention decides a standby's request, unless that standby has given up on it.
+func (m *member) serveRetention(sent forward.Retention, ticket replicated.Ticket) []byte {
+	err := m.decider.commit(func(b *batch) error {
+		if !ticket.Valid() {
+			return errNotDecided
+		}
+		return m.retention.decide(b, retentionRequest{to: sent.To, byOption: sent.ByOption})
+	})
+	if err != nil {
+		return forward.Result{Code: forward.Failed}.Append(nil)
 	}
-	var logErr error
-	if retention := m.retention(); retention != m.loggedRetention() {
-		u.warnOfShorterRetention()
-		logErr = m.decider.commit(func(b *batch) error {
-			after := b.state
-			after.retention = retention
-			return b.addState(RetentionEvent, after)
-		})
-	}
-	if logErr == nil {
-		logErr = u.expire(horizon)
-	}
-	if errors.Is(logErr, replicated.ErrStandby) || errors.Is(logErr, ErrCluster) {
-		return err // The next active node does it.
-	}
-	return errors.Join(err, logErr)
+	return forward.Result{Code: forward.Done}.Append(nil)
 }

@@ -216,26 +216,6 @@ func TestCursorFromAheadWaitsForTheClusterAndOnlyThenExpires(t *testing.T) {
 	})
 }
 
-func TestFailoverNeverShortensTheRetention(t *testing.T) {
-	inCluster(t, Options{Retention: time.Minute, ReapInterval: time.Second}, func(t *testing.T, c *testCluster, a, b, d *node) {
-		a.opts.Retention = time.Hour
-		a.restart()
-		sent := b.send(bob, 1)
-		time.Sleep(10 * time.Second)
-		equal(t, "the settings differ", b.Stats().Cluster.SettingsDiffer, true)
-		must(t, a.Close())
-		time.Sleep(2 * time.Minute)
-		d.restart()
-		time.Sleep(time.Minute)
-		d.want(ofBob, sent...)
-		equal(t, "the retention", d.Retention(), time.Hour)
-		a.opts.Retention = time.Minute
-		a.open()
-		time.Sleep(10 * time.Second)
-		c.wantEverywhere()
-	})
-}
-
 func TestOutageDoesNotAgeTells(t *testing.T) {
 	inCluster(t, Options{Retention: time.Minute, ReapInterval: time.Second}, func(_ *testing.T, c *testCluster, a, _, _ *node) {
 		sent := a.send(bob, 1)

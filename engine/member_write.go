@@ -125,8 +125,11 @@ func (w *Write) forwarded() forward.Write {
 	return forward.Write{Mailbox: a.Mailbox, Device: a.Device, Acks: a.Acks}
 }
 
-// Serve queues a standby's writes with the node's own.
+// Serve takes a standby's request. It must not block, so a goroutine does the work.
 func (m *member) Serve(request []byte, ticket replicated.Ticket, reply func([]byte)) bool {
+	if sent, ok := forward.ParseRetention(request); ok {
+		return m.calls.spawn(func() { reply(m.serveRetention(sent, ticket)) })
+	}
 	sent, err := forward.ParseWrites(request)
 	if err != nil || len(sent) > maxQueuedWrites {
 		return false

@@ -123,7 +123,7 @@ func (e *Engine) readyToFound(ctx context.Context, start Offset) error {
 	} else if damage != nil {
 		return fmt.Errorf("%w: found the cluster from another copy, or run beacon repair first, after beacon cluster leave if it is a member", damage)
 	}
-	err = e.decider.logTime()
+	err = errors.Join(e.retention.confirm(), e.decider.logTime())
 	e.events.Seal()
 	return errors.Join(err, e.dir.saveIdentity(e.events.End() > 0))
 }

@@ -39,8 +39,9 @@ type Options struct {
 	// ReadOnly changes nothing in the directory. Several readers can share a store, but not with a writer.
 	ReadOnly bool
 
-	// Retention is the running time for which a Tell is kept after its latest publication. The store
-	// remembers it. Zero means the longer of what it remembers and DefaultRetention.
+	// Retention is the running time for which a Tell is kept after its latest publication. It lengthens
+	// the store's, which at first is DefaultRetention, and shortens it only if the store has never been
+	// given one and holds no Tell. Engine.SetRetention shortens any. Zero leaves it as it is.
 	Retention     time.Duration
 	ReapInterval  time.Duration
 	CompressAfter time.Duration // Running time after which a sealed segment is compressed; never if negative.

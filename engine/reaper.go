@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	replicated "github.com/beacon/beacon/internal/journal"
 )
 
 // retentionGrace covers the time from stamping a publication to answering its sender.
@@ -16,31 +18,43 @@ func (u *upkeep) reap() error {
 	u.reaping.Lock()
 	defer u.reaping.Unlock()
 	u.runs.Add(1)
-	if u.member != nil {
-		return u.countFailure(u.reapAsMember())
+	// The reaper goes on after an error here, since the longer retention holds meanwhile.
+	retentionErr := u.retention.applyOption()
+	if retentionErr == nil {
+		retentionErr = u.retention.confirm()
 	}
-	horizon, scanErr := u.findHorizon() // After an error it still holds, as far as it goes.
-	if u.opts.changesRetention(u.projection.view.Load()) {
-		_ = u.decider.logTime() // The start could not log it. A disk that still fails shows below.
+	decides := u.member.decides() // Before the clock is read: a member's claim sets it back.
+	logged := u.projection.view.Load().retention
+	horizon, scanErr := u.findHorizon(u.retention.current(), u.projection.noteOldest)
+	var expiryErr error
+	if decides { // After an error of the scan the horizon still holds, as far as it goes.
+		expiryErr = u.expire(horizon, logged)
 	}
-	return u.countFailure(errors.Join(scanErr, u.expire(horizon)))
+	return u.countFailure(errors.Join(scanErr, unlessLeftToCluster(retentionErr), unlessLeftToCluster(expiryErr)))
 }
 
-func (u *upkeep) expire(horizon Offset) error {
-	err := u.decider.expire(horizon, u.settled)
-	if isNoSpace(err) && horizon > u.projection.horizon() && u.space.releaseBallast() {
-		err = u.decider.expire(horizon, u.settled)
+// unlessLeftToCluster drops the error of a member that has lost its role or its cluster. That is
+// reported elsewhere, and a later pass or the next active node does the work.
+func unlessLeftToCluster(err error) error {
+	if errors.Is(err, replicated.ErrStandby) || errors.Is(err, ErrCluster) {
+		return nil
 	}
 	return err
 }
 
-// findHorizon returns the offset before which every Tell has provably outlived the retention.
-// Running time never goes back in the log, so one old event proves all before it, readable or not.
-func (u *upkeep) findHorizon() (Offset, error) {
-	cutoff := u.clock.now() - u.retention() - retentionGrace
-	if u.opts.ReadOnly {
-		cutoff = -1 // Only the oldest Tell's age is wanted.
+func (u *upkeep) expire(horizon Offset, foundUnder loggedRetention) error {
+	err := u.decider.expire(horizon, foundUnder, u.settled)
+	if isNoSpace(err) && horizon > u.projection.horizon() && u.space.releaseBallast() {
+		err = u.decider.expire(horizon, foundUnder, u.settled)
 	}
+	return err
+}
+
+// findHorizon returns the offset before which every Tell has provably outlived a retention, and
+// passes the running time of the oldest Tell that has not to noteOldest.
+// Running time never goes back in the log, so one old event proves all before it, readable or not.
+func (u *upkeep) findHorizon(retention time.Duration, noteOldest func(published time.Duration)) (Offset, error) {
+	cutoff := max(u.clock.now()-retention, 0) - retentionGrace
 	horizon := u.projection.horizon()
 	for _, s := range u.events.Segments() {
 		if began, _, ok := decodeHeader(s.State); ok && began.running <= cutoff {
@@ -52,7 +66,7 @@ func (u *upkeep) findHorizon() (Offset, error) {
 	unproven := false // Whether damage of unknown age lies between the horizon and here.
 	err := u.events.scan(span{horizon, u.events.End()}, func(ev *Event, end Offset) error {
 		if ev.Running > cutoff && (ev.Kind == PublicationEvent || unproven) {
-			u.projection.noteOldest(ev.Running)
+			noteOldest(ev.Running)
 			return errStopScan
 		}
 		horizon, unproven = end, false

@@ -91,6 +91,7 @@ type rewinder struct {
 	plan   Rewind
 
 	state  state
+	readTo Offset // The end of the latest event.
 	absent []span // The gaps in the log.
 	// brokenAt is where the log breaks off after the plan's end, if it does before any later event.
 	brokenAt Offset
@@ -108,8 +109,8 @@ func (r *rewinder) read(ctx context.Context) error {
 			return err
 		}
 		if header, _, ok := decodeHeaderEvent(s.State); ok {
-			if from < s.Base && header.Retention != r.state.retention {
-				r.undo(&Event{Kind: RetentionEvent, Offset: from, Time: header.Time, Retention: header.Retention})
+			if header.Retention != r.state.retention.value { // The event that changed it was not copied.
+				r.undo(&Event{Kind: RetentionEvent, Offset: r.readTo, Time: header.Time, Retention: header.Retention})
 			}
 			r.state = state{}
 			r.state.apply(&header)
@@ -128,12 +129,13 @@ func (r *rewinder) read(ctx context.Context) error {
 func (r *rewinder) readPart(ctx context.Context, part span) error {
 	return r.events.scan(part, func(ev *Event, end Offset) error {
 		r.state.apply(ev)
+		r.readTo = end
 		if r.earliest.IsZero() && r.lacksFrom(r.state.horizon, end) == nil {
 			r.earliest = ev.Time
 		}
 		switch after := r.until.precedes(ev); {
 		case !after && r.later == 0:
-			r.plan = Rewind{Horizon: r.state.horizon, End: end, LastEvent: ev.Time, Retention: r.state.retention}
+			r.plan = Rewind{Horizon: r.state.horizon, End: end, LastEvent: ev.Time, Retention: r.state.retention.value}
 			r.brokenAt = 0
 		case !after && r.again == 0:
 			r.again = ev.Offset

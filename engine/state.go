@@ -14,7 +14,7 @@ type resetID uint64
 type view struct {
 	horizon   Offset // Publications before it have expired.
 	reset     resetID
-	retention time.Duration // The latest that the store was given, or zero.
+	retention loggedRetention
 }
 
 // state is what the log says apart from its Tells. Each segment begins with it, so it outlives trimming.
@@ -35,13 +35,14 @@ func (s *state) apply(ev *Event) {
 		s.newest = ev.Offset
 	case ClockEvent, ExpiryEvent, ResetEvent, RetentionEvent:
 		s.horizon, s.reset, s.newest = max(s.horizon, ev.Horizon), ev.reset, max(s.newest, ev.newest)
-		s.retention = ev.Retention
+		s.retention = loggedRetention{ev.Retention, ev.tentative}
 	}
 }
 
 func (s *state) event(kind EventKind, wall time.Time) Event {
 	return Event{
-		Kind: kind, Time: wall, Running: s.running, Horizon: s.horizon, Retention: s.retention,
+		Kind: kind, Time: wall, Running: s.running, Horizon: s.horizon,
+		Retention: s.retention.value, tentative: s.retention.tentative,
 		reset: s.reset, newest: s.newest, blocksAt: s.blocksAt, lastChange: s.lastChange,
 	}
 }

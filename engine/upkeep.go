@@ -28,7 +28,9 @@ type upkeep struct {
 	events     *eventLog
 	projection *projection
 	decider    *decider
+	retention  *retention
 	member     *member // Nil for a single beacon.
+	reapNow    chan struct{}
 
 	workers                             sync.WaitGroup
 	reaping, tidying, mending           sync.Mutex
@@ -55,19 +57,15 @@ func (u *upkeep) runOnce() error {
 }
 
 func (u *upkeep) start() {
-	reaped := make(chan time.Time, 1)
-	u.repeat("the reaper kept what it could not prove or log", time.Tick(u.opts.ReapInterval), func() error {
-		err := u.reap()
-		select {
-		case reaped <- time.Time{}:
-		default:
-		}
-		return err
+	reaped := make(chan struct{}, 1)
+	u.repeat("the reaper kept what it could not prove or log", time.Tick(u.opts.ReapInterval), u.reapNow, func() error {
+		defer signal(reaped)
+		return u.reap()
 	})
-	u.repeat("cannot remove or compress a segment; it stays, and is tried again", reaped, u.tidy)
-	u.repeat("cannot check the data directory", time.Tick(healthInterval), u.checkDisk)
+	u.repeat("cannot remove or compress a segment; it stays, and is tried again", nil, reaped, u.tidy)
+	u.repeat("cannot check the data directory", time.Tick(healthInterval), nil, u.checkDisk)
 	var pause, next time.Duration
-	u.repeat("cannot mend the index yet", time.Tick(healthInterval), func() error {
+	u.repeat("cannot mend the index yet", time.Tick(healthInterval), nil, func() error {
 		if u.projection.failure() == nil || u.clock.now() < next {
 			return nil
 		}
@@ -83,8 +81,19 @@ func (u *upkeep) start() {
 
 func (u *upkeep) wait() { u.workers.Wait() }
 
-// repeat runs a job at once and then at each tick. It logs a lasting failure once a minute.
-func (u *upkeep) repeat(complaint string, ticks <-chan time.Time, job func() error) {
+// reapSoon has the reaper run without waiting for its interval.
+func (u *upkeep) reapSoon() { signal(u.reapNow) }
+
+// signal leaves a value in a channel that has room for one, unless one waits there already.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// repeat runs a job at once and then at each tick and signal. It logs a lasting failure once a minute.
+func (u *upkeep) repeat(complaint string, ticks <-chan time.Time, signals <-chan struct{}, job func() error) {
 	u.workers.Go(func() {
 		var logged time.Time
 		for {
@@ -94,6 +103,7 @@ func (u *upkeep) repeat(complaint string, ticks <-chan time.Time, job func() err
 			}
 			select {
 			case <-ticks:
+			case <-signals:
 			case <-u.life.Done():
 				return
 			}

@@ -67,59 +67,6 @@ func TestEmptyOrForeignLogIsRefusedUntilAskedFor(t *testing.T) {
 	r.wantRefusedStart("another store's")
 }
 
-func TestStoreRemembersItsRetention(t *testing.T) {
-	r := newRig(t, func(o *engine.Options) { o.Retention = 90 * day })
-	r.publish(threeFiles)
-	r.age(60 * day)
-	r.publish(1)
-	r.opts.Retention = 0
-	for range 2 { // The second time, the segment with the event has been trimmed.
-		r.restart()
-		r.age(20 * day)
-		if got := r.Retention(); got != 90*day {
-			t.Fatalf("without the option the retention is %s", got)
-		}
-	}
-	r.restart()
-	r.age(0)
-	r.wantLost(upTo(threeFiles)...)
-
-	r.opts.Retention = 7 * day
-	r.restart()
-	r.wantLogged("the retention is shorter than before", "before=2160h")
-	r.age(0)
-	r.wantLost(upTo(threeFiles + 1)...)
-
-	r.opts.Retention = 0
-	r.restart()
-	if got := r.Stats().Retention; got != engine.DefaultRetention {
-		t.Fatalf("without the option a short retention becomes %s", got)
-	}
-	var recorded []time.Duration
-	must(t, r.Events(t.Context(), 0, false, func(ev *engine.Event) error {
-		recorded = append(recorded, ev.Retention)
-		return nil
-	}, func(*engine.Damage) {}))
-	if last := recorded[len(recorded)-1]; last != 7*day {
-		t.Fatalf("a missing option recorded %s", last)
-	}
-}
-
-func TestRetentionThatTheStartCouldNotLogIsLoggedLater(t *testing.T) {
-	r := newRig(t)
-	r.stop()
-	r.opts.Retention = year
-	r.fail(disk.Rename, "log")
-	r.start()
-	r.disk.Inject(nil)
-	r.age(0)
-	r.opts.Retention = 0
-	r.crash(disk.PowerLoss)
-	if r.start(); r.Retention() != year {
-		t.Fatalf("the retention is %s", r.Retention())
-	}
-}
-
 // The file system has bytes to spare, but gives us none of them.
 func TestRefusalLastsWhileInodesOrAQuotaAreSpent(t *testing.T) {
 	for _, spent := range []disk.Kind{disk.Create, disk.Write} {

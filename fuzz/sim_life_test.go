@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/fuzz/internal/disk"
 	"github.com/beacon/beacon/fuzz/internal/model"
 )
 
@@ -30,7 +29,7 @@ var steps = []struct {
 	{2, (*sim).displace},
 	{2, (*sim).restart},
 	{2, (*sim).rebuild},
-	{2, (*sim).forgetRetention},
+	{2, (*sim).changeRetention},
 	{3, (*sim).crashSomehow},
 	{3, (*sim).backup},
 	{1, (*sim).restore},
@@ -105,24 +104,6 @@ func (s *sim) stop() {
 func (s *sim) restart() {
 	s.stop()
 	s.jumpWallClock()
-}
-
-// forgetRetention gives the store a long retention, and after a power loss starts it without one.
-func (s *sim) forgetRetention() {
-	long := oneOf(s, year, 2*year)
-	s.note("a retention of %s is given, and then forgotten", long)
-	defer func() { s.stop(); s.opts.Retention = retention }()
-	s.stop()
-	s.opts.Retention = long
-	if s.start(); s.engine == nil || s.excused || s.full {
-		return
-	}
-	s.crash(disk.PowerLoss)
-	s.stop()
-	s.opts.Retention = 0
-	if s.start(); s.engine != nil && s.engine.Retention() != long {
-		s.t.Fatalf("the store remembers its retention, but has %s and not %s", s.engine.Retention(), long)
-	}
 }
 
 func (s *sim) rebuild() {

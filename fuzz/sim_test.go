@@ -86,7 +86,7 @@ var rareEvents = []string{
 	"a failed write turned up", "a failed start", "a failed read", "an expiry", "a compression", "a trim", "a restore",
 	"a displaced log",
 	"delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked",
-	"a purge", "a rewind", "a rewind past an expiry",
+	"a change of the retention", "a purge", "a rewind", "a rewind past an expiry",
 }
 
 // simulate runs a story in which the seed decides all: the engine's random ids come from it, and
@@ -153,6 +153,7 @@ func (s *sim) step(do func(*sim)) {
 		s.stop()
 		s.start()
 	}
+	s.calmly(s.resumeUsualRetention)
 	s.calmly(func() { s.settle(false, nil) })
 	s.notePast()
 }

@@ -96,6 +96,21 @@ func (s *Snapshot) Count() (mailboxes, tells int64, err error) {
 	return mailboxes, tells, err
 }
 
+// CountAround gives visit each mailbox's Tells before an offset and from it on, until visit fails.
+func (s *Snapshot) CountAround(at Offset, visit func(before, from int) error) error {
+	later := Query{From: max(at, s.Checkpoint.Horizon)}
+	var counted Listing
+	var visitErr error
+	err := s.Mailboxes(func(_ qmail.Mailbox, tells int) bool {
+		visitErr = s.mailbox.list(&later, &counted)
+		if visitErr == nil {
+			visitErr = visit(tells-counted.Total, counted.Total)
+		}
+		return visitErr == nil
+	})
+	return errors.Join(err, visitErr)
+}
+
 // fact is what a snapshot says of one Tell under one key.
 type fact struct {
 	Entry

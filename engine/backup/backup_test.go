@@ -32,11 +32,10 @@ var bob = qmail.Mailbox{Serial: 2}
 // world is a store in "data" and its backup in "backup", on a disk that can crash.
 type world struct {
 	*testing.T
-	fs        *vfs.MemFS
-	engine    *engine.Engine
-	now       time.Duration
-	sent      []qmail.GUID
-	retention time.Duration
+	fs     *vfs.MemFS
+	engine *engine.Engine
+	now    time.Duration
+	sent   []qmail.GUID
 }
 
 func (w *world) Wall() time.Time          { return time.Unix(0, 0).Add(w.now) }
@@ -61,7 +60,6 @@ func (w *world) must(err error) {
 func (w *world) open(fs vfs.FS, dir string) (*engine.Engine, error) {
 	return engine.Open(w.Context(), dir, engine.Options{
 		RAIDA: new(qmail.RAIDA(11)), FS: fs, Clock: w, ManualUpkeep: true, SegmentSize: engine.MinSegmentSize, IndexCache: 1 << 20,
-		Retention: w.retention,
 	})
 }
 

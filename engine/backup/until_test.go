@@ -127,12 +127,12 @@ func TestGoingBackUndoesAPurgeAndKeepsTheNewestKeys(t *testing.T) {
 
 func TestKeptSegmentsUndoAMistakenRetention(t *testing.T) {
 	w := newWorld(t)
-	w.whileStopped(func() { w.retention = 90 * day })
+	w.must(w.engine.SetRetention(90 * day))
 	w.send(2 * tellsPerSegment)
 	w.pass(40 * day)
 	w.keep(week)
 	until := w.moment() // After the last update that saw these Tells, but nothing has changed since.
-	w.whileStopped(func() { w.retention = time.Hour })
+	w.must(w.engine.SetRetention(time.Hour))
 	w.pass(6 * day)
 	w.wantHolds(nil)
 	if r := w.update(); r.ExpiredBytes == 0 || r.KeepSeconds != int64(week.Seconds()) || len(r.Warnings) > 0 {
@@ -140,7 +140,6 @@ func TestKeptSegmentsUndoAMistakenRetention(t *testing.T) {
 	}
 	w.wantRestores("backup", nil)
 
-	w.retention = 0
 	if r := w.goBack(until); r.Retention != 90*day {
 		t.Fatalf("the retention was %s", r.Retention)
 	}
@@ -155,11 +154,11 @@ func TestKeptSegmentsUndoAMistakenRetention(t *testing.T) {
 func TestRetentionIsListedAsUndoneWhetherOrNotItsEventWasCopied(t *testing.T) {
 	for _, copied := range []bool{true, false} {
 		w := newWorld(t)
-		w.whileStopped(func() { w.retention = 90 * day })
+		w.must(w.engine.SetRetention(90 * day))
 		w.send(1)
 		w.keep(week)
 		until := w.moment()
-		w.whileStopped(func() { w.retention = time.Hour })
+		w.must(w.engine.SetRetention(time.Hour))
 		if copied {
 			w.update()
 		}
@@ -172,7 +171,6 @@ func TestRetentionIsListedAsUndoneWhetherOrNotItsEventWasCopied(t *testing.T) {
 		if len(undone) != 1 || undone[0].Kind != engine.RetentionEvent || undone[0].Retention != time.Hour || undone[0].Time.Before(until.Time) {
 			t.Fatalf("copied %t: undone are %+v", copied, undone)
 		}
-		w.retention = 0
 		if r := w.goBack(engine.Moment{Offset: undone[0].Offset}); r.Retention != 90*day {
 			t.Fatalf("copied %t: before the listed offset the retention was %s", copied, r.Retention)
 		}

@@ -119,7 +119,6 @@ func (s *Status) checkNodes() {
 	for i, n := range s.Nodes {
 		first := s.Nodes[0]
 		s.note(!n.Ready, "%s is not ready; its /readyz says why", n.Name)
-		s.note(n.RetentionSeconds != first.RetentionSeconds, "%s and %s differ in their retention; the longer holds", first.Name, n.Name)
 		s.note(n.Quota != first.Quota, "%s and %s differ in their quota; the active node's holds", first.Name, n.Name)
 		s.note(i > 0 && n.Name == s.Nodes[i-1].Name, "two nodes are named %s; give each its own --node-name", n.Name)
 	}

@@ -89,7 +89,7 @@ type Replica interface {
 type Report struct {
 	Fitness   Fitness
 	Keep      Offset        // The base of the oldest segment that a new node needs.
-	Retention time.Duration // What this node would have the cluster keep.
+	Retention time.Duration // As its log has it. It is only shown.
 	Quota     int
 }
 

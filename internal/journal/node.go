@@ -33,11 +33,10 @@ type Node struct {
 	started time.Time
 	replica Replica
 
-	turn     chan struct{} // Held for an append, so that one is in flight at a time.
-	live     liveEntries
-	peers    peers
-	regained atomic.Int64 // Since started: when it last came into touch.
-	touched  atomic.Int64 // Since started: all that was committed before then is applied. Zero before the first time.
+	turn    chan struct{} // Held for an append, so that one is in flight at a time.
+	live    liveEntries
+	peers   peers
+	touched atomic.Int64 // Since started: all that was committed before then is applied. Zero before the first time.
 
 	mu       sync.Mutex    // Guards what follows.
 	at       place         // The last entry that was applied.

@@ -14,8 +14,6 @@ const (
 	AnnounceInterval = 500 * time.Millisecond
 	peerTimeout      = 4 * AnnounceInterval
 	maxPeers         = 1024
-	// settleTime is how long a node listens before it believes that it has heard all the others.
-	settleTime = 5 * time.Second
 )
 
 // Note is what a node says of itself. Notes are advice: what the log holds never depends on one arriving.
@@ -31,8 +29,6 @@ type Note struct {
 	End       Offset        `json:"end"`
 	Quota     int           `json:"quota"`
 	Retention time.Duration `json:"retention"`
-	// Longest is the longest Retention of any node that this one has heard, stopped ones included.
-	Longest time.Duration `json:"longest"`
 }
 
 // ParseNote returns false for what is no note.
@@ -45,7 +41,9 @@ type peer struct {
 	heard time.Time
 }
 
-// peers has the last note under each name. A node that has gone silent stays, for its retention.
+func (p peer) isLive() bool { return !p.Stopped && time.Since(p.heard) < peerTimeout }
+
+// peers has the last note under each name.
 type peers struct {
 	mu     sync.Mutex
 	byName map[string]peer
@@ -56,8 +54,16 @@ func (n *Node) hear(b []byte) {
 	if !ok || note.ID == n.id {
 		return
 	}
-	p := &n.peers
+	started := n.peers.add(note)
+	if own := n.replica.Report(); started && note.Quota != own.Quota {
+		n.logger.Warn("another node has another quota; the active node's holds", "node", note.Name, "its_quota", note.Quota, "own_quota", own.Quota)
+	}
+}
+
+// add reports whether the note is the first from that run of its node.
+func (p *peers) add(note Note) (first bool) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.byName == nil {
 		p.byName = map[string]peer{}
 	}
@@ -65,28 +71,17 @@ func (n *Node) hear(b []byte) {
 	if known || len(p.byName) < maxPeers {
 		p.byName[note.Name] = peer{note, time.Now()}
 	}
-	p.mu.Unlock()
-	own := n.replica.Report()
-	if old.ID != note.ID && (note.Retention != own.Retention || note.Quota != own.Quota) {
-		n.logger.Warn("another node has other settings: the cluster keeps the longest retention, and the active node's quota",
-			"node", note.Name, "its_retention", note.Retention, "own_retention", own.Retention, "its_quota", note.Quota, "own_quota", own.Quota)
-	}
-}
-
-func (p *peers) each(visit func(note *Note, live bool)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, peer := range p.byName {
-		visit(&peer.Note, !peer.Stopped && time.Since(peer.heard) < peerTimeout)
-	}
+	return old.ID != note.ID
 }
 
 func (p *peers) live() (notes []Note) {
-	p.each(func(note *Note, live bool) {
-		if live {
-			notes = append(notes, *note)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, peer := range p.byName {
+		if peer.isLive() {
+			notes = append(notes, peer.Note)
 		}
-	})
+	}
 	slices.SortFunc(notes, func(a, b Note) int { return cmp.Compare(a.Name, b.Name) })
 	return notes
 }
@@ -94,37 +89,22 @@ func (p *peers) live() (notes []Note) {
 // latest is the furthest that a live node has got. Nobody claims short of it, so that a journal
 // that has lost its end is not continued from there.
 func (p *peers) latest() (seq Seq) {
-	p.each(func(note *Note, live bool) {
-		if live {
-			seq = max(seq, note.Seq)
-		}
-	})
+	for _, note := range p.live() {
+		seq = max(seq, note.Seq)
+	}
 	return seq
 }
 
-func (p *peers) anyFit() (found bool) {
-	p.each(func(note *Note, live bool) { found = found || live && note.Fitness == Fit && note.InTouch })
-	return found
-}
-
-// Retention returns the longest that any other node wants. Until settled, there may be a node that wants more.
-func (n *Node) Retention() (longest time.Duration, settled bool) {
-	n.peers.each(func(note *Note, live bool) {
-		if longest = max(longest, note.Retention); live {
-			longest = max(longest, note.Longest)
-		}
-	})
-	return longest, n.InTouch() && time.Since(n.started)-time.Duration(n.regained.Load()) >= settleTime
+func (p *peers) anyFit() bool {
+	return slices.ContainsFunc(p.live(), func(note Note) bool { return note.Fitness == Fit && note.InTouch })
 }
 
 func (n *Node) note() Note {
 	v, r := n.view(), n.replica.Report()
-	note := Note{
+	return Note{
 		ID: n.id, Name: n.config.Node, Version: n.config.Version, Active: v.term != 0, InTouch: n.InTouch(),
-		Fitness: r.Fitness, Seq: v.seq, End: v.end, Quota: r.Quota, Retention: r.Retention, Longest: r.Retention,
+		Fitness: r.Fitness, Seq: v.seq, End: v.end, Quota: r.Quota, Retention: r.Retention,
 	}
-	n.peers.each(func(peer *Note, _ bool) { note.Longest = max(note.Longest, peer.Retention) })
-	return note
 }
 
 func (n *Node) announce(stopped bool) {

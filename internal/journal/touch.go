@@ -18,9 +18,6 @@ func (n *Node) silence() time.Duration {
 
 // touch notes that the node has all that was committed before a moment.
 func (n *Node) touch(at time.Time) {
-	if n.touched.Load() == 0 || n.silence() >= refreshAfter {
-		n.regained.Store(int64(time.Since(n.started)))
-	}
 	for since := max(1, int64(at.Sub(n.started))); ; {
 		if old := n.touched.Load(); old >= since || n.touched.CompareAndSwap(old, since) {
 			return

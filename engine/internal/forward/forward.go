@@ -2,6 +2,7 @@
 //
 //	publication: | 1 | preview (1) | imported (1) | file time (8, 4) | recipients (1) | mailboxes | length (2) | record |
 //	acks:        | 2 | mailbox | device (1) | count (2) | for each: GUID (16), version (4) |
+//	retention:   | 3 | by option (1) | nanoseconds (8) |
 //	result:      | code (1) | count (2) | an outcome or an ack's result (1) for each |
 //
 // Acks with a count of zero ask for nothing but a commit.
@@ -18,6 +19,7 @@ import (
 const (
 	publicationKind = 1
 	acksKind        = 2
+	retentionKind   = 3
 )
 
 var (

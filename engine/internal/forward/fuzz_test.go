@@ -50,6 +50,24 @@ func FuzzForwardedWrites(f *testing.F) {
 	})
 }
 
+func FuzzForwardedRetention(f *testing.F) {
+	sample := Retention{To: time.Hour, ByOption: true}
+	if parsed, ok := ParseRetention(sample.Append(nil)); !ok || parsed != sample {
+		f.Fatalf("%+v arrives as %+v, %t", sample, parsed, ok)
+	}
+	f.Add(sample.Append(nil))
+	f.Add(Write{}.Append(nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		request, ok := ParseRetention(data)
+		if !ok {
+			return
+		}
+		if _, err := ParseWrites(data); err == nil || request.To <= 0 || len(data) != len(request.Append(nil)) {
+			t.Fatalf("%x passes for %+v", data, request)
+		}
+	})
+}
+
 func FuzzForwardedResults(f *testing.F) {
 	f.Add(Result{Code: Busy}.Append(Result{Values: []byte{1, 2}}.Append(nil)), uint8(2))
 	f.Fuzz(func(t *testing.T, data []byte, count uint8) {
