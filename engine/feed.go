@@ -88,9 +88,10 @@ func (e *Engine) feed(ctx context.Context, f *feed) error {
 	}
 }
 
-// ReadFeed is Feed for a store that nobody has open. It takes no lock, so it never keeps a beacon
-// from starting. With Follow it then waits until the log changes, and returns nil: somebody has
-// opened the store, and only they know which of their events are durable.
+// ReadFeed is Feed for a store that this program has not opened. It takes no lock, so it never keeps
+// a beacon from starting, and it visits only what is durable even if one starts or stops meanwhile.
+// With Follow it then waits until the log changes, and returns nil: somebody has opened the store,
+// and their Feed needs no polling.
 func ReadFeed(ctx context.Context, dir string, options Feed, visit func(*Event) error) error {
 	files := cmp.Or(options.FS, vfs.Default)
 	path := files.PathJoin(dir, logDir)
@@ -98,7 +99,7 @@ func ReadFeed(ctx context.Context, dir string, options Feed, visit func(*Event) 
 	for {
 		before := log.Fingerprint(files, path)
 		unchanged := func() bool { return log.Fingerprint(files, path) == before }
-		err := f.readFiles(files, path)
+		err := f.readFiles(&directory{fs: files, dir: dir})
 		if errors.Is(err, fs.ErrNotExist) && !unchanged() {
 			continue // A beacon has started, and removed a segment.
 		}
@@ -122,8 +123,11 @@ type feed struct {
 	failure    error
 }
 
-func (f *feed) readFiles(files vfs.FS, path string) error {
-	l, err := log.Open(path, log.Options{FS: files, ReadOnly: true})
+func (f *feed) readFiles(store *directory) error {
+	if err := store.checkRestored(); err != nil { // Its log may have events that the restore will cut.
+		return err
+	}
+	l, err := log.OpenDurable(store.fs, store.path(logDir))
 	if err != nil {
 		return err
 	}

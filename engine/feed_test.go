@@ -9,6 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/beacon/beacon/engine/internal/volume"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -137,4 +141,40 @@ func TestFollowerIsWokenByTheCommitAndCanReadItsTell(t *testing.T) {
 		must(t, b.Close())
 		equal(t, "the feed's end", <-ended, ErrClosed)
 	})
+}
+
+func TestEventThatAFeedReadAfterAKillSurvivesAPowerLoss(t *testing.T) {
+	disk := vfs.NewCrashableMem()
+	killed := false
+	dying := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if killed && op.Kind == errorfs.OpFileSyncData {
+			return errorfs.ErrInjected
+		}
+		return nil
+	}))
+	b := openIn(t, "data", Options{FS: dying, ManualUpkeep: true})
+	killed = true
+	_, err := b.Publish(Publication{Record: newRecord(alice), To: []qmail.Mailbox{bob}})
+	killed = false
+	equal(t, "the Tell is written but not synced", errors.Is(err, ErrDisk), true)
+
+	var last Event
+	must(t, ReadFeed(t.Context(), "data", Feed{FS: disk}, func(ev *Event) error {
+		last = *ev
+		return nil
+	}))
+	equal(t, "the last event", last.Kind, PublicationEvent)
+	afterPowerLoss := Feed{FS: disk.CrashClone(vfs.CrashCloneCfg{}), After: last.Position}
+	must(t, ReadFeed(t.Context(), "data", afterPowerLoss, func(*Event) error { return nil }))
+}
+
+func TestFeedRefusesAnUnfinishedRestore(t *testing.T) {
+	b := openStill(t, Options{})
+	marker, err := b.opts.FS.Create("data/"+volume.RestoreMarker, vfs.WriteCategoryUnspecified)
+	must(t, err)
+	must(t, marker.Close())
+	err = ReadFeed(t.Context(), b.dir, Feed{FS: b.opts.FS}, func(*Event) error { return errors.New("it passed on an event") })
+	if err == nil || !strings.Contains(err.Error(), "is being restored") {
+		t.Fatal(err)
+	}
 }

@@ -27,6 +27,23 @@ type writer struct {
 	path    string
 	id      fileID
 	length  int64 // Of the file, zeros included.
+
+	unfinished bool // The file may hold frames past the log's end.
+}
+
+// closeFile also takes the file's fence away.
+func (w *writer) closeFile() {
+	if w.file != nil {
+		_ = w.file.Close() // All that counts in it was synced.
+		w.file = nil
+	}
+}
+
+// writeTo makes a segment the one that is appended to.
+func (l *Log) writeTo(s *segment, f vfs.File, id fileID, length int64) {
+	l.w.closeFile()
+	l.w = writer{epoch: s.epoch, segment: s, file: f, path: l.placeOf(s), id: id, length: length}
+	setFence(f, s.size)
 }
 
 // Next is the offset at which the next batch must start.
@@ -83,9 +100,9 @@ func checkBatch(b *Batch, next Offset, state []byte) error {
 
 // Seal ends the current segment, so that the next batch starts another.
 func (l *Log) Seal() {
-	if l.w.segment != nil {
-		_ = l.w.file.Close() // All that counts in it was synced.
-		l.w.segment, l.w.file = nil, nil
+	l.w.segment = nil
+	if !l.w.unfinished { // A refused batch stays behind its fence until the next segment cuts it off.
+		l.w.closeFile()
 	}
 }
 
@@ -113,7 +130,7 @@ func (l *Log) createSegment(h header) error {
 	if err != nil {
 		return err
 	}
-	l.w = writer{epoch: s.epoch, segment: s, file: f, path: l.placeOf(s), id: s.id, length: dataStart}
+	l.writeTo(s, f, s.id, dataStart)
 	end := l.End()
 	l.mu.Lock()
 	if len(l.segments) > 0 && end < s.base { // Only in a mirror.
@@ -141,6 +158,7 @@ func (l *Log) writeFrames(at Offset, frames []byte) error {
 			return err
 		}
 	}
+	l.w.unfinished = true
 	_, err := l.w.file.WriteAt(frames, position)
 	length := max(l.w.length, end)
 	if err == nil && end > l.w.length && len(frames) < smallBatchBytes {
@@ -162,6 +180,8 @@ func (l *Log) writeFrames(at Offset, frames []byte) error {
 	s.end, s.size = s.base+Offset(end), end
 	l.catalog.Load().end.Store(uint64(s.end))
 	l.mu.Unlock()
+	l.w.unfinished = false
+	advanceFence(l.w.file, end)
 	return nil
 }
 

@@ -63,18 +63,24 @@ func NewestState(fs vfs.FS, dir string) (state []byte, exists bool, err error) {
 	return nil, len(names) > 0, err
 }
 
-// Fingerprint changes whenever the log in a directory does.
+// Fingerprint changes whenever the log in a directory does, or more of it becomes durable.
 func Fingerprint(fs vfs.FS, dir string) string {
 	names, _ := segmentNames(fs, dir)
 	if len(names) == 0 {
 		return ""
 	}
 	last := names[len(names)-1]
-	info, err := fs.Stat(fs.PathJoin(dir, last))
+	f, err := fs.Open(fs.PathJoin(dir, last))
 	if err != nil {
 		return err.Error()
 	}
-	return fmt.Sprint(len(names), last, info.Size(), info.ModTime())
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err.Error()
+	}
+	fence, _ := findFence(f)
+	return fmt.Sprint(len(names), last, info.Size(), info.ModTime(), fence)
 }
 
 // OpenSegments opens the named segments of a log for reading, as if the directory held nothing

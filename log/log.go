@@ -124,6 +124,7 @@ func (l *Log) Close() error {
 	defer l.upkeep.Unlock()
 	err := l.appendCloseFrame()
 	l.Seal()
+	l.w.closeFile()
 	if l.place != nil {
 		_ = l.place.file.Close() // It was only read.
 	}

@@ -203,7 +203,7 @@ func (l *Log) reopenSegment() error {
 	if err != nil {
 		return errors.Join(err, f.Close())
 	}
-	l.w = writer{epoch: s.epoch, segment: s, file: f, path: l.placeOf(s), id: id, length: length}
+	l.writeTo(s, f, id, length)
 	return nil
 }
 

@@ -1,0 +1,27 @@
+package log
+
+import (
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sys/unix"
+)
+
+// The fence is an open file description lock. Unlike a process's lock, it shows within that process
+// too, and outlasts the closing of the file's other descriptors. A file that takes no locks, such as
+// one in memory, has no fence, which is no reason to refuse a write.
+
+// setFence locks a file from a position on.
+func setFence(f vfs.File, position int64) {
+	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: position})
+}
+
+// advanceFence unlocks a file up to a position.
+func advanceFence(f vfs.File, position int64) {
+	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Len: position})
+}
+
+// findFence returns where a writer's lock on the file begins, if there is one.
+func findFence(f vfs.File) (position int64, fenced bool) {
+	lock := unix.Flock_t{Type: unix.F_RDLCK}
+	err := unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock)
+	return lock.Start, err == nil && lock.Type != unix.F_UNLCK
+}
