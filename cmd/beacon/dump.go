@@ -21,21 +21,23 @@ import (
 
 type dumpVerb struct {
 	storeFlags
-	Mailbox *qmail.Mailbox  `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a recipient."`
-	Sender  *qmail.Mailbox  `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a sender."`
-	GUID    *qmail.GUID     `name:"guid" placeholder:"GUID" help:"Only what concerns this Tell."`
-	Kind    []kindFlag      `placeholder:"KIND" help:"Only events of these kinds, such as publication or ack."`
-	Since   timeFlag        `placeholder:"TIME" help:"Only events from this time on."`
-	Until   timeFlag        `placeholder:"TIME" xor:"end" help:"Only events before this time."`
-	After   engine.Position `placeholder:"POSITION" xor:"start" help:"Resume just after the event with this position, or fail if any since then is lost."`
-	Offset  engine.Offset   `placeholder:"OFFSET" xor:"start" help:"Start at this log offset."`
-	From    dirFlag         `placeholder:"DIR" help:"Read this backup instead of the store."`
-	Follow  bool            `short:"f" xor:"end" help:"Wait for more events until interrupted, also across restarts of the beacon."`
-	Secrets bool            `help:"Add each Tell's locker code and whole record. They give access to the mail."`
+	Mailbox *qmail.Mailbox   `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a recipient."`
+	Sender  *qmail.Mailbox   `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a sender."`
+	GUID    *qmail.GUID      `name:"guid" placeholder:"GUID" help:"Only what concerns this Tell."`
+	Kind    []kindFlag       `placeholder:"KIND" help:"Only events of these kinds, such as publication or ack."`
+	Since   timeFlag         `placeholder:"TIME" help:"Only events from this time on."`
+	Until   timeFlag         `placeholder:"TIME" xor:"end" help:"Only events before this time."`
+	After   *engine.Position `placeholder:"POSITION" xor:"start" help:"Resume just after the event with this position, or fail if any since then is lost."`
+	Offset  engine.Offset    `placeholder:"OFFSET" xor:"start" help:"Start at this log offset."`
+	From    dirFlag          `placeholder:"DIR" help:"Read this backup instead of the store."`
+	Follow  bool             `short:"f" xor:"end" help:"Wait for more events until interrupted or nobody reads them, also across restarts of the beacon."`
+	Secrets bool             `help:"Add each Tell's locker code and whole record. They give access to the mail."`
 }
 
 func (*dumpVerb) Help() string {
 	return `Prints one event a line, always as JSON, expired ones included while their segment lasts. It works beside a running beacon and never keeps one from starting. Damage is named on standard error, and makes the exit status 1.
+
+With a filter and --follow or --after, a line of the kind "progress" gives the position of the events that were left out. Resume from the last line, whatever its kind.
 
 ` + timeFlagHelp + `
 
@@ -103,29 +105,27 @@ func (v *dumpVerb) source() (dir string, err error) {
 	return dir, v.checkStore()
 }
 
+var errReaderGone = errors.New("nobody reads the dump any more")
+
 func (v *dumpVerb) Run(ctx context.Context) error {
 	dir, err := v.source()
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	lines, damaged := json.NewEncoder(out), 0
-	feed := control.Feed{After: v.After, From: v.Offset, Filter: v.filter(), Follow: v.Follow, Warn: func(err error) { warn("%v", err) }}
-	feed.Visit = func(ev *engine.Event) error {
-		if err := lines.Encode(newEventLine(ev, v.Secrets)); err != nil || !v.Follow {
-			return err
-		}
-		return out.Flush()
-	}
+	feed := v.feed(out)
+	damaged := 0
 	feed.Damaged = func(d *engine.Damage) {
 		damaged++
 		fmt.Fprintln(os.Stderr, "beacon:", d)
 	}
-	err = feed.Read(ctx, dir)
-	if v.Follow && ctx.Err() != nil {
-		err = nil // That is how following ends.
+	if v.Follow {
+		err = follow(ctx, feed, dir)
+	} else {
+		err = feed.Read(ctx, dir)
 	}
-	if err = errors.Join(err, out.Flush()); err == nil && damaged > 0 {
+	err = errors.Join(err, out.Flush())
+	if err == nil && damaged > 0 {
 		check := "verify --data"
 		if backup.Exists(dir) {
 			check = "restore --dry-run --from"
@@ -133,4 +133,43 @@ func (v *dumpVerb) Run(ctx context.Context) error {
 		return fmt.Errorf("the dump lacks %s; run \"beacon %s %s\"", countOf(damaged, "damaged stretch"), check, dir)
 	}
 	return interrupted(ctx, err, "the dump is incomplete")
+}
+
+// feed prints its lines to out.
+func (v *dumpVerb) feed(out *bufio.Writer) *control.Feed {
+	lines := json.NewEncoder(out)
+	printLine := func(line any) error {
+		if err := lines.Encode(line); err != nil || !v.Follow {
+			return err
+		}
+		return out.Flush()
+	}
+	feed := &control.Feed{
+		From: v.Offset, Filter: v.filter(), Follow: v.Follow,
+		Visit: func(ev *engine.Event) error { return printLine(newEventLine(ev, v.Secrets)) },
+		Warn:  func(err error) { warn("%v", err) },
+	}
+	if v.After != nil {
+		feed.After = *v.After
+	}
+	// A dump that nobody will resume has only its matches.
+	if v.Follow || v.After != nil {
+		feed.Progress = func(p engine.Position) { _ = printLine(newProgressLine(p)) } // An error sticks to out.
+	}
+	return feed
+}
+
+// follow reads until a signal comes, which is no failure, or the output has lost its reader.
+func follow(ctx context.Context, feed *control.Feed, dir string) error {
+	whileRead, readerGone := context.WithCancel(ctx)
+	defer readerGone()
+	onReaderGone(readerGone)
+	err := feed.Read(whileRead, dir)
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case whileRead.Err() != nil:
+		return errReaderGone
+	}
+	return err
 }

@@ -31,6 +31,16 @@ type eventLine struct {
 	Retention int64          `json:"retention_seconds,omitempty"`
 }
 
+// progressLine stands for the events that a filter has left out since the line before it.
+type progressLine struct {
+	Kind     string          `json:"kind"`
+	Position engine.Position `json:"position"`
+}
+
+func newProgressLine(position engine.Position) progressLine {
+	return progressLine{Kind: "progress", Position: position}
+}
+
 type deliveryLine struct {
 	Mailbox  qmail.Mailbox `json:"mailbox"`
 	Version  qmail.Version `json:"version"`

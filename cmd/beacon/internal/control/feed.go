@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
@@ -21,12 +20,18 @@ type Feed struct {
 	Visit   func(*engine.Event) error
 	Damaged func(*engine.Damage)
 	Warn    func(error)
+	// Progress, if set, gets the position of the latest event that the filter left out, unless a match
+	// has followed it: within about a second, and before Read returns. It never runs beside Visit.
+	Progress func(engine.Position)
 
-	warned bool
+	progress feedProgress
+	warned   bool
 }
 
 // Read returns at the end of the log of a store or a backup, or with Follow when ctx ends.
 func (f *Feed) Read(ctx context.Context, dir string) error {
+	f.progress.report = f.Progress
+	defer f.progress.flush()
 	if backup.Exists(dir) {
 		if f.Follow {
 			return fmt.Errorf("%s is a backup, and only a store can be followed", dir)
@@ -54,10 +59,21 @@ func (f *Feed) options() engine.Feed {
 
 // onEvent also filters what a beacon has sent, since an older one ignores the filter.
 func (f *Feed) onEvent(ev *engine.Event) error {
-	if f.After, f.From = ev.Position, ev.Offset+1; !f.Filter.Matches(ev) {
+	f.After = ev.Position
+	f.From = ev.Offset + 1
+	if !f.Filter.Matches(ev) {
+		f.progress.pass(ev.Position)
 		return nil
 	}
+	f.progress.forget()
 	return f.Visit(ev)
+}
+
+// onPassed takes a beacon's report of progress, which has had its delay.
+func (f *Feed) onPassed(position engine.Position) {
+	f.After = position
+	f.progress.pass(position)
+	f.progress.flush()
 }
 
 func (f *Feed) onDamage(d *engine.Damage) {
@@ -86,29 +102,31 @@ func (c *Client) feed(ctx context.Context, op operation, f *Feed) error {
 		case r.Warning != "":
 			f.onWarning(errors.New(r.Warning))
 		case r.Passed != nil:
-			f.After = *r.Passed
+			f.onPassed(*r.Passed)
 		}
 		return nil
 	})
 	return err
 }
 
-// feed sends the events that match. Now and then it says how far it has passed over others, or a
-// follower of a quiet mailbox would resume from a position that has long been trimmed.
+// feed sends the events that match, and how far it has passed over others.
 func (s *Socket) feed(c session, r request) error {
-	var told time.Time // Of the last such event.
+	progress := feedProgress{report: func(passed engine.Position) { _ = c.send(reply{Passed: &passed}, true) }}
+	defer progress.flush()
+	notify := func(notice reply) {
+		progress.flush()
+		_ = c.send(notice, true)
+	}
 	return s.store.engine.Feed(c.ctx, engine.Feed{
 		After: r.After, From: r.From, Follow: r.Follow,
-		OnDamage:  func(d *engine.Damage) { _ = c.send(reply{Damage: d}, true) },
-		OnWarning: func(err error) { _ = c.send(reply{Warning: err.Error()}, true) },
+		OnDamage:  func(d *engine.Damage) { notify(reply{Damage: d}) },
+		OnWarning: func(err error) { notify(reply{Warning: err.Error()}) },
 	}, func(ev *engine.Event) error {
-		if r.Filter.Matches(ev) {
-			return c.send(reply{Event: ev}, r.Follow)
-		}
-		if !r.Follow || ev.Time.Sub(told).Abs() < time.Second {
+		if !r.Filter.Matches(ev) {
+			progress.pass(ev.Position)
 			return nil
 		}
-		told = ev.Time
-		return c.send(reply{Passed: &ev.Position}, true)
+		progress.forget()
+		return c.send(reply{Event: ev}, r.Follow)
 	})
 }

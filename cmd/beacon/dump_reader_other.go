@@ -1,0 +1,6 @@
+//go:build !unix
+
+package main
+
+// onReaderGone does nothing where no beacon can write a store to follow.
+func onReaderGone(func()) {}
