@@ -13,6 +13,7 @@ type Entry struct {
 	Size      uint32 // Of that event in the log.
 	Version   qmail.Version
 	Timestamp qmail.Timestamp
+	sender    senderID
 }
 
 // Holding is what a mailbox holds under a GUID.
@@ -59,6 +60,7 @@ func (b *Batch) Len() int { return len(b.rows) }
 
 // Put adds a Tell at the end of a mailbox's order.
 func (b *Batch) Put(m qmail.Mailbox, guid qmail.GUID, sender qmail.Mailbox, e Entry) {
+	e.sender = senderIDOf(sender)
 	b.rows = append(b.rows, row{box: boxOf(m), Entry: e})
 	b.names = append(b.names, naming{name: name{boxOf(m), guid}, placement: placement{e.Offset, sender}})
 }

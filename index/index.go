@@ -7,8 +7,8 @@
 // to 128 Tells. The head sums up each chunk, so a count reads none but those that it cuts through.
 // A read applies the runs' rows to the head, and a cache keeps the result if that was dear.
 //
-// One goroutine at a time, the writer, may call Apply, Pace, Lookup, LookupAcks, CountAtMost and
-// Close. Every other method is safe for concurrent use until Close.
+// One goroutine at a time, the writer, may call Apply, Pace, Lookup, LookupAcks and Close.
+// Every other method is safe for concurrent use until Close.
 package index
 
 import (
@@ -67,10 +67,10 @@ type Index struct {
 	db         *lsm.DB
 	chunkTells int // Fewer than maxChunkTells only with the tiny runs of tests.
 	cache      mailboxCache
+	senders    senderCache
 
 	// These belong to the writer.
 	filters  filters
-	tallies  tallies
 	lastGUID lastGUID
 
 	mu         sync.RWMutex // Guards what follows, and the contents of the open run.
@@ -82,6 +82,7 @@ type Index struct {
 	spare      *run         // The next run, made ready by the worker.
 	swept      Offset       // The horizon of the last whole sweep.
 	census     census
+	tallies    tallies
 	err        error
 
 	work    chan struct{}
@@ -95,6 +96,7 @@ func Open(dir string, opts Options) (_ *Index, err error) {
 	x.progress, x.generation = sync.NewCond(&x.mu), 1
 	x.chunkTells = min(max(x.opts.RunSize/4, 2), maxChunkTells)
 	x.cache.byBox = map[box]*cachedMailbox{}
+	x.senders.byBox = map[box]*senderCounts{}
 	x.db, err = lsm.Open(dir, lsm.Options{
 		FS: x.opts.FS, MaxOpenFiles: x.opts.MaxOpenFiles, ReadOnly: opts.ReadOnly,
 		Prefix: prefixSize, Failed: x.noteFailure, Compacted: x.wakeWorker,
@@ -147,9 +149,9 @@ func (x *Index) Checkpoint() Checkpoint {
 // Apply makes a batch of at most 12 million rows visible at once. It does no I/O and cannot fail.
 func (x *Index) Apply(b *Batch, c Checkpoint) {
 	x.filters.add(b.names, c)
-	x.tallies.add(b.names, c)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.tallies.add(b.names, c)
 	open := x.runs[len(x.runs)-1]
 	expired, worthWriting := c.Horizon > open.checkpoint.Horizon, x.worthWriting(open)
 	open.rows, open.names = makeRoom(open.rows, len(b.rows), x.opts.RunSize), makeRoom(open.names, len(b.names), x.opts.RunSize)

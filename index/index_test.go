@@ -128,7 +128,7 @@ func (r *trial) step() {
 			b.Remove(m, held.Offset)
 			tells = slices.Delete(tells, i, i+1)
 		}
-		entry := Entry{r.c.End, r.rng.Uint32(), qmail.Version(r.rng.Uint32() >> r.rng.IntN(2) >> (31 * r.rng.IntN(2))), qmail.Timestamp(r.c.End/4) + qmail.Timestamp(r.rng.IntN(9))}
+		entry := Entry{r.c.End, r.rng.Uint32(), qmail.Version(r.rng.Uint32() >> r.rng.IntN(2) >> (31 * r.rng.IntN(2))), qmail.Timestamp(r.c.End/4) + qmail.Timestamp(r.rng.IntN(9)), senderIDOf(m)}
 		if step > 97 {
 			entry.Timestamp = qmail.Timestamp(-r.rng.IntN(2))
 		}

@@ -23,11 +23,45 @@ func (x *Index) LookupAcks(m qmail.Mailbox, guid qmail.GUID) (h Holding, acked D
 	if !x.filters.mayHold(guid) {
 		return h, acked, false, nil
 	}
-	p, placed, err := x.findPlacement(name{boxOf(m), guid})
+	return x.find(name{boxOf(m), guid}, x.seekAfterLast)
+}
+
+// Find is LookupAcks for any goroutine. It lacks the writer's filters, so it always asks Pebble about
+// an unknown GUID. While the writer changes that Tell it may find nothing: ChangedSince shows that.
+func (x *Index) Find(m qmail.Mailbox, guid qmail.GUID) (h Holding, acked Devices, found bool, err error) {
+	return x.find(name{boxOf(m), guid}, func(it *lsm.Iterator, n name, _ generation) (placement, bool, error) {
+		return x.seekKey(it, n.appendKey(make([]byte, 0, guidKeySize)))
+	})
+}
+
+// ChangedSince reports whether an event at or after an offset may have delivered or purged a GUID in
+// a mailbox. It answers from memory, and errs only towards yes.
+func (x *Index) ChangedSince(m qmail.Mailbox, guid qmail.GUID, since Offset) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if since < x.runs[0].start {
+		return true
+	}
+	named, found := x.findInRunsLocked(name{boxOf(m), guid})
+	return found && (named.purged || named.offset >= since)
+}
+
+// CountAtMost returns a number that a mailbox's Tells do not exceed, from memory alone.
+func (x *Index) CountAtMost(m qmail.Mailbox) int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.tallies.atMost(boxOf(m))
+}
+
+// seeker finds a name in a generation of Pebble's keys.
+type seeker func(*lsm.Iterator, name, generation) (placement, bool, error)
+
+func (x *Index) find(n name, seek seeker) (h Holding, acked Devices, found bool, err error) {
+	p, placed, err := x.findPlacement(n, seek)
 	if !placed {
 		return h, acked, false, err
 	}
-	err = x.withMailbox(boxOf(m), p.offset, func(m *mailbox) (err error) {
+	err = x.withMailbox(n.box, p.offset, func(m *mailbox) (err error) {
 		var e Entry
 		if e, acked, found, err = m.find(p.offset); found {
 			h = Holding{e.Offset, e.Size, e.Version, p.sender}
@@ -37,8 +71,45 @@ func (x *Index) LookupAcks(m qmail.Mailbox, guid qmail.GUID) (h Holding, acked D
 	return h, acked, found, err
 }
 
-// CountAtMost returns a number that a mailbox's Tells do not exceed, from memory alone.
-func (x *Index) CountAtMost(m qmail.Mailbox) int { return x.tallies.atMost(boxOf(m)) }
+// findPlacement finds none that has expired.
+func (x *Index) findPlacement(n name, seek seeker) (placement, bool, error) {
+	x.mu.RLock()
+	horizon := x.runs[len(x.runs)-1].checkpoint.Horizon
+	current := x.generation
+	if named, found := x.findInRunsLocked(n); found {
+		x.mu.RUnlock()
+		return named.placement, !named.purged && named.offset >= horizon, nil
+	}
+	it, err := x.view.Iterator()
+	x.mu.RUnlock()
+	if err != nil {
+		return placement{}, false, err
+	}
+	defer it.Release()
+	p, found, err := seek(it, n, current)
+	return p, found && p.offset >= horizon, err
+}
+
+func (x *Index) findInRunsLocked(n name) (naming, bool) {
+	hash := n.hash()
+	for _, r := range slices.Backward(x.runs) {
+		if id := r.findName(n, hash).id; id != 0 {
+			return r.names[id-1], true
+		}
+	}
+	return naming{}, false
+}
+
+func (x *Index) seekKey(it *lsm.Iterator, key []byte) (placement, bool, error) {
+	if !it.SeekPrefixGE(key) || !bytes.Equal(it.Key(), key) {
+		return placement{}, false, it.Error()
+	}
+	p, ok := decodePlacement(key, it.Value())
+	if !ok {
+		return p, false, x.badKey(it, key)
+	}
+	return p, true, nil
+}
 
 // lastGUID is what Pebble has under the GUID that was last sought, so that a Tell's recipients share a seek.
 type lastGUID struct {
@@ -54,29 +125,13 @@ type recipient struct {
 	placement
 }
 
-// findPlacement finds none that has expired.
-func (x *Index) findPlacement(n name) (p placement, found bool, err error) {
-	hash, last := n.hash(), &x.lastGUID
-	x.mu.RLock()
-	horizon, current := x.runs[len(x.runs)-1].checkpoint.Horizon, x.generation
-	for _, r := range slices.Backward(x.runs) {
-		if id := r.findName(n, hash).id; id != 0 {
-			named := r.names[id-1]
-			x.mu.RUnlock()
-			return named.placement, !named.purged && named.offset >= horizon, nil
-		}
-	}
-	it, err := x.view.Iterator()
-	x.mu.RUnlock()
-	if err != nil {
-		return p, false, err
-	}
-	defer it.Release()
-
+// seekAfterLast is the writer's seeker.
+func (x *Index) seekAfterLast(it *lsm.Iterator, n name, current generation) (p placement, found bool, err error) {
+	last := &x.lastGUID
 	last.key = n.appendKey(last.key[:0])
 	if last.guid != n.guid || last.generation != current {
 		last.guid, last.generation = n.guid, current
-		err = x.readRecipients(it, 1) // An ack wants one recipient of perhaps many.
+		err = x.readRecipients(it, 1) // Most look-ups want one recipient of perhaps many.
 	} else if !last.complete && len(last.recipients) < maxRememberedRecipients {
 		err = x.readRecipients(it, maxRememberedRecipients)
 	}
@@ -86,14 +141,11 @@ func (x *Index) findPlacement(n name) (p placement, found bool, err error) {
 		last.generation = 0
 		return p, false, err
 	case found:
-		p = last.recipients[i].placement
+		return last.recipients[i].placement, true, nil
 	case last.complete || i < len(last.recipients):
-	case it.SeekPrefixGE(last.key) && bytes.Equal(it.Key(), last.key):
-		if p, found = decodePlacement(last.key, it.Value()); !found {
-			return p, false, x.badKey(it, last.key)
-		}
+		return p, false, nil
 	}
-	return p, found && p.offset >= horizon, it.Error()
+	return x.seekKey(it, last.key)
 }
 
 func (x *Index) readRecipients(it *lsm.Iterator, most int) error {

@@ -29,6 +29,7 @@ func appendRows(b []byte, rows []row) []byte {
 		switch r.change {
 		case putTell:
 			b = binary.AppendUvarint(be.AppendUint32(b, uint32(r.Timestamp)), uint64(r.Size))
+			b = binary.AppendUvarint(b, uint64(r.sender))
 			if r.Version != 1 {
 				b[flags] |= laterVersion
 				b = binary.AppendUvarint(b, uint64(r.Version))
@@ -52,6 +53,7 @@ func (d *decoder) rows(rows []row) []row {
 		switch r.change {
 		case putTell:
 			r.Timestamp, r.Size, r.Version = qmail.Timestamp(be.Uint32(d.take(4))), uint32(d.uvarint()), 1
+			r.sender = senderID(d.uvarint())
 			if flags&laterVersion != 0 {
 				r.Version = qmail.Version(d.uvarint())
 			}
@@ -70,6 +72,7 @@ func appendBody(b []byte, body *body) []byte {
 	for _, e := range body.entries {
 		b = binary.AppendUvarint(b, uint64(e.Offset-previous.Offset))
 		b = binary.AppendVarint(b, int64(e.Timestamp)-int64(previous.Timestamp))
+		b = binary.AppendUvarint(b, uint64(e.sender^previous.sender))
 		if previous = e; e.Version == 1 {
 			b = binary.AppendUvarint(b, uint64(e.Size)<<1)
 		} else {
@@ -95,6 +98,7 @@ func (d *decoder) body(b *body) {
 	for i := range b.entries {
 		e.Offset += Offset(d.uvarint())
 		e.Timestamp += qmail.Timestamp(d.varint())
+		e.sender ^= senderID(d.uvarint())
 		size := d.uvarint()
 		if e.Size, e.Version = uint32(size>>1), 1; size&1 != 0 {
 			e.Version = qmail.Version(d.uvarint())

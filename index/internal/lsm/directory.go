@@ -10,7 +10,7 @@ import (
 
 // formatFile is empty. It is made last and removed first, so files without it are of an earlier
 // format or half of an index, and count for nothing.
-const formatFile = "FORMAT-2"
+const formatFile = "FORMAT-3"
 
 // ourFiles matches the names that Pebble and this package make, in any format.
 var ourFiles = regexp.MustCompile(`^(\d+\.(sst|log|blob)|(MANIFEST|OPTIONS|FORMAT|incoming)-\d+|marker\.(manifest|format-version)\..*|.*\.dbtmp|CURRENT|LOCK)$`)
