@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/beacon/beacon/index"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -47,8 +46,8 @@ func (d *decider) decideDelivery(b *batch, p *Publication, m qmail.Mailbox) (Out
 	}
 	outcome, delivery := Delivered, Delivery{Mailbox: m, Version: 1}
 	if !found {
-		if full, err := d.atQuota(b, m); full || err != nil {
-			return AtQuota, err
+		if outcome, err = d.admit(b, p, m); outcome != Delivered || err != nil {
+			return outcome, err
 		}
 	} else {
 		if outcome, err = d.compare(b, p, m, held); err != nil {
@@ -66,22 +65,6 @@ func (d *decider) decideDelivery(b *batch, p *Publication, m qmail.Mailbox) (Out
 	}
 	b.event.Deliveries, b.replacing = append(b.event.Deliveries, delivery), append(b.replacing, held)
 	return outcome, nil
-}
-
-// atQuota reports whether a mailbox will be full after the batch. Few need to be counted for that.
-func (d *decider) atQuota(b *batch, m qmail.Mailbox) (bool, error) {
-	room := d.opts.MaxTellsPerMailbox
-	if b.index.CountAtMost(m) < room-len(b.tells) {
-		return false, nil
-	}
-	for i := range b.tells {
-		if b.tells[i].fresh && b.tells[i].mailbox == m {
-			room--
-		}
-	}
-	var held index.Listing
-	err := d.projection.list(b.index, index.Query{Mailbox: m, From: index.Offset(b.state.horizon)}, &held)
-	return held.Total >= room, err
 }
 
 // compare judges a publication against the Tell that is held under its GUID.
@@ -122,22 +105,22 @@ func (ev *Event) written() time.Time {
 
 // decideAcks adds an ack event to the batch, or nothing if it returns an error. An ack that changes
 // nothing is left out: the one that it repeats is durable already, or shares this batch's fate.
-func (b *batch) decideAcks(w *Write) error {
+func (d *decider) decideAcks(b *batch, w *Write) error {
 	a, ev := &w.Acknowledgement, &b.event
 	*ev = Event{Kind: AckEvent, Mailbox: a.Mailbox, Device: a.Device, Deliveries: ev.Deliveries[:0], Acks: ev.Acks[:0]}
-	for _, ack := range a.Acks {
-		held, found, err := b.lookup(a.Mailbox, ack.GUID)
+	for i, ack := range a.Acks {
+		held, err := d.tellOfAck(b, w, i)
 		switch {
 		case err != nil:
 			return err
-		case !found:
+		case held.offset == 0:
 			w.AckResults = append(w.AckResults, qmail.NoSuchTell)
-		case held.Version != ack.Version:
+		case held.version != ack.Version:
 			w.AckResults = append(w.AckResults, qmail.OtherVersion)
 		default:
 			w.AckResults = append(w.AckResults, qmail.Acked)
-			if !b.ackedBy(a.Mailbox, &held).Has(a.Device) {
-				ev.Acks = append(ev.Acks, AckedTell{ack, Offset(held.Offset)})
+			if !held.acked && !b.ackedHere(delivery{a.Mailbox, held.offset}).Has(a.Device) {
+				ev.Acks = append(ev.Acks, AckedTell{ack, held.offset})
 			}
 		}
 	}

@@ -21,13 +21,14 @@ type decider struct {
 	journal    journal
 	queue      *queue
 	commits    atomic.Uint64
+	created    time.Time // Reading the time since then costs half as much as time.Now.
 
 	mu    turn // Held from deciding a batch until it is applied. It guards batch and journal.
 	batch batch
 }
 
 func newDecider(p *projection, j journal, clock *runningClock, opts *Options) *decider {
-	d := &decider{opts: opts, clock: clock, projection: p, journal: j, mu: make(turn, 1)}
+	d := &decider{opts: opts, clock: clock, projection: p, journal: j, created: time.Now(), mu: make(turn, 1)}
 	d.queue = newQueue(d.commitWrites)
 	return d
 }
@@ -106,14 +107,16 @@ func (d *decider) decideWrites(b *batch, writes []*Write) int {
 			return i
 		}
 		w.Outcomes, w.AckResults = w.Outcomes[:0], w.AckResults[:0]
+		began := time.Since(d.created)
 		switch {
 		case refusal != nil && (!d.opts.ReadOnly || !w.Publication.Preview || b.index == nil):
 			w.Err = refusal
 		case w.isPublication():
 			w.Err = d.decidePublication(b, w)
 		default:
-			w.Err = b.decideAcks(w)
+			w.Err = d.decideAcks(b, w)
 		}
+		w.Took = time.Since(d.created) - began
 	}
 	return len(writes)
 }

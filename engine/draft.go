@@ -25,7 +25,10 @@ type draft struct {
 	// filled when they are asked, so a draft of one write never touches them.
 	named                   map[tellName]int // Into tells.
 	acked                   map[delivery]index.Devices
+	addedTo                 map[qmail.Mailbox]int
+	addedBy                 map[route]int
 	tellsMapped, acksMapped int
+	tellsCounted            int
 
 	// What each delivery of the next event replaces, as far as whoever adds it has looked that up.
 	replacing []heldTell
@@ -52,6 +55,8 @@ type tellName struct {
 	guid    qmail.GUID
 }
 
+type route struct{ sender, recipient qmail.Mailbox }
+
 // delivery names one publication in one mailbox.
 type delivery struct {
 	mailbox qmail.Mailbox
@@ -68,6 +73,7 @@ type heldTell struct {
 func (d *draft) reset(x *index.Index, s state) {
 	if d.named == nil {
 		d.named, d.acked = map[tellName]int{}, map[delivery]index.Devices{}
+		d.addedTo, d.addedBy = map[qmail.Mailbox]int{}, map[route]int{}
 	}
 	d.index, d.before, d.state, d.commit = x, s, s, Commit{}
 	d.changes.Reset()
@@ -75,6 +81,9 @@ func (d *draft) reset(x *index.Index, s state) {
 	clear(d.tells)
 	clear(d.named)
 	clear(d.acked)
+	clear(d.addedTo)
+	clear(d.addedBy)
+	d.tellsCounted = 0
 	d.tells, d.acks, d.retired, d.tellsMapped, d.acksMapped = d.tells[:0], d.acks[:0], d.retired[:0], 0, 0
 }
 
@@ -158,13 +167,31 @@ func (d *draft) addRetirement(ev *Event) error {
 	})
 }
 
-// lookup finds a GUID in the draft or the index.
-func (d *draft) lookup(m qmail.Mailbox, guid qmail.GUID) (heldTell, bool, error) {
+// drafted returns the draft's latest delivery of a GUID to a mailbox, or nil.
+func (d *draft) drafted(m qmail.Mailbox, guid qmail.GUID) *draftedTell {
 	for ; d.tellsMapped < len(d.tells); d.tellsMapped++ {
 		d.named[d.tells[d.tellsMapped].tellName] = d.tellsMapped
 	}
 	if i, ok := d.named[tellName{m, guid}]; ok {
-		t := &d.tells[i]
+		return &d.tells[i]
+	}
+	return nil
+}
+
+// added counts the new GUIDs that the draft brings a mailbox, from all senders and from one.
+func (d *draft) added(m, sender qmail.Mailbox) (all, bySender int) {
+	for ; d.tellsCounted < len(d.tells); d.tellsCounted++ {
+		if t := &d.tells[d.tellsCounted]; t.fresh {
+			d.addedTo[t.mailbox]++
+			d.addedBy[route{t.sender, t.mailbox}]++
+		}
+	}
+	return d.addedTo[m], d.addedBy[route{sender, m}]
+}
+
+// lookup finds a GUID in the draft or the index.
+func (d *draft) lookup(m qmail.Mailbox, guid qmail.GUID) (heldTell, bool, error) {
+	if t := d.drafted(m, guid); t != nil {
 		return heldTell{Holding: index.Holding{Offset: t.entry.Offset, Size: t.entry.Size, Version: t.entry.Version, Sender: t.sender}, drafted: t}, true, nil
 	}
 	held, acked, found, err := d.index.LookupAcks(m, guid)

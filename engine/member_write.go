@@ -134,7 +134,13 @@ func (m *member) Serve(request []byte, ticket replicated.Ticket, reply func([]by
 	if err != nil || len(sent) > maxQueuedWrites {
 		return false
 	}
-	writes, deadline := make([]Write, len(sent)), time.Now().Add(replicated.Patience)
+	deadline := time.Now().Add(replicated.Patience)
+	return m.calls.spawn(func() { m.serveWrites(sent, ticket, deadline, reply) })
+}
+
+// serveWrites queues a standby's writes with the node's own.
+func (m *member) serveWrites(sent []forward.Write, ticket replicated.Ticket, deadline time.Time, reply func([]byte)) {
+	writes := make([]Write, len(sent))
 	var open atomic.Int32
 	open.Store(int32(len(writes)))
 	done := func(*Write) {
@@ -153,19 +159,26 @@ func (m *member) Serve(request []byte, ticket replicated.Ticket, reply func([]by
 			Acknowledgement: Acknowledgement{Mailbox: s.Mailbox, Device: s.Device, Acks: s.Acks},
 			Done:            done, barrier: s.Record == nil && len(s.Acks) == 0, ticket: ticket, deadline: deadline,
 		}
-		err := w.check()
+		w.Err = w.check()
+		if w.Err == nil {
+			m.projection.prepare(w)
+		}
+	}
+	for i := range writes { // Only now, so that they share a commit.
+		w := &writes[i]
+		err := w.Err
 		if err == nil {
 			err = m.decider.queue.add(w)
 		}
-		if i == 0 && errors.Is(err, ErrClosed) {
-			return false
-		} else if err != nil {
+		if errors.Is(err, ErrClosed) {
+			err = errNotDecided
+		}
+		if err != nil {
 			w.Err = err
 			done(w)
 		}
 	}
 	m.decider.queue.leadApart()
-	return true
 }
 
 func (w *Write) result() (r forward.Result) {

@@ -20,13 +20,15 @@ type projection struct {
 
 	// Locks are taken in this order.
 	snapshots sync.RWMutex // Shared by long reads of the index, which must not see it closed.
-	drafting  turn         // Held from begin to end. It guards state, blocks and draft.
+	drafting  turn         // Held from begin to end. It guards the four fields from state on.
 	reading   sync.RWMutex // Shared by requests' reads.
 
 	index  *index.Index // Changes only under all three. Nil while it is being rebuilt, and after close.
 	state  state
 	blocks blockList
 	draft  draft
+	// lastRetirement is the end of the latest draft that forgot acks.
+	lastRetirement Offset
 
 	view       atomic.Pointer[view]
 	visible    visibleEnd
@@ -65,6 +67,9 @@ func (p *projection) apply(end Offset) {
 	}
 	for _, edit := range d.blocks {
 		p.blocks.apply(edit)
+	}
+	if len(d.retired) > 0 {
+		p.lastRetirement = end
 	}
 	p.visible.advance(end)
 	p.delivered.Add(uint64(len(d.tells)))

@@ -39,9 +39,10 @@ const (
 	AtQuota                        // Not delivered: the mailbox is full, and nothing is evicted.
 	Superseded                     // An import skipped: the held Tell is newer than its file.
 	Blocked                        // Skipped: the operator has blocked the sender.
+	OverShare                      // Not delivered: the mailbox is half full, and holds a hundredth of its quota from this sender.
 )
 
-var outcomeNames = [...]string{"unknown", "delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked"}
+var outcomeNames = [...]string{"unknown", "delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked", "over_share"}
 
 func (o Outcome) String() string {
 	if int(o) >= len(outcomeNames) {
@@ -73,6 +74,10 @@ type Write struct {
 	Outcomes   []Outcome // One for each recipient. One who is named twice gets one delivery.
 	AckResults []qmail.AckResult
 	Err        error
+	// Took is how long deciding it held up the other writes. It is zero if another node decided it.
+	Took time.Duration
+
+	found foundTells
 
 	// Only a member of a cluster uses these.
 	deadline time.Time
@@ -135,8 +140,8 @@ func (e *Engine) commitAndWait(w *Write) error {
 	return w.Err
 }
 
-// Submit queues a write without blocking; a call of Commit must follow. If it returns an error,
-// such as ErrBusy, Done is not called.
+// Submit queues a write; a call of Commit must follow. It waits for no commit, but like a read it may
+// wait for the index's files. If it returns an error, such as ErrBusy, Done is not called.
 func (e *Engine) Submit(w *Write) error {
 	if err := w.check(); err != nil {
 		return err
@@ -144,6 +149,8 @@ func (e *Engine) Submit(w *Write) error {
 	if e.member != nil {
 		w.deadline = time.Now().Add(replicated.Patience)
 	}
+	w.Took = 0
+	e.projection.prepare(w)
 	return e.decider.queue.add(w)
 }
 

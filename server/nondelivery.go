@@ -28,6 +28,7 @@ const (
 	reasonOtherSender
 	reasonBlocked
 	reasonAtQuota
+	reasonOverShare
 	reasonRateLimited
 	reasonOverAllowance
 	reasonBusy
@@ -43,6 +44,7 @@ var reasonNames = [...]string{
 	reasonOtherSender:   "other_sender",
 	reasonBlocked:       "blocked",
 	reasonAtQuota:       "at_quota",
+	reasonOverShare:     "over_share",
 	reasonRateLimited:   "rate_limited",
 	reasonOverAllowance: "over_allowance",
 	reasonBusy:          "busy",

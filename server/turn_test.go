@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -24,5 +26,20 @@ func TestMailboxOverItsShareQueuesInOrderWhileOthersAreServed(t *testing.T) {
 		if equal(t, "the status", reply.Status, wire.StatusOK); i == 0 {
 			sameRecords(t, parseList(t, reply.Payload), sent...)
 		}
+	}
+}
+
+func TestTimeThatACommitSpentOnAWriteIsChargedToItsMailbox(t *testing.T) {
+	b := run(t, Options{RateLimit: 200})
+	for range 1000 {
+		b.chargeDecision(&engine.Write{Publication: engine.Publication{Record: newRecord(alice)}, Took: 10 * time.Millisecond})
+		b.chargeDecision(&engine.Write{Acknowledgement: engine.Acknowledgement{Mailbox: bob}, Took: 10 * time.Millisecond})
+	}
+	for m, want := range map[qmail.Mailbox]bool{alice: false, bob: false, carol: true} {
+		turn, atOnce := b.share.Begin(m, false)
+		if atOnce {
+			b.share.End(turn, 0)
+		}
+		equal(t, m.String()+" has its turn at once", atOnce, want)
 	}
 }

@@ -80,6 +80,7 @@ func (c *conn) submit() {
 // answerWrite replies once the write in hand is durable or has failed.
 func (c *conn) answerWrite() {
 	w := c.work
+	c.server.chargeDecision(&w.write)
 	switch {
 	case w.caughtUp != nil:
 		c.resumeCaughtUp()
@@ -139,6 +140,9 @@ func (s *Server) noteOutcome(v *verdict, record qmail.Record, m qmail.Mailbox, o
 	case outcome == engine.AtQuota:
 		v.atQuota = true
 		s.noteNonDelivery(record, m, reasonAtQuota, 0)
+	case outcome == engine.OverShare:
+		v.atQuota = true
+		s.noteNonDelivery(record, m, reasonOverShare, 0)
 	default:
 		s.noteNonDelivery(record, m, reasonOtherSender, 0)
 	}

@@ -96,6 +96,8 @@ func (s *Store) deliver(p engine.Publication, m qmail.Mailbox, now time.Time) en
 		return engine.Blocked
 	case held == nil && len(s.Held(m)) >= s.Quota:
 		return engine.AtQuota
+	case held == nil && !imported && s.hasHadItsShare(p.Record.Sender(), m):
+		return engine.OverShare
 	case held == nil:
 	case held.Record.Sender() != p.Record.Sender():
 		return engine.OtherSender
@@ -110,6 +112,17 @@ func (s *Store) deliver(p engine.Publication, m qmail.Mailbox, now time.Time) en
 	}
 	s.Deliveries = append(s.Deliveries, d)
 	return outcome
+}
+
+func (s *Store) hasHadItsShare(sender, m qmail.Mailbox) bool {
+	held := s.Held(m)
+	own := 0
+	for _, d := range held {
+		if d.Record.Sender() == sender {
+			own++
+		}
+	}
+	return s.Quota >= 1000 && 2*len(held) >= s.Quota && 100*own >= s.Quota
 }
 
 // Acked reports whether the device has acked this version.

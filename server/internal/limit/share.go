@@ -43,6 +43,10 @@ type account struct {
 	queue     []func() // The first stays while it runs.
 }
 
+func (a *account) charge(began, spent time.Duration) {
+	a.paidUntil = max(a.paidUntil, began) + shareDivisor*min(spent, maxCharge)
+}
+
 func (a *account) wait(now time.Duration) time.Duration {
 	return a.paidUntil - now - shareDivisor*shareBurst
 }
@@ -102,9 +106,19 @@ func (s *Share) End(t Turn, elsewhere time.Duration) {
 	i := slices.Index(shard.running, t)
 	shard.running = slices.Delete(shard.running, i, i+1)
 	if spent := now - t.began + elsewhere; spent >= minCharge {
-		a := shard.account(t.mailbox)
-		a.paidUntil = max(a.paidUntil, t.began) + shareDivisor*min(spent, maxCharge)
+		shard.account(t.mailbox).charge(t.began, spent)
 	}
+}
+
+// Charge adds time that a request has just taken outside its turn.
+func (s *Share) Charge(m qmail.Mailbox, spent time.Duration) {
+	if s == nil || spent < minCharge {
+		return
+	}
+	began := s.now() - spent
+	shard := s.lock(m)
+	defer shard.Unlock()
+	shard.account(m).charge(began, spent)
 }
 
 // Queue calls resume when it is the request's turn.
