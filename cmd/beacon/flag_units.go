@@ -21,15 +21,6 @@ func (d *durationFlag) UnmarshalText(text []byte) error {
 	return err
 }
 
-// retentionFlag is a durationFlag that decides what is kept, and so refuses 3m as ambiguous.
-type retentionFlag time.Duration
-
-func (r *retentionFlag) UnmarshalText(text []byte) error {
-	parsed, err := duration.ParseUnambiguous(string(text))
-	*r = retentionFlag(parsed)
-	return err
-}
-
 // sizeFlag is a number of bytes that takes units, as in 64MiB or 2GB.
 type sizeFlag int64
 

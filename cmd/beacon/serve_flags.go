@@ -26,9 +26,9 @@ type serveVerb struct {
 
 	ProxyFrom []networkFlag `env:"BEACON_PROXY_FROM" placeholder:"NETWORK" help:"Load balancers whose PROXY protocol header is believed, like 10.0.0.5 or 10.1.0.0/24."`
 
-	Retention    *durationFlag `env:"BEACON_RETENTION" placeholder:"DURATION" help:"How long a Tell is kept, in running time. The store remembers it (default: what it remembers, and at least 30d)."`
-	ReapInterval durationFlag  `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
-	MaxHold      durationFlag  `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
+	Retention    *ageFlag     `env:"BEACON_RETENTION" placeholder:"DURATION" help:"How long a Tell is kept, in running time. It lengthens the store's retention; to shorten that, use beacon retention set (default: the store's, at first 30d)."`
+	ReapInterval durationFlag `default:"1m" env:"BEACON_REAP_INTERVAL" help:"How often expired Tells are removed."`
+	MaxHold      durationFlag `default:"15m" env:"BEACON_MAX_HOLD" help:"Longest time that a poll stays parked."`
 
 	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
 	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
@@ -117,7 +117,7 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		ContinueLegacyCounter:    v.LegacyReplyCounter == "continue",
 		Logger:                   log,
 		Engine: engine.Options{
-			Retention:           time.Duration(*cmp.Or(v.Retention, new(durationFlag))), // Zero leaves it to the store.
+			Retention:           time.Duration(*cmp.Or(v.Retention, new(ageFlag))), // Zero leaves it to the store.
 			ReapInterval:        time.Duration(v.ReapInterval),
 			CompressAfter:       max(time.Duration(v.CompressAfter), time.Nanosecond), // To the engine, 0 is its default.
 			MaxTellsPerMailbox:  int(v.MaxTellsPerMailbox),

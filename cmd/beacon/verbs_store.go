@@ -15,18 +15,19 @@ import (
 
 // storeVerbs work on a data directory.
 type storeVerbs struct {
-	Inspect inspectVerb `cmd:"" help:"Show the store at a glance, or one mailbox."`
-	Dump    dumpVerb    `cmd:"" help:"Print the log as JSON lines."`
-	Block   blockVerbs  `cmd:"" help:"Refuse a sender's Tells."`
-	Device  deviceVerbs `cmd:"" help:"Look after a mailbox's devices."`
-	Backup  backupVerb  `cmd:"" help:"Make or update a backup."`
-	Restore restoreVerb `cmd:"" help:"Make a store from a backup."`
-	Verify  verifyVerb  `cmd:"" help:"Check the log, and the index against it."`
-	Repair  repairVerb  `cmd:"" help:"Give up on damaged records."`
-	Rebuild rebuildVerb `cmd:"" help:"Replay the log into a fresh index."`
-	Import  importVerb  `cmd:"" help:"Bring in raidax's .tell files."`
-	Version versionVerb `cmd:"" help:"Name this build, as --version does."`
-	Usage   helpVerb    `cmd:"" name:"help" help:"List the verbs, or explain one."`
+	Inspect   inspectVerb    `cmd:"" help:"Show the store at a glance, or one mailbox."`
+	Dump      dumpVerb       `cmd:"" help:"Print the log as JSON lines."`
+	Block     blockVerbs     `cmd:"" help:"Refuse a sender's Tells."`
+	Device    deviceVerbs    `cmd:"" help:"Look after a mailbox's devices."`
+	Retention retentionVerbs `cmd:"" help:"Show or change for how long Tells are kept."`
+	Backup    backupVerb     `cmd:"" help:"Make or update a backup."`
+	Restore   restoreVerb    `cmd:"" help:"Make a store from a backup."`
+	Verify    verifyVerb     `cmd:"" help:"Check the log, and the index against it."`
+	Repair    repairVerb     `cmd:"" help:"Give up on damaged records."`
+	Rebuild   rebuildVerb    `cmd:"" help:"Replay the log into a fresh index."`
+	Import    importVerb     `cmd:"" help:"Bring in raidax's .tell files."`
+	Version   versionVerb    `cmd:"" help:"Name this build, as --version does."`
+	Usage     helpVerb       `cmd:"" name:"help" help:"List the verbs, or explain one."`
 }
 
 // storeFlags are those of every verb that works on a data directory.

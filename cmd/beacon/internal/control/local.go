@@ -28,7 +28,7 @@ type Local struct {
 }
 
 // Open opens the store of a beacon that is not running. Nothing expires or is compressed
-// meanwhile, since only the beacon knows its settings for that.
+// meanwhile: that is left to the beacon.
 func Open(ctx context.Context, dir string, opts engine.Options) (*Local, error) {
 	l := new(Local)
 	opts.ManualUpkeep = true

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
@@ -34,6 +35,9 @@ const (
 	opBlock     operation = "block"
 	opUnblock   operation = "unblock"
 	opBlocks    operation = "blocks"
+
+	opRetention    operation = "retention"
+	opSetRetention operation = "set-retention"
 )
 
 // request has the arguments of every operation. A beacon ignores those that it is too old to know,
@@ -52,6 +56,7 @@ type request struct {
 	Stream    bool // The client takes a mailbox's Tells one by one.
 	Tells     []ImportedTell
 	Preview   bool
+	Retention time.Duration
 	Keys      []keyChange `json:",omitempty"`
 }
 

@@ -188,6 +188,10 @@ func (s *Socket) answer(c session, r request) {
 		c.finish(s.store.Unblock(c.ctx, r.Blocks))
 	case opBlocks:
 		c.finish(s.store.Blocks(c.ctx))
+	case opRetention:
+		c.finish(s.store.Retention(c.ctx))
+	case opSetRetention:
+		c.finish(s.store.SetRetention(c.ctx, r.Retention, r.Preview))
 	case opHold:
 		source, release, err := s.store.Hold(c.ctx)
 		if c.finish(source, err); err == nil {

@@ -32,6 +32,9 @@ type Store interface {
 	Block(ctx context.Context, blocks []engine.Block) (added int, err error)
 	Unblock(ctx context.Context, blocks []engine.Block) (removed int, err error)
 	Blocks(ctx context.Context) ([]engine.Block, error)
+	Retention(ctx context.Context) (Retention, error)
+	// SetRetention returns what the change expires, or with preview what it would.
+	SetRetention(ctx context.Context, to time.Duration, preview bool) (engine.RetentionPreview, error)
 	// Hold keeps the store's files for a backup until release is called or the caller dies.
 	Hold(ctx context.Context) (source backup.Source, release func(), err error)
 	// Import publishes Tells in order, or with preview judges each as if it were the only one.

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/beacon/beacon/cmd/beacon/internal/control"
+	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/server"
 )
@@ -72,7 +72,7 @@ func Run(ctx context.Context, o server.Options, node *Node, warnings []string) e
 	if err := socket.Listen(s); err != nil {
 		log.Error("there is no control socket, so backup and the other verbs cannot reach this beacon", "error", err)
 	}
-	log.Info("ready", "data", absolute(o.Data), "retention", daysText(s.Engine().Retention()), "took", time.Since(started).Round(time.Millisecond))
+	log.Info("ready", "data", absolute(o.Data), "retention", duration.Text(s.Engine().Retention()), "took", time.Since(started).Round(time.Millisecond))
 	notify(log, daemon.SdNotifyReady)
 
 	<-ctx.Done()
@@ -142,13 +142,4 @@ func absolute(path string) string {
 		return full
 	}
 	return path
-}
-
-// daysText writes a duration as --retention takes it.
-func daysText(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d%day == 0 {
-		return strconv.FormatInt(int64(d/day), 10) + "d"
-	}
-	return d.String()
 }
