@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -46,11 +47,13 @@ type Rewind struct {
 	Horizon   Offset
 	End       Offset
 	LastEvent time.Time
-	Retention time.Duration // The one that was logged by then, or zero.
+	Retention time.Duration // The one in force then, or zero for the default.
 
 	Undone     []Undone
 	Deliveries int64 // Those that are undone.
 	Partial    bool  // Some later events cannot be read, so more may be undone.
+	// TellsComeBack says that later events may have hidden a Tell of that moment from a reader.
+	TellsComeBack bool
 }
 
 // Undone is a purge, a change of the blocks or a change of the retention. A short retention may
@@ -82,6 +85,14 @@ func PlanRewind(ctx context.Context, files vfs.FS, dir string, until Moment, who
 	if err := r.check(whole); err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrMoment, until, err)
 	}
+	expired, err := r.expiredATell()
+	if err != nil {
+		return nil, err
+	}
+	wasReset := r.state.reset != r.resetThen // The cursors that it expired may have skipped Tells.
+	if expired || wasReset || r.plan.Partial {
+		r.plan.TellsComeBack = true
+	}
 	return &r.plan, nil
 }
 
@@ -89,6 +100,8 @@ type rewinder struct {
 	events *eventLog
 	until  Moment
 	plan   Rewind
+
+	resetThen resetID // At the plan's end.
 
 	state  state
 	readTo Offset // The end of the latest event.
@@ -135,7 +148,11 @@ func (r *rewinder) readPart(ctx context.Context, part span) error {
 		}
 		switch after := r.until.precedes(ev); {
 		case !after && r.later == 0:
-			r.plan = Rewind{Horizon: r.state.horizon, End: end, LastEvent: ev.Time, Retention: r.state.retention.value}
+			r.plan = Rewind{Horizon: r.state.horizon, End: end, LastEvent: ev.Time}
+			if !r.state.retention.tentative {
+				r.plan.Retention = r.state.retention.value
+			}
+			r.resetThen = r.state.reset
 			r.brokenAt = 0
 		case !after && r.again == 0:
 			r.again = ev.Offset
@@ -167,15 +184,35 @@ func (r *rewinder) undo(ev *Event) {
 	switch ev.Kind {
 	case PublicationEvent:
 		r.plan.Deliveries += int64(len(ev.Deliveries))
+		// An edit or a retry moves a Tell to the end, which a reader who passed its old place may not have reached.
+		if slices.ContainsFunc(ev.Deliveries, func(d Delivery) bool { return d.Replaces }) {
+			r.plan.TellsComeBack = true
+		}
 	case BlockEvent, UnblockEvent, RetentionEvent:
 		r.plan.Undone = append(r.plan.Undone, undone)
 	case PurgeEvent:
+		r.plan.TellsComeBack = true
 		if _, begun := r.purges[ev.Mailbox]; !begun || !ev.continues {
 			r.purges[ev.Mailbox], r.plan.Undone = len(r.plan.Undone), append(r.plan.Undone, undone)
 		}
 		r.plan.Undone[r.purges[ev.Mailbox]].Tells += len(ev.Purged)
 	default:
 	}
+}
+
+// expiredATell reports whether the horizon has since passed a publication that the plan keeps.
+func (r *rewinder) expiredATell() (bool, error) {
+	passed := span{r.plan.Horizon, min(r.state.horizon, r.plan.End)}
+	err := r.events.scan(passed, func(ev *Event, _ Offset) error {
+		if ev.Kind == PublicationEvent {
+			return errStopScan
+		}
+		return nil
+	}, func(*Damage) {})
+	if errors.Is(err, errStopScan) {
+		return true, nil
+	}
+	return false, err
 }
 
 // lacksFrom returns the last gap between two offsets, or nil.

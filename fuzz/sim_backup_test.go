@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +23,14 @@ type backups struct {
 
 // backup gives upkeep a chance to take the files away before they are copied.
 func (s *sim) backup() {
+	s.update(func() {
+		if s.chance(50) {
+			s.upkeep()
+		}
+	})
+}
+
+func (s *sim) update(whileHeld func()) {
 	s.note("backup")
 	source, release, err := backup.Hold(s.engine)
 	if s.failed("the hold", err) {
@@ -33,9 +42,7 @@ func (s *sim) backup() {
 	if !s.backups.complete { // From then on it remembers.
 		opts.Keep = new(year)
 	}
-	if s.chance(50) {
-		s.upkeep()
-	}
+	whileHeld()
 	_, err = backup.Update(s.t.Context(), dataDir, source, backupDir, opts)
 	if !s.failed("the backup", err) {
 		s.backups, s.past.moments = backups{complete: true, moments: moments}, slices.Clone(moments)
@@ -48,7 +55,9 @@ func (s *sim) restore() {
 	if !s.backups.complete {
 		return
 	}
-	s.replaceStore(nil)
+	keepCursors := s.mayKeepCursors()
+	lost := s.model
+	fate := s.replaceStore(backup.Options{KeepCursors: keepCursors})
 	s.tally["a restore"]++
 	var stores []*model.Store
 	for _, store := range s.backups.stores {
@@ -59,6 +68,67 @@ func (s *sim) restore() {
 	if s.past.moments = nil; len(stores) == 1 {
 		s.past.moments = unsure(s.backups.moments)
 	}
+	s.startRestored(lost, fate)
+}
+
+// mayKeepCursors sometimes does as an operator must who wants to keep them: it updates the backup last.
+func (s *sim) mayKeepCursors() bool {
+	if !s.chance(40) || len(s.doubts) > 0 {
+		return false
+	}
+	s.calmly(func() {
+		s.freeDisk()
+		s.update(func() {})
+	})
+	return len(s.backups.stores) == 1
+}
+
+// startRestored holds a restored store to what the readers of the lost one are owed.
+func (s *sim) startRestored(lost *model.Store, fate backup.CursorFate) {
+	if fate == backup.CursorsKept {
+		s.tally["a restore that kept cursors"]++
+	} else {
+		for _, store := range s.possible() {
+			store.ResetCursors()
+		}
+	}
+	given := slices.Clone(s.cursors)
+	s.step(func(*sim) {})
+	back := cameBack(lost, s.model)
+	if len(back) > 0 {
+		s.tally["a Tell came back"]++
+	}
+	s.calmly(func() { s.keep(noReaderMissesATellThatCameBack(s.engine, back, given)) })
+}
+
+// cameBack lists the Tells that a restored store holds and the lost one did not.
+func cameBack(lost, restored *model.Store) (back []*model.Delivery) {
+	for _, m := range mailboxes {
+		for _, d := range restored.Held(m) {
+			held := lost.Find(m, d.Record.GUID())
+			if held == nil || held.Version != d.Version || !held.Published.Equal(d.Published) {
+				back = append(back, d)
+			}
+		}
+	}
+	return back
+}
+
+// noReaderMissesATellThatCameBack assumes that any of the cursors was handed out while the Tell was gone.
+func noReaderMissesATellThatCameBack(e *engine.Engine, back []*model.Delivery, cursors []keptCursor) error {
+	var p engine.Page
+	for _, c := range cursors {
+		if err := e.Read(engine.Query{Mailbox: c.mailbox, After: c.cursor}, &p); err != nil {
+			return err
+		}
+		for _, d := range back {
+			listed := slices.ContainsFunc(p.Tells, func(t engine.Tell) bool { return isDelivery(&t, d) })
+			if d.Mailbox == c.mailbox && !listed {
+				return fmt.Errorf("no reader misses a Tell that came back, but the cursor %s skips %s", c.cursor, describe(d))
+			}
+		}
+	}
+	return nil
 }
 
 // rewind restores a moment of the past. The backup may lack it, unless it was updated just then.
@@ -66,7 +136,8 @@ func (s *sim) rewind() {
 	if !s.backups.complete || len(s.backups.stores) > 1 {
 		return
 	}
-	s.rewindTo(s.rand.IntN(len(s.backups.moments)))
+	keepCursors := s.mayKeepCursors()
+	s.rewindTo(s.rand.IntN(len(s.backups.moments)), keepCursors)
 }
 
 func TestBackupThatWasToldOnceToKeepUndoesAnExpiry(t *testing.T) {
@@ -75,19 +146,39 @@ func TestBackupThatWasToldOnceToKeepUndoesAnExpiry(t *testing.T) {
 			(*sim).start, (*sim).write, (*sim).write, (*sim).backup,
 			func(s *sim) { s.run(2 * retention) }, (*sim).upkeep, (*sim).backup,
 			func(s *sim) {
-				s.rewindTo(slices.IndexFunc(s.backups.moments, func(m moment) bool { return m.backedUp }))
+				s.rewindTo(slices.IndexFunc(s.backups.moments, func(m moment) bool { return m.backedUp }), true)
 			},
 			(*sim).upkeep,
 		} {
 			s.step(do)
 		}
-		if s.tally["a rewind"] != 1 || len(s.model.Deliveries) == 0 {
+		if s.tally["a rewind"] != 1 || s.tally["a Tell came back"] != 1 {
 			s.t.Fatalf("no expired Tell came back: %v", s.tally)
 		}
 	})
 }
 
-func (s *sim) rewindTo(i int) {
+func TestRewindOfAPurgeLeavesNoReaderBehind(t *testing.T) {
+	simulate(t, "story", 1, "go test ./fuzz -run "+t.Name(), func(s *sim) {
+		for _, do := range []func(*sim){(*sim).start, (*sim).write, (*sim).write, (*sim).write, (*sim).write} {
+			s.step(do)
+		}
+		beforePurge := len(s.past.moments) - 1
+		s.step(func(s *sim) {
+			all := engine.Purge{Mailbox: s.model.Deliveries[0].Mailbox}
+			_, err := s.engine.Purge(s.t.Context(), all, nil)
+			must(s.t, err)
+			s.model.Purge(all)
+		})
+		s.step((*sim).backup)
+		s.step(func(s *sim) { s.rewindTo(beforePurge, true) })
+		if s.tally["a Tell came back"] != 1 {
+			s.t.Fatalf("no purged Tell came back: %v", s.tally)
+		}
+	})
+}
+
+func (s *sim) rewindTo(i int, keepCursors bool) {
 	moments := s.backups.moments[:i+1]
 	then := moments[len(moments)-1]
 	until := &engine.Moment{Offset: then.end}
@@ -103,9 +194,11 @@ func (s *sim) rewindTo(i int) {
 	if s.tally["a rewind"]++; len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon {
 		s.tally["a rewind past an expiry"]++
 	}
-	s.replaceStore(until)
+	lost := s.model
+	fate := s.replaceStore(backup.Options{Until: until, KeepCursors: keepCursors})
 	s.model, s.doubts, s.past.moments = then.store.Clone(), nil, unsure(moments)
 	s.model.Stop()
+	s.startRestored(lost, fate)
 }
 
 // past is what the store has been, in its present history.
@@ -140,14 +233,16 @@ func unsure(moments []moment) []moment {
 	return moments
 }
 
-func (s *sim) replaceStore(until *engine.Moment) {
+func (s *sim) replaceStore(opts backup.Options) (fate backup.CursorFate) {
 	s.stop()
 	s.freeDisk()
 	lost := s.disk.Image()
 	s.disk.Delete(dataDir)
 	for {
-		s.note("restore")
-		_, err := backup.Restore(s.t.Context(), backupDir, dataDir, backup.Options{FS: s.newProcess().FS, Until: until})
+		s.note("restore, keeping cursors: %t", opts.KeepCursors)
+		opts.FS = s.newProcess().FS
+		report, err := backup.Restore(s.t.Context(), backupDir, dataDir, opts)
+		fate = report.Cursors
 		if !s.failed("the restore", err) {
 			break
 		}
@@ -163,4 +258,5 @@ func (s *sim) replaceStore(until *engine.Moment) {
 			}
 		}
 	}
+	return fate
 }

@@ -43,6 +43,15 @@ func segmentNames(fs vfs.FS, dir string) ([]string, error) {
 	}), err
 }
 
+// NextSegmentName names the file that the next Append would create in a log that nobody has open.
+func NextSegmentName(fs vfs.FS, dir string) (string, error) {
+	l, err := Open(dir, Options{FS: fs, ReadOnly: true})
+	if err != nil {
+		return "", err
+	}
+	return segmentName(l.End(), false), l.Close()
+}
+
 // NewestState returns the State of the last segment that has a readable header, or nil, and whether
 // there is a segment at all. It changes nothing, so it can tell whose log this is before Open.
 func NewestState(fs vfs.FS, dir string) (state []byte, exists bool, err error) {

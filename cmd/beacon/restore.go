@@ -17,10 +17,11 @@ type restoreVerb struct {
 	Until         *momentFlag `placeholder:"TIME|OFFSET" help:"Make the log as it was at this time, or just before the event at this offset."`
 	DryRun        bool        `xor:"mode" help:"Only verify the backup, and list what --until would undo."`
 	DespiteDamage bool        `xor:"mode" help:"Restore what is left of a damaged backup."`
+	KeepCursors   bool        `help:"Leave older cursors valid, unless the backup shows that Tells may come back. Only for a sound store whose backup was updated after it stopped."`
 }
 
 func (*restoreVerb) Help() string {
-	return `Verifies the whole backup first, and overwrites nothing: --data must be a new or empty directory. Cursors from before the backup stay valid, and newer ones get cursor_expired. If it is interrupted, run it again.
+	return `Verifies the whole backup first, and overwrites nothing: --data must be a new or empty directory. All cursors expire, so that no device skips a Tell that comes back. If it is interrupted, run it again.
 
 With --until, all that came later is undone: purges, blocks and expiry, but Tells and acks too. Keys stay the newest. It reaches back as far as the backup's --keep. ` + timeFlagHelp + `
 
@@ -28,6 +29,7 @@ Examples:
 
     beacon restore --from /var/backups/beacon --data /var/lib/beacon
     beacon restore --from /var/backups/beacon --dry-run
+    beacon restore --from /mnt/final-backup --data /var/lib/beacon --keep-cursors
     beacon restore --from /var/backups/beacon --until "2026-12-24 12:00" --dry-run
     beacon restore --from /var/backups/beacon --until 73400320 --data /var/lib/beacon --json`
 }
@@ -45,17 +47,17 @@ func (v *restoreVerb) Run(ctx context.Context) error {
 	case err != nil:
 		return interrupted(ctx, err, "run it again")
 	case v.DryRun:
-		return printReport(restoreReport{done, nil, v.rewindReport(done.Rewind), v}, v.JSON)
+		return printReport(v.report(done, nil), v.JSON)
 	}
 	counts, err := v.index(ctx)
 	if err != nil {
 		return fmt.Errorf("%s is restored, and the next start builds its index: %w", v.Data, err)
 	}
-	return printReport(restoreReport{done, &counts, v.rewindReport(done.Rewind), v}, v.JSON)
+	return printReport(v.report(done, &counts), v.JSON)
 }
 
 func (v *restoreVerb) copy(ctx context.Context) (backup.Report, error) {
-	opts := backup.Options{DespiteDamage: v.DespiteDamage, Until: (*engine.Moment)(v.Until)}
+	opts := backup.Options{DespiteDamage: v.DespiteDamage, KeepCursors: v.KeepCursors, Until: (*engine.Moment)(v.Until)}
 	if v.DryRun {
 		bar := newByteBar("verifying")
 		defer bar.clear()
@@ -85,7 +87,23 @@ type restoreReport struct {
 	backup.Report
 	*storeCounts               // Nil in a dry run.
 	Until        *rewindReport `json:"until,omitempty"`
+	CursorsKept  bool          `json:"cursors_kept"`
 	verb         *restoreVerb
+}
+
+func (v *restoreVerb) report(done backup.Report, counts *storeCounts) restoreReport {
+	return restoreReport{
+		Report: done, storeCounts: counts, Until: v.rewindReport(done.Rewind), verb: v,
+		CursorsKept: done.Cursors == backup.CursorsKept || done.Cursors == backup.CursorsFollowCluster,
+	}
+}
+
+// cursorTexts are as true of a dry run as of a restore.
+var cursorTexts = map[backup.CursorFate]string{
+	backup.CursorsExpired:       "All cursors expire with this restore, so each client catches up once and misses no Tell that comes back.",
+	backup.CursorsExpiredAnyway: "All cursors expire with this restore despite --keep-cursors, since the backup shows that Tells may come back.",
+	backup.CursorsKept:          "Older cursors stay valid, and those from after the restored log's end expire.",
+	backup.CursorsFollowCluster: "Cursors stay valid, since this member catches up with its cluster before it serves.",
 }
 
 func (r restoreReport) describe(w io.Writer) {
@@ -102,4 +120,5 @@ func (r restoreReport) describe(w io.Writer) {
 	default:
 		printRow(w, "Restored RAIDA %d as of %s into %s: %s.", r.RAIDA, timeText(r.Began), r.verb.Data, r.storeCounts)
 	}
+	printRow(w, "%s", cursorTexts[r.Cursors])
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -38,7 +39,7 @@ type rewindReport struct {
 	Time             string        `json:"time,omitempty"`
 	End              engine.Offset `json:"end"`
 	LastEvent        string        `json:"last_event"`
-	RetentionSeconds int64         `json:"retention_seconds"` // Without --retention.
+	RetentionSeconds int64         `json:"retention_seconds"`
 	Undone           []undoneLine  `json:"undone"`
 	UndoneDeliveries int64         `json:"undone_deliveries"`
 	Partial          bool          `json:"partial"`
@@ -63,7 +64,7 @@ func (v *restoreVerb) rewindReport(plan *engine.Rewind) *rewindReport {
 		return nil
 	}
 	r := &rewindReport{
-		End: plan.End, LastEvent: jsonTime(plan.LastEvent), RetentionSeconds: wholeSeconds(max(plan.Retention, engine.DefaultRetention)),
+		End: plan.End, LastEvent: jsonTime(plan.LastEvent), RetentionSeconds: wholeSeconds(cmp.Or(plan.Retention, engine.DefaultRetention)),
 		Undone: []undoneLine{}, UndoneDeliveries: plan.Deliveries, Partial: plan.Partial, plan: plan, zone: time.Local,
 	}
 	if until := v.Until.Time; !until.IsZero() {
@@ -95,13 +96,10 @@ func (r *rewindReport) describe(w io.Writer, undoes string) {
 		printRow(w, "The backup lacks some later events, so the list may not be all.")
 	}
 	if r.undoes(engine.RetentionEvent) {
-		printRow(w, "Correct --retention before you start the beacon, or Tells expire by it again. Without the flag it is %s.", spanText(r.RetentionSeconds))
+		printRow(w, "The retention goes back to %s.", spanText(r.RetentionSeconds))
 	}
 	if r.undoes(engine.PurgeEvent) {
 		printRow(w, "Purged Tells come back. Purge again those that must stay gone, before you start the beacon.")
-	}
-	if r.Partial || r.undoes(engine.RetentionEvent) || r.undoes(engine.PurgeEvent) {
-		printRow(w, "A device may have read past Tells that come back. To show them to it, expire all cursors with beacon rebuild.")
 	}
 }
 

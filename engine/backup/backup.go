@@ -57,6 +57,10 @@ type Options struct {
 	Until *engine.Moment
 	// DespiteDamage lets Restore use copies that fail their checksums.
 	DespiteDamage bool
+	// KeepCursors is the caller's word that the store has removed no Tell since the last Update, and
+	// has no damage. Restore then leaves older cursors valid, unless the backup shows that Tells may
+	// come back.
+	KeepCursors bool
 	// OnProgress is called now and then with bytes.
 	OnProgress func(done, total int64)
 }
@@ -82,7 +86,8 @@ type Report struct {
 	KeepSeconds  int64 `json:"keep_seconds"`
 	ExpiredBytes int64 `json:"expired_bytes"` // Those of Bytes that only Keep holds.
 
-	Rewind *engine.Rewind `json:"-"` // Nil without Options.Until.
+	Rewind  *engine.Rewind `json:"-"` // Nil without Options.Until.
+	Cursors CursorFate     `json:"-"` // Set by Restore and Check.
 }
 
 // job is what all operations on a backup share.

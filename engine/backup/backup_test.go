@@ -455,7 +455,10 @@ func TestInterruptedRestoreIsNeverServedInPartAndCanBeRepeated(t *testing.T) {
 	w.interruptRestores(nil, w.sent)
 }
 
+// interruptRestores wants every store that opens to have the Tells, and to have expired the cursors.
 func (w *world) interruptRestores(until *engine.Moment, want []qmail.GUID) {
+	var first device
+	w.readPage(&first, 1)
 	restore := func(fs vfs.FS) error {
 		_, err := backup.Restore(w.Context(), "backup", "new", backup.Options{FS: fs, Until: until})
 		return err
@@ -469,6 +472,14 @@ func (w *world) interruptRestores(until *engine.Moment, want []qmail.GUID) {
 			}
 			if got := w.held(image, "new"); !slices.Equal(got, want) {
 				t.Fatalf("%d of %d Tells", len(got), len(want))
+			}
+			e, err := w.open(image, "new")
+			w.must(err)
+			defer e.Close()
+			var p engine.Page
+			w.must(e.Read(engine.Query{Mailbox: bob, After: first.cursor}, &p))
+			if !p.CursorExpired {
+				t.Fatal("the store is served without its reset")
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func TestBackupOfTheFirstFormatRestoresWholeAndCanBeUpdated(t *testing.T) {
 	w.must(err)
 	restore := func(want string) (*engine.Engine, string) {
 		dir := filepath.Join(t.TempDir(), "data")
-		_, err := backup.Restore(t.Context(), from, dir, backup.Options{})
+		_, err := backup.Restore(t.Context(), from, dir, backup.Options{KeepCursors: true})
 		w.must(err)
 		e, err := engine.Open(t.Context(), dir, engine.Options{ManualUpkeep: true})
 		w.must(err)
@@ -52,6 +53,27 @@ func TestBackupOfTheFirstFormatRestoresWholeAndCanBeUpdated(t *testing.T) {
 		t.Fatalf("the update did not continue the backup: %+v", report)
 	}
 	restore(w.listing(e, dir))
+}
+
+func TestBackupOfTheFirstFormatTakesAReset(t *testing.T) {
+	w := &world{T: t}
+	from := t.TempDir()
+	w.must(os.CopyFS(from, os.DirFS(firstFormat)))
+	dir := filepath.Join(t.TempDir(), "data")
+	_, err := backup.Restore(t.Context(), from, dir, backup.Options{})
+	w.must(err)
+	saved, err := os.ReadFile(firstFormat + ".txt")
+	w.must(err)
+	tag := regexp.MustCompile(` at 010b\w{12}`)
+	for range 2 { // The first start raises the format.
+		e, err := engine.Open(t.Context(), dir, engine.Options{ManualUpkeep: true})
+		w.must(err)
+		got := w.listing(e, dir)
+		w.must(e.Close())
+		if got == string(saved) || tag.ReplaceAllString(got, "") != tag.ReplaceAllString(string(saved), "") {
+			t.Fatalf("only the cursors' tags should differ:\n%s\nfrom\n%s", got, saved)
+		}
+	}
 }
 
 // listing shows each mailbox's key and Tells, and fails if a Tell's cursor is not valid.

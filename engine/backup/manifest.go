@@ -26,6 +26,7 @@ const (
 	indexDir     = "index"
 	coinsDir     = "coins"
 	identityFile = "STORE"
+	droppedFile  = "log/DROPPED"
 
 	manifestFormat = 2
 	// A backup that keeps nothing expired is written in the first format, which every version reads.
@@ -42,6 +43,7 @@ type manifest struct {
 	Store      storeID       `json:"store,omitempty"`
 	Began      time.Time     `json:"began"`
 	Keep       time.Duration `json:"keep_ns,omitempty"`
+	Surplus    bool          `json:"surplus,omitempty"` // It is known to hold records that the store has lost.
 	Files      []entry       `json:"files"`
 }
 

@@ -31,14 +31,17 @@ func Check(ctx context.Context, from string, opts Options) (Report, error) {
 			}
 		}
 		j.total = sizeOf(files)
-		return j.check(files)
+		err = j.check(files)
+		j.report.Cursors = j.cursorFate(m, err != nil)
+		return err
 	})
 	return j.report, err
 }
 
 // Restore checks a backup, and then makes a store of it in dir, which must be empty or missing. Its
 // log, index and coins may be there already, as empty mounts or links. The store has no index until
-// it is first opened. An interrupted Restore can be repeated.
+// it is first opened. Every cursor expires, unless the report's Cursors says otherwise. An
+// interrupted Restore can be repeated.
 func Restore(ctx context.Context, from, dir string, opts Options) (Report, error) {
 	j := newJob(ctx, from, opts)
 	store := target{folder{opts.fileSystem(dir), dir}}
@@ -51,9 +54,11 @@ func Restore(ctx context.Context, from, dir string, opts Options) (Report, error
 			return err
 		}
 		j.total = 2 * sizeOf(files)
-		if err := j.check(files); err != nil && (!opts.DespiteDamage || !errors.Is(err, ErrDamaged)) {
+		err = j.check(files)
+		if err != nil && (!opts.DespiteDamage || !errors.Is(err, ErrDamaged)) {
 			return err
 		}
+		j.report.Cursors = j.cursorFate(m, err != nil)
 		return j.restore(files, store)
 	})
 	return j.report, err
@@ -148,6 +153,11 @@ func (j *job) restore(files []entry, store target) error {
 	if r := j.report.Rewind; r != nil {
 		if err := errors.Join(log.Cut(store.fs, store.path(logDir), r.End), store.leaveCluster()); err != nil {
 			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
+		}
+	}
+	if fate := j.report.Cursors; fate == CursorsExpired || fate == CursorsExpiredAnyway {
+		if err := store.resetCursors(files); err != nil {
+			return fmt.Errorf("expire the cursors of %s: %w", store.dir, err)
 		}
 	}
 	return store.finish()

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/internal/volume"
 	"github.com/beacon/beacon/internal/durable"
+	"github.com/beacon/beacon/log"
 )
 
 // target is the directory that a restore fills. Its folders may be mounts, so nothing can be made
@@ -87,14 +89,31 @@ func (t target) begin(files []entry) error {
 	if err := t.syncIfThere(logDir); err != nil {
 		return err
 	}
+	if err := t.writeMarker(files); err != nil {
+		return err
+	}
+	return t.make(logDir)
+}
+
+func (t target) writeMarker(files []entry) error {
 	var listed []byte
 	for _, c := range files {
 		listed = fmt.Appendln(listed, c.Path)
 	}
-	if err := t.replace(volume.RestoreMarker, listed); err != nil {
+	return t.replace(volume.RestoreMarker, listed)
+}
+
+// resetCursors adds a segment to the restored files, which the marker must list before it is there.
+func (t target) resetCursors(restored []entry) error {
+	name, err := log.NextSegmentName(t.fs, t.path(logDir))
+	if err != nil {
 		return err
 	}
-	return t.make(logDir)
+	added := entry{Path: path.Join(logDir, name)}
+	if err := t.writeMarker(append(slices.Clone(restored), added)); err != nil {
+		return err
+	}
+	return engine.ResetCursors(t.fs, t.dir)
 }
 
 func (t target) syncIfThere(dir string) error {

@@ -32,15 +32,9 @@ func (w *world) moment() engine.Moment {
 }
 
 // goBack replaces the store with a restore.
-func (w *world) goBack(until engine.Moment) (rewind *engine.Rewind) {
+func (w *world) goBack(until engine.Moment) *engine.Rewind {
 	w.Helper()
-	w.whileStopped(func() {
-		w.must(w.fs.RemoveAll("data"))
-		report, err := backup.Restore(w.Context(), "backup", "data", backup.Options{FS: w.fs, Until: &until})
-		w.must(err)
-		rewind = report.Rewind
-	})
-	return rewind
+	return w.replaceStore("backup", backup.Options{Until: &until}).Rewind
 }
 
 func (w *world) wantHolds(want []qmail.GUID) {
@@ -115,8 +109,8 @@ func TestGoingBackUndoesAPurgeAndKeepsTheNewestKeys(t *testing.T) {
 			}
 			w.wantHolds(want)
 			w.send(20) // These take the offsets that were undone.
-			if w.cursorExpired(earlierCursor) || !w.cursorExpired(laterCursor) {
-				t.Fatal("only the later cursor should have expired")
+			if !w.cursorExpired(earlierCursor) || !w.cursorExpired(laterCursor) {
+				t.Fatal("both cursors should have expired")
 			}
 			if blocks := w.engine.Blocks(); !slices.Equal(blocks, []engine.Block{older}) || string(w.read(page)) != "newer" {
 				t.Fatalf("blocks %v, keys %q", blocks, w.read(page))

@@ -138,6 +138,7 @@ func (u *update) copySegments(k comparison) error {
 		u.warn("the log in %s no longer continues the backup's: the store was put back to an earlier state, or has lost its end", u.store.dir)
 	}
 	for _, c := range k.lost {
+		u.next.Surplus = true
 		u.keepOrphan(c)
 	}
 	for _, c := range k.expired {
@@ -165,7 +166,7 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 	case c.compressed() && s.Path == c.Path && s.Size < c.Size: // Cut short, or compressed in a later format.
 	case fault == nil && (c.compressed() || !s.compressed()):
 		if s.Epoch == "" || s.Path == c.Path && s.Size < c.Size {
-			u.warnOfRot(s)
+			u.noteRot(s)
 		}
 		if c.compressed() || s.Size <= c.Size {
 			return c, nil
@@ -177,7 +178,7 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 	case err != nil:
 		return entry{}, err
 	case rotted && fault == nil: // The compressor copies damage faithfully.
-		u.warnOfRot(s)
+		u.noteRot(s)
 		return u.extendFromCompressed(c, s)
 	case rotted:
 		u.warn("both %s and its copy (%v) are damaged; the backup now has the store's", u.store.path(s.Path), fault)
@@ -188,7 +189,8 @@ func (u *update) copySegment(s, c entry) (entry, error) {
 	return u.copyAnew(s)
 }
 
-func (u *update) warnOfRot(s entry) {
+func (u *update) noteRot(s entry) {
+	u.next.Surplus = true
 	u.warn("%s is damaged, so the backup keeps its own copy; run \"beacon verify\"", u.store.path(s.Path))
 }
 
@@ -318,6 +320,7 @@ func (u *update) setAside() error {
 			return err
 		}
 	}
+	u.last.Surplus = true
 	return u.last.write(aside)
 }
 

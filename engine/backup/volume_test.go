@@ -89,7 +89,10 @@ func TestOnlyARewindTakesAMemberOutOfItsCluster(t *testing.T) {
 	w.write("data/STORE", []byte(strings.Replace(string(w.read("data/STORE")), "{", `{"cluster":{"name":"mail"},`, 1)))
 	w.update()
 	for dir, until := range map[string]*engine.Moment{"member": nil, "single": &until} {
-		_, err := backup.Restore(t.Context(), "backup", dir, backup.Options{FS: w.fs, Until: until})
+		report, err := backup.Restore(t.Context(), "backup", dir, backup.Options{FS: w.fs, Until: until})
+		if (report.Cursors == backup.CursorsFollowCluster) != (until == nil) {
+			t.Fatalf("the cursors of %s have the fate %d", dir, report.Cursors)
+		}
 		if w.must(err); strings.Contains(string(w.read(dir+"/STORE")), "cluster") != (until == nil) {
 			t.Fatalf("%s has %s", dir, w.read(dir+"/STORE"))
 		}

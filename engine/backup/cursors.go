@@ -1,0 +1,66 @@
+package backup
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/beacon/beacon/engine"
+)
+
+// CursorFate is what a restore does to the cursors that devices hold.
+//
+// A device may have read past a Tell while that was purged, expired, replaced or damaged. Its cursor
+// is the same as that of a device which has the Tell, so if the Tell comes back, every cursor must
+// expire. And a backup cannot see what its store removed after the last update.
+type CursorFate int
+
+// A cursor from after the restored log's end is valid only with CursorsFollowCluster.
+const (
+	CursorsExpired       CursorFate = iota // The default.
+	CursorsKept                            // By Options.KeepCursors.
+	CursorsExpiredAnyway                   // Despite KeepCursors, since the backup shows that Tells may come back.
+	CursorsFollowCluster                   // A member catches up with its journal before it serves, so nothing comes back.
+)
+
+// cursorFate must follow the check of the copies.
+func (j *job) cursorFate(m *manifest, damaged bool) CursorFate {
+	rewind := j.report.Rewind
+	switch {
+	case rewind == nil && j.isOfMember(m):
+		return CursorsFollowCluster
+	case !j.opts.KeepCursors:
+		return CursorsExpired
+	case rewind != nil && rewind.TellsComeBack:
+		return CursorsExpiredAnyway
+	case damaged: // The record that is lost may be a purge or an edit.
+		return CursorsExpiredAnyway
+	case m.Surplus || m.wasRepaired():
+		return CursorsExpiredAnyway
+	}
+	return CursorsKept
+}
+
+// isOfMember takes an identity that it cannot read for a single beacon's, as a start would write it again.
+func (j *job) isOfMember(m *manifest) bool {
+	identity, found := m.find(identityFile)
+	if !found {
+		return false
+	}
+	b, _ := j.backup.read(identity.copyPath())
+	var fields struct{ Cluster *engine.Membership }
+	return json.Unmarshal(b, &fields) == nil && fields.Cluster != nil
+}
+
+// wasRepaired reports whether the store has given up on records, of which the copies may be good.
+func (m *manifest) wasRepaired() bool {
+	_, found := m.find(droppedFile)
+	return found
+}
+
+func (m *manifest) find(path string) (entry, bool) {
+	i := slices.IndexFunc(m.Files, func(c entry) bool { return c.Path == path })
+	if i < 0 {
+		return entry{}, false
+	}
+	return m.Files[i], true
+}
