@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,9 +10,15 @@ import (
 	"github.com/alecthomas/kong"
 )
 
+// maxFlags is a bound because the parser's time grows with the square of their number.
+const maxFlags = 5000
+
 // parse is the parser's Parse, with the choice of a store and the checks for an operator's slips
 // that all verbs share.
 func parse(parser *kong.Kong, args []string) (*kong.Context, *storeChoice, error) {
+	if countFlags(args) > maxFlags {
+		return nil, nil, errors.New("a command takes at most 5,000 flags; give many key files as a folder, or as a list on standard input")
+	}
 	// The store decides the defaults of other flags, so it is chosen from a first look.
 	trace, err := kong.Trace(parser, args)
 	if err != nil {
@@ -32,6 +39,18 @@ func parse(parser *kong.Kong, args []string) (*kong.Context, *storeChoice, error
 		return nil, nil, err
 	}
 	return command, store, cmp.Or(checkCreatedDirs(command), store.checkRAIDA(command))
+}
+
+func countFlags(args []string) (count int) {
+	for _, arg := range args {
+		if arg == "--" {
+			break
+		}
+		if strings.HasPrefix(arg, "-") {
+			count++
+		}
+	}
+	return count
 }
 
 // verbOf is the whole name of the verb, like "mailbox add".

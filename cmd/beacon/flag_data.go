@@ -174,6 +174,9 @@ func (c *storeChoice) run(command *kong.Context) error {
 		fmt.Fprintln(os.Stderr, "beacon: using the store in", path)
 	}
 	failure := command.Run(c)
+	if isPackageDefault && errors.Is(failure, engine.ErrNoStore) {
+		return fmt.Errorf("%w, or start the service, which makes its store", failure)
+	}
 	if id, err := engine.ReadRAIDA(c.dir); err == nil && !existed && changesStore(command) {
 		fmt.Fprintf(os.Stderr, "beacon: created a store for RAIDA %d in %s\n", id, path)
 	}
