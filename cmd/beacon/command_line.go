@@ -53,6 +53,9 @@ func countFlags(args []string) (count int) {
 	return count
 }
 
+// willRun is false for a command line that is plainly wrong, or asks for help. Parse answers those.
+func willRun(trace *kong.Context) bool { return trace.Error == nil && !isOn(trace, "help") }
+
 // verbOf is the whole name of the verb, like "mailbox add".
 func verbOf(command *kong.Context) string {
 	var words []string

@@ -43,7 +43,7 @@ type storeChoice struct {
 // chooseStore looks at a command line that kong has traced but not yet parsed.
 func chooseStore(trace *kong.Context) (*storeChoice, error) {
 	data := findFlag(trace, "data")
-	if trace.Error != nil || data == nil || !needsStore(trace) {
+	if data == nil || !willRun(trace) || !needsStore(trace) {
 		return new(storeChoice), nil
 	}
 	dir := os.Getenv(dataVariable)
@@ -56,14 +56,12 @@ func chooseStore(trace *kong.Context) (*storeChoice, error) {
 	return defaultStore()
 }
 
-// needsStore is false for a command that reads only a backup, or asks for help.
+// needsStore is false for a command that reads only a backup.
 func needsStore(trace *kong.Context) bool {
-	switch {
-	case isOn(trace, "help"):
-		return false
-	case verbOf(trace) == "restore":
+	switch verbOf(trace) {
+	case "restore":
 		return !isOn(trace, "dry-run")
-	case verbOf(trace) == "dump":
+	case "dump":
 		return !isGiven(trace, findFlag(trace, "from"))
 	}
 	return true

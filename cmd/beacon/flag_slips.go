@@ -26,7 +26,7 @@ var createdDirs = map[string][]string{
 // checkEmptyVariables refuses an empty name of a directory. That is mostly a shell variable that
 // was never set, and the default is another store.
 func checkEmptyVariables(trace *kong.Context, empty []string) error {
-	if trace.Error != nil || isOn(trace, "help") {
+	if !willRun(trace) {
 		return nil
 	}
 	for _, flag := range trace.Flags() {

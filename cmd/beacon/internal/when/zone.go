@@ -3,6 +3,7 @@ package when
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -58,7 +59,7 @@ func checkUnderstood(local *time.Location) error {
 	}
 	tz, isSet := os.LookupEnv("TZ")
 	if !isSet {
-		if _, err := os.Lstat(localZoneFile); err != nil {
+		if _, err := os.Lstat(localZoneFile); errors.Is(err, fs.ErrNotExist) {
 			return nil // A machine without the file is in UTC.
 		}
 		return fmt.Errorf("the zone in %s cannot be read: set TZ to a name like Asia/Tokyo, or after the time %s", localZoneFile, zoneAdvice)
