@@ -17,9 +17,9 @@ const defaultKeep = 7 * 24 * time.Hour
 
 type backupVerb struct {
 	storeFlags
-	To      dirFlag        `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
-	Recheck sizeFlag       `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
-	Keep    *retentionFlag `placeholder:"DURATION" help:"Keep expired segments this much longer, for restore --until. The backup remembers it (at first: 7d)."`
+	To      dirFlag  `required:"" placeholder:"DIR" help:"The backup: a new or empty directory, or the one from last time."`
+	Recheck sizeFlag `placeholder:"SIZE" help:"Read back only about this much of the older copies, each in its turn (default: all)."`
+	Keep    *ageFlag `placeholder:"DURATION" help:"Keep expired segments this much longer, for restore --until. The backup remembers it (at first: 7d)."`
 }
 
 func (*backupVerb) Help() string {

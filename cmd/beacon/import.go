@@ -23,8 +23,8 @@ type importVerb struct {
 	Apply bool       `help:"Publish the Tells. Without it nothing is changed."`
 	RAIDA *raidaFlag `name:"raida-id" env:"BEACON_RAIDA_ID" placeholder:"ID" help:"The beacon's RAIDA id; required if there is no store yet."`
 
-	NewerThan          retentionFlag `placeholder:"DURATION" help:"Only files modified within this time (default: all, or the retention once the store has run for that long)."`
-	MaxTellsPerMailbox countFlag     `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
+	NewerThan          ageFlag   `placeholder:"DURATION" help:"Only files modified within this time (default: all, or the retention once the store has run for that long)."`
+	MaxTellsPerMailbox countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"The quota while the beacon is stopped; a running one applies its own."`
 }
 
 func (*importVerb) Help() string {

@@ -34,6 +34,15 @@ func (f *cutoffFlag) UnmarshalText(text []byte) error {
 
 func (f cutoffFlag) time() time.Time { return time.Time(f) }
 
+// ageFlag is a duration that decides which mail is kept. It too refuses 3m.
+type ageFlag time.Duration
+
+func (f *ageFlag) UnmarshalText(text []byte) error {
+	age, err := duration.ParseUnambiguous(string(text))
+	*f = ageFlag(age)
+	return err
+}
+
 func parseTime(text string, parseAge func(string) (time.Duration, error)) (time.Time, error) {
 	now := time.Now().Truncate(time.Millisecond) // As the log keeps it.
 	span := strings.ToLower(strings.Join(strings.Fields(text), ""))
