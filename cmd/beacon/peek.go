@@ -32,7 +32,12 @@ func (v *peekVerb) Run(ctx context.Context) error {
 	}
 	defer beacons.close()
 	out := v.output()
+	warnOfExposedKey(out, "Peek", "wait --no-park")
 	return beacons.askEach(ctx, out, v.query(out, (*client.Client).Peek))
+}
+
+func warnOfExposedKey(out *clientOutput, command, safeVerb string) {
+	out.note("key_exposed", `warning: %s gives the key, and so the coin, to anybody who sees it on the network; "beacon %s" does not`, command, safeVerb)
 }
 
 // query prints the list that Peek or Ping returns.

@@ -24,5 +24,6 @@ func (v *pingVerb) Run(ctx context.Context) error {
 	}
 	defer beacons.close()
 	out := v.output()
+	warnOfExposedKey(out, "Ping", "wait")
 	return beacons.askUntilMail(ctx, out, v.query(out, (*client.Client).Ping))
 }

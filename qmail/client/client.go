@@ -40,7 +40,8 @@ type Options struct {
 	// ContinueLegacyCounter is for servers whose replies to Ping and Peek do not restart the
 	// keystream.
 	ContinueLegacyCounter bool
-	// Dial replaces net.Dialer's DialContext, as for a proxy.
+	// Dial replaces net.Dialer's DialContext, as for a proxy. A connection then counts as loopback
+	// only if its far end is the very IP address and port of the Server.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -53,8 +54,12 @@ type Client struct {
 	server  Server
 	caller  wire.Caller
 	options Options
+	// mayUseProxy is set if the caller gave Options.Dial.
+	mayUseProxy bool
 	// received counts the bytes of all replies.
 	received atomic.Int64
+	// lastOnLoopback says whether the latest connection stayed on this machine.
+	lastOnLoopback atomic.Bool
 
 	mu     sync.Mutex
 	idle   []idleConn
@@ -71,10 +76,11 @@ func New(key coins.Key, server Server, options Options) (*Client, error) {
 	}
 	options.TellTimeout = cmp.Or(options.TellTimeout, options.Timeout, DefaultTellTimeout)
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
-	if options.Dial == nil {
+	mayUseProxy := options.Dial != nil
+	if !mayUseProxy {
 		options.Dial = new(net.Dialer).DialContext
 	}
-	return &Client{server: server, options: options, caller: wire.Caller{
+	return &Client{server: server, options: options, mayUseProxy: mayUseProxy, caller: wire.Caller{
 		RAIDA: server.RAIDA, Mailbox: key.Mailbox, AN: key.ANs[server.RAIDA],
 		ContinueLegacyCounter: options.ContinueLegacyCounter,
 	}}, nil

@@ -47,6 +47,7 @@ func (c *Client) do(ctx context.Context, hold time.Duration, build packet) ([]by
 	if err != nil {
 		return nil, c.unreachable(ctx, err)
 	}
+	c.lastOnLoopback.Store(c.isLoopback(conn))
 	return c.exchange(ctx, conn, hold, build)
 }
 

@@ -33,6 +33,12 @@ func (e *StatusError) Error() string {
 		advice = "some recipients may have got it, and the same record is safe to repeat; " + advice
 	case e.Command == wire.CommandWait && (e.Status == wire.StatusNotHere || e.Status == wire.StatusBadField):
 		meaning, advice = "the cursor is not one of this beacon's", "use one that it listed, or none to start at the oldest Tell"
+	case (e.Command == wire.CommandPing || e.Command == wire.CommandPeek) && e.Status == wire.StatusUnknownCommand:
+		meaning = "it does not answer Ping and Peek from here, since they give the key away"
+		advice = "use wait or listen, or ask its operator about --legacy=serve"
+	case e.Command.Group() == wire.GroupBeacon && isUnknownCommand(e):
+		meaning = "it may be an older server, though this refusal is unsigned and may be forged"
+		advice = "ask its operator before you use peek, ping or listen --fallback, which give the key to anybody who sees them on the network"
 	case e.Status == wire.StatusWrongRAIDA && e.answeredBy != e.Server.RAIDA:
 		advice = fmt.Sprintf("it says that it is RAIDA %d, so write it as %[1]d=%s", e.answeredBy, e.Server.Address)
 	}
@@ -42,12 +48,6 @@ func (e *StatusError) Error() string {
 func hasStatus(err error, statuses ...wire.Status) bool {
 	refusal, ok := errors.AsType[*StatusError](err)
 	return ok && slices.Contains(statuses, refusal.Status)
-}
-
-// isRefusal reports whether err is a status that trying again will not change.
-func isRefusal(err error) bool {
-	refusal, ok := errors.AsType[*StatusError](err)
-	return ok && !refusal.Status.Retryable()
 }
 
 // failures is the errors of several beacons, on one line.

@@ -23,11 +23,14 @@ const (
 	EventFailed EventKind = "failed"
 	// EventFallback means that the beacon lacks group 22, and is followed with Ping and Peek.
 	EventFallback EventKind = "fallback"
+	// EventNoFallback means that a beacon beyond loopback refuses group 22, and Listener.Fallback
+	// is not set. Mail may be waiting there, and group 22 is tried again.
+	EventNoFallback EventKind = "no_fallback"
 	// EventClockSkew means that the beacon's clock and ours differ by Skew, more than a minute.
 	EventClockSkew EventKind = "clock_skew"
 	// EventCursorExpired means that the mailbox is being read again from its oldest Tell.
 	EventCursorExpired EventKind = "cursor_expired"
-	// EventSharedDevice means that a Tell that we never had was already acked under our id.
+	// EventSharedDevice means that a Tell that we never had was already acked under Listener.Device.
 	EventSharedDevice EventKind = "shared_device"
 	// EventCutOff means that something on the way to a healthy beacon ends silent connections, so
 	// polls are now held for less time.
@@ -41,7 +44,7 @@ type Event struct {
 	Kind   EventKind
 	Server Server
 	Device qmail.Device  // The id that the listener uses.
-	Err    error         // For EventUnreachable and EventFailed.
+	Err    error         // For EventUnreachable, EventFailed and EventNoFallback.
 	Info   wire.Info     // For EventHealth.
 	Skew   time.Duration // For EventClockSkew: how far the beacon's clock is ahead.
 }
@@ -53,10 +56,10 @@ func (e Event) String() string {
 		return fmt.Sprintf("up to date with %s as device %d", e.Server, e.Device)
 	case EventHealth:
 		return fmt.Sprintf("%s is up and holds %d Tells for this mailbox", e.Server, e.Info.Retained)
-	case EventUnreachable, EventFailed:
+	case EventUnreachable, EventFailed, EventNoFallback:
 		return fmt.Sprintf("%v. Mail may be waiting there; still trying", e.Err)
 	case EventFallback:
-		return fmt.Sprintf("%s has no wait command, so it is followed with Ping and Peek, which are slower and expose the key to eavesdroppers", e.Server)
+		return fmt.Sprintf("%s has no wait command, so it is followed with Ping and Peek, which are slower and give the key to anybody who sees them", e.Server)
 	case EventClockSkew:
 		direction := "ahead of"
 		if e.Skew < 0 {
@@ -66,7 +69,7 @@ func (e Event) String() string {
 	case EventCursorExpired:
 		return fmt.Sprintf("%s answered cursor_expired, as after an expiry, a rebuild or a restore; reading again from its oldest Tell and skipping those already here", e.Server)
 	case EventSharedDevice:
-		return fmt.Sprintf("%s says that device %d already acked a Tell that is new here, so another device may share that id; nothing was hidden, but give each device an id of its own", e.Server, e.Device)
+		return fmt.Sprintf("%s says that device %d already acked a Tell that is new here, so an earlier inbox or another device has used that id; nothing was hidden, but give each device an id of its own", e.Server, e.Device)
 	case EventCutOff:
 		return fmt.Sprintf("%s is up, but a parked poll was cut off on the way, as by a proxy's idle timeout; no mail is lost, and polls are now held for less time", e.Server)
 	case EventOverflow:

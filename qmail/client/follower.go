@@ -26,10 +26,11 @@ type follower struct {
 	index  int
 	beacon *Client
 
-	position Position
-	saved    bool // The store has a position for this beacon.
-	skip     bool // The backlog is still to be skipped.
-	current  bool // This session has caught up.
+	position     Position
+	saved        bool // The store has a position for this beacon.
+	skip         bool // The backlog is still to be skipped.
+	current      bool // This session has caught up.
+	spokeGroup22 bool // The beacon has answered group 22, in this run or an earlier one.
 
 	hold     linkLimit[time.Duration]
 	pageSize linkLimit[int]
@@ -45,11 +46,7 @@ func (f *follower) follow(ctx context.Context) {
 			return
 		}
 		f.skip = false // From here on, what the beacon holds may be new mail.
-		if errors.Is(err, ErrUnreachable) {
-			f.report(Event{Kind: EventUnreachable, Err: err})
-		} else {
-			f.report(Event{Kind: EventFailed, Err: err})
-		}
+		f.report(Event{Kind: kindOfFailure(err), Err: err})
 		advanced := f.position.Cursor != from && !f.position.Recovering && errors.Is(err, ErrUnreachable)
 		if advanced || f.current && time.Since(started) >= steadySession {
 			failed = 0
@@ -58,6 +55,16 @@ func (f *follower) follow(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func kindOfFailure(err error) EventKind {
+	switch {
+	case errors.Is(err, ErrUnreachable):
+		return EventUnreachable
+	case errors.Is(err, ErrFallbackNotAllowed):
+		return EventNoFallback
+	}
+	return EventFailed
 }
 
 // backOff sleeps for longer after each failure, and at random so that clients do not all return
@@ -75,14 +82,21 @@ func backOff(ctx context.Context, failed int) error {
 // session returns nil only when a single catch-up was asked for and is done. A beacon may gain or
 // lose group 22 at any time, as when its operator migrates or rolls back.
 func (f *follower) session(ctx context.Context) error {
-	for f.current = false; ; f.clear(EventFallback) {
-		if err := f.followCursor(ctx); !f.mustFallBack(err) {
+	f.current = false
+	for {
+		err := f.followCursor(ctx)
+		refusal, refused := errors.AsType[*StatusError](err)
+		if !refused || !isUnknownCommand(refusal) {
+			return err
+		}
+		if err := f.checkFallback(ctx, refusal); err != nil {
 			return err
 		}
 		f.report(Event{Kind: EventFallback})
 		if err := f.followLegacy(ctx); err != nil || f.once {
 			return err
 		}
+		f.clear(EventFallback)
 	}
 }
 
@@ -92,6 +106,7 @@ func (f *follower) followCursor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.spokeGroup22 = true
 	if f.skip {
 		if _, err := f.commit(nil, Position{Cursor: info.NewestCursor}); err != nil {
 			return err
@@ -102,10 +117,6 @@ func (f *follower) followCursor(ctx context.Context) error {
 		return f.poll(ctx, info)
 	}
 	return f.pollWhileHealthy(ctx, info)
-}
-
-func (f *follower) mustFallBack(err error) bool {
-	return !f.NoFallback && hasStatus(err, wire.StatusUnknownGroup, wire.StatusUnknownCommand)
 }
 
 // pollWhileHealthy gives up a parked poll when a health check fails, because a dead connection
@@ -163,7 +174,7 @@ func (f *follower) caughtUp() {
 	if !f.current {
 		f.current = true
 		f.setFailure(f.index, nil)
-		f.clear(EventUnreachable, EventFailed)
+		f.clear(EventUnreachable, EventFailed, EventNoFallback)
 		f.report(Event{Kind: EventCaughtUp})
 	}
 }

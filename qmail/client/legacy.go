@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -26,18 +27,28 @@ const (
 // beyond the newest timestamp brings ordinary mail at once.
 type legacyFollower struct {
 	*follower
-	newest qmail.Timestamp
-	size   int // Records in the latest whole listing.
+	lister     *Client // Sends the Pings and Peeks.
+	newest     qmail.Timestamp
+	size       int  // Records in the latest whole listing.
+	overflowed bool // Some Tells could not be listed.
 }
 
 // followLegacy returns nil after a single catch-up, or once the beacon has gained group 22.
 func (f *follower) followLegacy(ctx context.Context) error {
-	l := &legacyFollower{follower: f}
+	l := &legacyFollower{follower: f, lister: f.beacon}
+	if !f.Fallback {
+		l.lister = f.beacon.onLoopbackOnly()
+		defer l.lister.Close()
+	}
 	if _, err := l.sweep(ctx, 0); err != nil {
 		return err
 	}
 	f.skip = false
-	if f.caughtUp(); f.once {
+	if f.once && l.overflowed {
+		return fmt.Errorf("%s holds Tells that Peek cannot list; ask its operator for an upgrade", f.beacon.server)
+	}
+	f.caughtUp()
+	if f.once {
 		return nil
 	}
 	if err := l.listen(ctx); !hasStatus(err, wire.StatusUnknownCommand) {
@@ -66,7 +77,7 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 			return ctx.Err()
 		case <-time.After(delay):
 		case <-checks:
-			if _, err := l.health(ctx); !l.mustFallBack(err) {
+			if _, err := l.health(ctx); !isUnknownCommand(err) {
 				return err
 			}
 			since = 0
@@ -94,7 +105,7 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 func (l *legacyFollower) ping(ctx context.Context, pings *sync.WaitGroup) chan wire.List {
 	answer, since := make(chan wire.List, 1), l.newest+1
 	pings.Go(func() {
-		list, _ := l.beacon.Ping(ctx, since)
+		list, _ := l.lister.Ping(ctx, since)
 		answer <- list
 	})
 	return answer
@@ -112,7 +123,7 @@ func (l *legacyFollower) recent() qmail.Timestamp {
 func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh bool, err error) {
 	expected := 0 // What the previous page left out, if this one starts past its last second.
 	for since := from; ; {
-		list, err := l.beacon.Peek(ctx, since)
+		list, err := l.lister.Peek(ctx, since)
 		if err != nil {
 			return false, err
 		}
@@ -127,6 +138,7 @@ func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh
 		}
 		stuck := list.LeftOut > 0 && (len(list.Records) == 0 || last < since || since == math.MaxUint32)
 		if stuck || total < expected {
+			l.overflowed = true
 			l.report(Event{Kind: EventOverflow})
 		}
 		switch {

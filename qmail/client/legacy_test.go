@@ -91,7 +91,9 @@ func TestFallbackGetsPastASecondThatPeekCannotListAndSaysSo(t *testing.T) {
 		}
 		later := records(1000, 1001)
 		r := newRig(t, oldBeacon(append(backlog, later...)...))
-		r.catchUp()
+		if err := r.tryCatchUp(); (err != nil) != (overflows > 0) {
+			t.Errorf("with %d Tells in one second, the catch-up returned %v", crowd, err)
+		}
 		r.wantDelivered(backlog[:255], later)
 		r.wantEvents(EventOverflow, overflows)
 	}
@@ -128,13 +130,4 @@ func TestListenerSurvivesARollBackAndAnUpgradeThatTurnsPeekOff(t *testing.T) {
 		r.wantDelivered(mail)
 		wantRecords(t, "acked", b.acked(), mail)
 	})
-}
-
-func TestNoFallbackSendsNoPeek(t *testing.T) {
-	b := oldBeacon()
-	r := newRig(t, b)
-	r.NoFallback = true
-	if err := r.tryCatchUp(); !hasStatus(err, wire.StatusUnknownGroup) || b.count(wire.CommandPeek) > 0 {
-		t.Errorf("%d Peeks, %v", b.count(wire.CommandPeek), err)
-	}
 }

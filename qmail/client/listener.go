@@ -18,7 +18,8 @@ const (
 )
 
 // Listener follows one mailbox on all its beacons at once. For each page it stores the records,
-// then saves the cursor, then calls OnTell, then acks, so it may be stopped at any point.
+// then saves the cursor, then calls OnTell, then acks if it has a Device, so it may be stopped
+// at any point.
 //
 // OnTell and OnEvent are called one at a time, and every beacon waits while they run.
 type Listener struct {
@@ -33,13 +34,21 @@ type Listener struct {
 	// OnEvent, if set, gets warnings and news of the beacons' health.
 	OnEvent func(Event)
 
-	// Device is an id that the user chose and no other device of the mailbox has. Beacons then
-	// leave out what it has acked. If nil, the store's random id is used and nothing is left out.
+	// Device is an id that the user chose, under which the listener acks. If nil, it polls under
+	// the store's random id and acks nothing, since another device may have chosen that id.
 	Device *qmail.Device
+	// HideAcked has beacons leave out what was acked under Device, even if Store never had it.
+	// Whoever else has acked under that id then hides mail from this listener.
+	HideAcked bool
 	// SkipBacklog passes over what the beacons already hold. So that it cannot lose later mail, it
 	// counts only with a store that has no position yet, and for beacons that answer at once.
 	SkipBacklog bool
-	// NoFallback treats a beacon without group 22 as refusing, so that Ping and Peek are never sent.
+	// Fallback allows Ping and Peek beyond loopback, for a beacon that refuses group 22. They give
+	// the AN to an eavesdropper, who can also forge that refusal. Without it the listener reports
+	// EventNoFallback and keeps trying group 22.
+	Fallback bool
+	// NoFallback treats a beacon without group 22 as refusing, so that Ping and Peek are never sent,
+	// even on loopback.
 	NoFallback bool
 	// Hold is how long a poll may stay parked, if the beacon allows as much.
 	Hold time.Duration
@@ -52,7 +61,7 @@ type Listener struct {
 // for a reason that retrying will not mend, such as a wrong key.
 func (l *Listener) Listen(ctx context.Context) error { return l.start(ctx, false) }
 
-// CatchUp fetches and acks what the beacons hold now. If one fails it still finishes with the
+// CatchUp fetches what the beacons hold now. If one fails it still finishes with the
 // others, and then returns that failure, so nil always means that no mail is waiting.
 func (l *Listener) CatchUp(ctx context.Context) error { return l.start(ctx, true) }
 
@@ -106,6 +115,10 @@ func (l *Listener) check() error {
 		return errNoBeacon
 	case l.Store == nil:
 		return errors.New("a listener needs a store")
+	case l.Fallback && l.NoFallback:
+		return errors.New("a listener cannot have both Fallback and NoFallback")
+	case l.HideAcked && l.Device == nil:
+		return errors.New("a listener's HideAcked needs a Device that is its alone")
 	case l.Hold < 0 || l.HealthInterval < 0:
 		return errors.New("a listener's hold and health interval cannot be negative")
 	}
@@ -137,10 +150,12 @@ func (r *run) load() (followers []*follower, err error) {
 		}
 	}
 	for i, beacon := range r.Beacons {
+		position := saved[beacon.server.RAIDA]
 		followers = append(followers, &follower{
 			run: r, index: i, beacon: beacon, reported: map[EventKind]bool{},
-			position: saved[beacon.server.RAIDA], saved: found[beacon.server.RAIDA],
-			skip: r.SkipBacklog && !slices.Contains(found[:], true),
+			position: position, saved: found[beacon.server.RAIDA],
+			skip:         r.SkipBacklog && !slices.Contains(found[:], true),
+			spokeGroup22: !position.Cursor.IsZero() || position.Recovering,
 		})
 	}
 	return followers, nil
@@ -185,12 +200,21 @@ func (r *run) markDelivered(n int) error {
 	return nil
 }
 
+// isFinal reports whether err is a refusal that trying again will not change.
+func (r *run) isFinal(err error) bool {
+	if isUnknownCommand(err) {
+		return r.NoFallback
+	}
+	refusal, refused := errors.AsType[*StatusError](err)
+	return refused && !refusal.Status.Retryable()
+}
+
 // setFailure records whether a beacon is down, and reports whether all of them now refuse.
 func (r *run) setFailure(index int, err error) (allRefuse bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failures[index] = err
-	if slices.ContainsFunc(r.failures, func(err error) bool { return !isRefusal(err) }) {
+	if slices.ContainsFunc(r.failures, func(err error) bool { return !r.isFinal(err) }) {
 		return false
 	}
 	r.stop(err)

@@ -226,7 +226,7 @@ func TestCatchUpAfterExpiryHidesNothingEvenAcrossARestart(t *testing.T) {
 	old, restored := records(1, 1), records(1, 3)
 	b := newBeacon(11, old...)
 	r := newRig(t, b)
-	r.Device = new(qmail.Device(7))
+	r.HideAcked = true
 	r.catchUp()
 	b.restore(restored...)
 	b.with(func() {
@@ -243,38 +243,6 @@ func TestCatchUpAfterExpiryHidesNothingEvenAcrossARestart(t *testing.T) {
 	if r.catchUp(); !b.waits[len(b.waits)-1].HideAcked {
 		t.Error("hide_acked did not come back after the catch-up")
 	}
-}
-
-func TestDevicesThatShareARandomIDHideNothingFromEachOther(t *testing.T) {
-	mail := records(1, 3)
-	b := newBeacon(11, mail...)
-	phone, laptop := newRig(t, b), newRig(t, b)
-	if err := phone.open(); err != nil {
-		t.Fatal(err)
-	}
-	laptop.disk.names[stateFile] = phone.disk.names[stateFile]
-	phone.catchUp()
-	laptop.catchUp()
-	laptop.wantDelivered(mail)
-	laptop.wantEvents(EventSharedDevice, 1)
-
-	b.publish(mail[0]) // A sender's retry comes back with our own ack.
-	phone.catchUp()
-	phone.wantDelivered(mail)
-	phone.wantEvents(EventSharedDevice, 0)
-	if slices.ContainsFunc(b.waits, func(w wire.Wait) bool { return w.HideAcked }) {
-		t.Error("hide_acked was set under a random id")
-	}
-}
-
-func TestChosenDeviceHidesWhatItHasAcked(t *testing.T) {
-	mail := records(1, 2)
-	b := newBeacon(11, mail...)
-	b.tells[0].acks[0] = true
-	r := newRig(t, b)
-	r.Device = new(qmail.Device(0))
-	r.catchUp()
-	r.wantDelivered(mail[1:])
 }
 
 func TestBacklogIsSkippedOnlyAtTheFirstStart(t *testing.T) {

@@ -34,7 +34,7 @@ func (f *follower) poll(ctx context.Context, info wire.Info) error {
 		}
 		from, hold, sent := f.position.Cursor, f.hold.of(fullHold), time.Now()
 		page, cutOff, err := f.fetch(ctx, wire.Wait{
-			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.Device != nil && !f.position.Recovering,
+			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.HideAcked && !f.position.Recovering,
 		}, info.Sweep)
 		if !from.IsZero() && (page.CursorExpired || hasStatus(err, wire.StatusBadField, wire.StatusNotHere)) {
 			if err := f.startOver(); err != nil {
@@ -117,12 +117,16 @@ func (f *follower) startOver() error {
 	return nil
 }
 
-// take commits a page and then acks it.
+// take commits a page and then acks it. Under a random id it acks nothing, and drops any acks that
+// the store still owes: they would hide mail from a device that chose the same id.
 func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) error {
+	acking := f.Device != nil && info.Commands.Has(wire.CommandAck)
 	next := Position{
 		Cursor:     page.Next,
-		Acks:       slices.Clone(f.position.Acks),
 		Recovering: f.position.Recovering && (page.Truncated() || page.Next.IsZero()),
+	}
+	if acking {
+		next.Acks = slices.Clone(f.position.Acks)
 	}
 	tells := make([]Tell, len(page.Entries))
 	acked := map[qmail.GUID]qmail.Record{}
@@ -130,7 +134,7 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 		tells[i] = Tell{Record: e.Record, Beacon: f.beacon.server.RAIDA, Version: e.Version, Published: e.Published}
 		if e.Acked {
 			acked[e.Record.GUID()] = e.Record
-		} else if info.Commands.Has(wire.CommandAck) {
+		} else if acking {
 			next.Acks = append(next.Acks, qmail.Ack{GUID: e.Record.GUID(), Version: e.Version})
 		}
 	}
@@ -138,11 +142,11 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 	if err != nil {
 		return err
 	}
+	if !acking {
+		return nil
+	}
 	if slices.ContainsFunc(added, func(t Tell) bool { return bytes.Equal(acked[t.Record.GUID()], t.Record) }) {
 		f.report(Event{Kind: EventSharedDevice})
-	}
-	if !info.Commands.Has(wire.CommandAck) {
-		return nil
 	}
 	return f.ack(ctx, f.pageSize.of(cmp.Or(info.MaxAckEntries, wire.MaxAcks)))
 }

@@ -82,6 +82,8 @@ type rig struct {
 
 func newRig(t *testing.T, beacons ...*fakeBeacon) *rig {
 	r := &rig{t: t, disk: newDisk()}
+	r.Device = new(qmail.Device(7)) // So that it acks.
+	r.Fallback = true               // A pipe is not loopback.
 	for _, b := range beacons {
 		r.Beacons = append(r.Beacons, b.client(t))
 	}

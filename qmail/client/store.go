@@ -35,7 +35,8 @@ func (p Position) equal(q Position) bool {
 // the change would survive a power cut. A Listener makes one call at a time, and stops at the
 // first error.
 type Store interface {
-	// Device returns an id from 2 to 255, drawn at random once and the same ever after.
+	// Device returns an id from 2 to 255, drawn at random once and the same ever after. Nothing is
+	// acked or hidden under it.
 	Device() (qmail.Device, error)
 
 	// Add keeps the Tells that are new, as undelivered, and returns them. A Tell is new unless the
