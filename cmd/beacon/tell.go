@@ -20,6 +20,7 @@ type tellVerb struct {
 	To         []draft.Recipient `placeholder:"ADDRESS" help:"A recipient; repeatable, and the same as an argument."`
 	CC         []draft.Recipient `name:"cc" placeholder:"ADDRESS" help:"A recipient of a copy; repeatable."`
 	BCC        []draft.Recipient `name:"bcc" placeholder:"ADDRESS" help:"A recipient of a blind copy; repeatable."`
+	Only       []qmail.Mailbox   `placeholder:"ADDRESS" help:"Send to just these of the recipients, as to repeat a Tell for those who got nothing."`
 	FeeLocker  qmail.Locker      `placeholder:"CODE" help:"The locker that holds the recipients' inbox fees."`
 	Draft      *string           `placeholder:"FILE" help:"Take any of these from JSON, or - for standard input. Other users cannot see its locker codes."`
 	Record     *string           `placeholder:"FILE" xor:"time" help:"Send this finished record, or - for standard input."`
@@ -35,7 +36,7 @@ type tellVerb struct {
 }
 
 func (*tellVerb) Help() string {
-	return `The Tell goes to the first beacon that takes it, and is on its disk when this ends. A beacon skips the addresses that it does not know or its gate refuses, and does not say which. If nothing describes a mail, a sample record is sent.
+	return `For each recipient, the Tell goes to the first beacon that takes it, and is on its disk when this ends. This fails if any recipient got nothing, and says how to repeat the Tell for those alone. If nothing describes a mail, a sample record is sent, and no fee is offered.
 
 Examples:
 
@@ -53,8 +54,10 @@ func (v *tellVerb) Validate() error {
 		return errors.New("--record must name a file")
 	case v.Draft != nil && *v.Draft == "":
 		return errors.New("--draft must name a file")
+	case v.Only != nil && len(v.Only) == 0:
+		return errors.New("--only must name a recipient")
 	case v.Draft == nil:
-		_, err = v.flags().Envelope()
+		_, err = v.envelope(v.flags())
 		return err
 	case v.Record != nil && *v.Record == "-" && *v.Draft == "-":
 		return errors.New("--record and --draft cannot both read standard input")
@@ -78,7 +81,7 @@ func (v *tellVerb) Run(ctx context.Context) error {
 		}
 		tell = saved.With(tell)
 	}
-	envelope, err := tell.Envelope()
+	envelope, err := v.envelope(tell)
 	if err != nil {
 		return err
 	}
@@ -91,20 +94,94 @@ func (v *tellVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	receipt, err := client.SendEnvelope(ctx, beacons, record, envelope)
-	if err != nil {
-		return explainInterrupt(ctx, err)
-	}
 	out := v.output()
-	for _, failure := range receipt.Failures {
-		out.note("failed_over", "%v. The next beacon was tried", failure)
+	if v.sendsSample() {
+		envelope = withoutFees(envelope)
+		out.note("sample", "%s", v.sampleNote())
+	} else if v.Record == nil && tell.GUID == nil {
+		out.note("random_guid", "no GUID was given, so the Tell gets the new one %s; its recipients will look for the mail's files under that", record.GUID())
 	}
-	return out.result(newSentLine(record, envelope, receipt.Server.RAIDA))
+	receipt, err := client.SendEnvelope(ctx, beacons, record, envelope)
+	if len(receipt.Fates) == 0 {
+		return err
+	}
+	if err := printReceipt(out, newSentLine(record, receipt, v.sendsSample()), receipt); err != nil {
+		return err
+	}
+	return v.explainMissed(tell, record, receipt)
+}
+
+// envelope is that of the Tell, narrowed by --only.
+func (v *tellVerb) envelope(tell draft.Tell) (qmail.Envelope, error) {
+	envelope, err := tell.Envelope()
+	if err != nil || v.Only == nil {
+		return envelope, err
+	}
+	for _, mailbox := range v.Only {
+		if !slices.ContainsFunc(envelope.Recipients, func(r qmail.Recipient) bool { return r.Mailbox == mailbox }) {
+			return envelope, fmt.Errorf("--only names %s, which is not among the recipients; check it, or add it with --to", mailbox)
+		}
+	}
+	envelope.Recipients = slices.DeleteFunc(envelope.Recipients, func(r qmail.Recipient) bool { return !slices.Contains(v.Only, r.Mailbox) })
+	return envelope, nil
+}
+
+func (v *tellVerb) sendsSample() bool {
+	return v.Record == nil && v.Draft == nil && v.flags().IsZero()
+}
+
+func (v *tellVerb) sampleNote() string {
+	note := "sending a sample record, which points at no mail, and offering no fee for it; describe a real mail with --draft, --record or --file"
+	if v.GUID != nil {
+		note += ". It replaces any Tell that you sent to these recipients under this GUID"
+	}
+	return note
+}
+
+func withoutFees(envelope qmail.Envelope) qmail.Envelope {
+	var free qmail.Envelope
+	for _, r := range envelope.Recipients {
+		free.Recipients = append(free.Recipients, qmail.Recipient{Mailbox: r.Mailbox, Kind: r.Kind})
+	}
+	return free
+}
+
+// explainMissed returns an error if any recipient got nothing, with the flags that send the same
+// record to those alone.
+func (v *tellVerb) explainMissed(tell draft.Tell, record qmail.Record, receipt client.Receipt) error {
+	var missed []string
+	for _, recipient := range receipt.Missed().Recipients {
+		missed = append(missed, recipient.Mailbox.String())
+	}
+	if len(missed) == 0 {
+		return nil
+	}
+	var flags []string
+	if v.Record == nil && tell.GUID == nil {
+		flags = append(flags, fmt.Sprintf("--guid=%s", record.GUID()))
+	}
+	if v.Record == nil && tell.Timestamp == nil {
+		flags = append(flags, fmt.Sprintf("--timestamp=%d", record.Timestamp()))
+	}
+	outcome := "no recipient is known to have got the Tell"
+	advice := "To repeat it, run the same command"
+	if len(missed) < len(receipt.Fates) {
+		outcome = fmt.Sprintf("%d of %d recipients got nothing", len(missed), len(receipt.Fates))
+		advice = "To repeat it for them alone, run the same command"
+		if v.Only != nil {
+			advice += " without its --only, and"
+		}
+		flags = append(flags, "--only="+strings.Join(missed, ","))
+	}
+	if len(flags) > 0 {
+		advice += " with " + strings.Join(flags, " ")
+	}
+	return fmt.Errorf("%s. %s", outcome, advice)
 }
 
 func (v *tellVerb) record(tell draft.Tell, sender qmail.Mailbox) (qmail.Record, error) {
 	switch {
-	case v.Record == nil && v.Draft == nil && tell.IsZero():
+	case v.sendsSample():
 		return tell.Sample(sender), nil
 	case v.Record == nil:
 		return tell.Record(sender)
@@ -134,43 +211,17 @@ func readFileFlag[T any](path string, read func(io.Reader) (T, error)) (value T,
 }
 
 func readRecord(r io.Reader) (qmail.Record, error) {
-	contents, err := io.ReadAll(io.LimitReader(r, 2*qmail.MaxRecordSize))
+	const advice = "the file must hold one binary record, as a .tell file does, and not the mail itself. JSON goes with --draft"
+	contents, err := io.ReadAll(io.LimitReader(r, qmail.MaxRecordSize+1))
 	if err != nil {
 		return nil, err
 	}
+	if len(contents) > qmail.MaxRecordSize {
+		return nil, fmt.Errorf("it is over %d bytes; %s", qmail.MaxRecordSize, advice)
+	}
 	record, err := qmail.ParseRecord(contents)
 	if err != nil {
-		return nil, fmt.Errorf("%w; the file must hold one binary record, as a .tell file does, and not the mail itself. JSON goes with --draft", err)
+		return nil, fmt.Errorf("%w; %s", err, advice)
 	}
 	return record, nil
-}
-
-type sentLine struct {
-	GUID   qmail.GUID      `json:"guid"`
-	Sender qmail.Mailbox   `json:"sender"`
-	To     []qmail.Mailbox `json:"to"`
-	CC     []qmail.Mailbox `json:"cc,omitempty"`
-	BCC    []qmail.Mailbox `json:"bcc,omitempty"`
-	Beacon qmail.RAIDA     `json:"beacon"`
-	// Unconfirmed is set for several addresses, as success then proves only that one of them got it.
-	Unconfirmed bool `json:"unconfirmed,omitempty"`
-}
-
-func newSentLine(record qmail.Record, e qmail.Envelope, beacon qmail.RAIDA) sentLine {
-	byKind := map[qmail.RecipientKind][]qmail.Mailbox{qmail.To: {}}
-	for _, r := range e.Recipients {
-		byKind[r.Kind] = append(byKind[r.Kind], r.Mailbox)
-	}
-	return sentLine{record.GUID(), record.Sender(), byKind[qmail.To], byKind[qmail.CC], byKind[qmail.BCC], beacon, len(e.Recipients) > 1}
-}
-
-func (s sentLine) String() string {
-	var to []string
-	for _, mailbox := range slices.Concat(s.To, s.CC, s.BCC) {
-		to = append(to, mailbox.String())
-	}
-	if s.Unconfirmed {
-		to[0] = "at least one of " + to[0]
-	}
-	return fmt.Sprintf("%s  sent to %s  beacon %d", s.GUID, strings.Join(to, ", "), s.Beacon)
 }

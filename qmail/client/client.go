@@ -108,20 +108,15 @@ func (c *Client) Echo(ctx context.Context) error {
 }
 
 // Tell publishes a record that this mailbox wrote, and offers no fee. With no error, the Tell is on
-// the beacon's disk for one recipient at least: a beacon skips the addresses that it does not know
-// or its gate refuses, and does not say which. Repeating it is harmless; sending other bytes under
-// the same GUID is an edit.
+// the beacon's disk for every recipient; [Send] also says who got it after an error. Repeating it
+// is harmless; sending other bytes under the same GUID is an edit.
 func (c *Client) Tell(ctx context.Context, record qmail.Record, to ...qmail.Mailbox) error {
 	return c.TellEnvelope(ctx, record, envelopeTo(to))
 }
 
 // TellEnvelope is Tell with fees, and with recipients marked as to, cc or bcc.
 func (c *Client) TellEnvelope(ctx context.Context, record qmail.Record, e qmail.Envelope) error {
-	if err := c.checkTell(record, e.Recipients); err != nil {
-		return err
-	}
-	atGate := c.options.TellTimeout - c.options.Timeout
-	_, err := c.do(ctx, atGate, func() ([]byte, wire.Call) { return c.caller.AppendTellEnvelope(nil, record, e) })
+	_, err := SendEnvelope(ctx, []*Client{c}, record, e)
 	return err
 }
 

@@ -135,7 +135,7 @@ func TestSendThatFailsEverywhereGivesEveryCause(t *testing.T) {
 	primary, secondary := newBeacon(11), newBeacon(14)
 	primary.down, secondary.refuse = true, map[wire.Command]wire.Status{wire.CommandTell: wire.StatusLimited}
 	_, err := Send(t.Context(), []*Client{primary.client(t), secondary.client(t)}, recordAt(1, time.Now()), me)
-	if !errors.Is(err, ErrUnreachable) || !hasStatus(err, wire.StatusLimited) || !strings.Contains(err.Error(), "some recipients may have got it") {
+	if !errors.Is(err, ErrUnreachable) || !hasStatus(err, wire.StatusLimited) {
 		t.Error(err)
 	}
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,15 +13,28 @@ import (
 type disk interface {
 	osfile.Disk
 	list() ([]string, error)
-	read(name string) ([]byte, error)
+	// read fails with errOversize, without reading, for anything but a file of up to limit bytes.
+	read(name string, limit int64) ([]byte, error)
 }
 
 const lockFile = "inbox.lock"
 
+var errOversize = errors.New("too large, or not a plain file")
+
 // osDisk is a real directory.
 type osDisk struct{ osfile.Dir }
 
-func (d osDisk) read(name string) ([]byte, error) { return os.ReadFile(filepath.Join(d.Path, name)) }
+func (d osDisk) read(name string, limit int64) ([]byte, error) {
+	path := filepath.Join(d.Path, name)
+	info, err := os.Stat(path) // Opening a pipe would wait for its writer.
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit {
+		return nil, errOversize
+	}
+	return os.ReadFile(path)
+}
 
 func (d osDisk) list() ([]string, error) {
 	dir, err := os.Open(d.Path)

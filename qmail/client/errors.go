@@ -28,9 +28,8 @@ func (e *StatusError) Error() string {
 	meaning, advice := e.Status.Meaning(), e.Status.Advice()
 	switch {
 	case e.Command == wire.CommandTell && e.Status == wire.StatusNotHere:
-		meaning, advice = "no recipient could take the Tell", "check the addresses, that this is their beacon, and that no other sender has used the GUID"
-	case e.Command == wire.CommandTell && (e.Status == wire.StatusLimited || e.Status == wire.StatusUpstreamDown):
-		advice = "some recipients may have got it, and the same record is safe to repeat; " + advice
+		meaning = "the recipient could not take the Tell"
+		advice = "check the address, that this is its beacon, and that no other sender has used the GUID"
 	case e.Command == wire.CommandWait && (e.Status == wire.StatusNotHere || e.Status == wire.StatusBadField):
 		meaning, advice = "the cursor is not one of this beacon's", "use one that it listed, or none to start at the oldest Tell"
 	case (e.Command == wire.CommandPing || e.Command == wire.CommandPeek) && e.Status == wire.StatusUnknownCommand:
@@ -48,6 +47,12 @@ func (e *StatusError) Error() string {
 func hasStatus(err error, statuses ...wire.Status) bool {
 	refusal, ok := errors.AsType[*StatusError](err)
 	return ok && slices.Contains(statuses, refusal.Status)
+}
+
+// mayPass reports whether err is anything but a refusal that trying again will not change.
+func mayPass(err error) bool {
+	refusal, refused := errors.AsType[*StatusError](err)
+	return !refused || refusal.Status.Retryable()
 }
 
 // failures is the errors of several beacons, on one line.

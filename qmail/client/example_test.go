@@ -45,10 +45,14 @@ func ExampleSendEnvelope() {
 		},
 		FeeLocker: fee,
 	})
-	if err != nil {
-		log.Fatal(err)
+	for _, fate := range receipt.Fates {
+		if fate.Delivered {
+			fmt.Println(fate.Recipient.Mailbox, "has", guid, "on", fate.Server)
+		}
 	}
-	fmt.Println(guid, "is on", receipt.Server)
+	if err != nil {
+		log.Fatal(err) // To try the others again, send the same record with receipt.Missed().
+	}
 }
 
 func ExampleListener() {

@@ -71,6 +71,8 @@ type fakeBeacon struct {
 	refuse    map[wire.Command]wire.Status
 	link      func(net.Conn) net.Conn // Wraps the beacon's end of each connection.
 	gateTime  time.Duration
+	gate      func(qmail.Mailbox) wire.Status // Judges each recipient of a Tell.
+	told      []qmail.Mailbox                 // Those whom it admitted.
 	garble    func(command wire.Command, reply []byte) []byte
 }
 
@@ -214,6 +216,9 @@ func (b *fakeBeacon) answer(request []byte, hangUp <-chan []byte) []byte {
 		tell, status := r.Tell()
 		b.lastTell = request
 		b.park(b.gateTime, hangUp, func() bool { return b.gateTime == 0 })
+		if status == wire.StatusOK && b.gate != nil {
+			status = b.admit(&tell)
+		}
 		b.add(tell.Record)
 		return r.AppendStatus(nil, status, 0)
 	case wire.CommandBeaconStatus:
@@ -242,6 +247,22 @@ func (b *fakeBeacon) answer(request []byte, hangUp <-chan []byte) []byte {
 		return r.AppendStatus(nil, wire.StatusHoldEnded, 0)
 	}
 	return r.AppendList(nil, list, 0)
+}
+
+// admit answers as raidax does: 250 if anybody got the Tell.
+func (b *fakeBeacon) admit(tell *wire.Tell) wire.Status {
+	before := len(b.told)
+	var status wire.Status
+	for i := range tell.Recipients() {
+		status = b.gate(tell.Recipient(i))
+		if status == wire.StatusOK {
+			b.told = append(b.told, tell.Recipient(i))
+		}
+	}
+	if len(b.told) > before {
+		return wire.StatusOK
+	}
+	return status
 }
 
 func (b *fakeBeacon) park(hold time.Duration, hangUp <-chan []byte, ready func() bool) {

@@ -160,13 +160,14 @@ func (in *Inbox) sift(tells []Tell) (s sifting, err error) {
 	for _, tell := range tells {
 		name := fileOf(tell.Record)
 		id := idOf(name)
-		held, err := in.disk.read(name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		held, err := in.disk.read(name, qmail.MaxRecordSize)
+		missing := errors.Is(err, fs.ErrNotExist)
+		if err != nil && !missing && !errors.Is(err, errOversize) {
 			return sifting{}, err
 		}
 		switch latest := in.state.Edits[id]; {
 		case !seen[name] && !bytes.Equal(held, tell.Record):
-			tell.Record, tell.Edit = bytes.Clone(tell.Record), err != nil && in.known[id]
+			tell.Record, tell.Edit = bytes.Clone(tell.Record), missing && in.known[id]
 			seen[name], in.known[id] = true, true
 			s.files = append(s.files, osfile.File{Name: name, Contents: tell.Record})
 		case latest.replacedBy(tell, name):

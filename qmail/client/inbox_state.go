@@ -14,6 +14,8 @@ import (
 const (
 	stateFile   = "inbox.json"
 	inboxFormat = 1
+	// maxStateSize is room for a million edited Tells, which are what makes the file grow.
+	maxStateSize = 256 << 20
 
 	refetchAdvice = "delete " + stateFile + " to fetch again what the beacons hold; the Tells that are here will not be repeated"
 )
@@ -57,10 +59,13 @@ func (in *Inbox) writeState() error {
 }
 
 func (in *Inbox) readState(mailbox qmail.Mailbox) (found bool, err error) {
-	text, err := in.disk.read(stateFile)
-	if errors.Is(err, fs.ErrNotExist) {
+	text, err := in.disk.read(stateFile, maxStateSize)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return false, nil
-	} else if err != nil {
+	case errors.Is(err, errOversize):
+		return false, fmt.Errorf("%s is over %d MiB, or not a plain file; %s", stateFile, maxStateSize>>20, refetchAdvice)
+	case err != nil:
 		return false, err
 	}
 	switch err := json.Unmarshal(text, &in.state); {
@@ -79,10 +84,10 @@ func (in *Inbox) readUndelivered() error {
 		if !tellFileName.MatchString(saved.File) {
 			return fmt.Errorf("%s is damaged; %s", stateFile, refetchAdvice)
 		}
-		contents, err := in.disk.read(saved.File)
+		contents, err := in.disk.read(saved.File, qmail.MaxRecordSize)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // Add was cut short, so no cursor has passed this Tell and it will come again.
-		} else if err != nil {
+		} else if err != nil && !errors.Is(err, errOversize) {
 			return err
 		}
 		record, err := qmail.ParseRecord(contents)

@@ -108,3 +108,28 @@ func TestInboxRemovesOnlyItsOwnLeftovers(t *testing.T) {
 		t.Errorf("the directory holds %s", got)
 	}
 }
+
+func TestInboxReadsNoFileBeyondItsBound(t *testing.T) {
+	dir, mail := t.TempDir(), []Tell{{Record: records(1, 1)[0]}}
+	grow := func(name string, size int64) {
+		if err := os.Truncate(filepath.Join(dir, name), size); err != nil {
+			t.Fatal(err)
+		}
+	}
+	in := must(OpenInbox(dir, me))
+	must(in.Add(mail))
+	grow(fileOf(mail[0].Record), qmail.MaxRecordSize+1)
+	if _, err := in.disk.read(fileOf(mail[0].Record), qmail.MaxRecordSize); !errors.Is(err, errOversize) {
+		t.Errorf("reading an oversize record gave %v", err)
+	}
+	added := must(in.Add(mail))
+	if len(added) != 1 || added[0].Edit || !bytes.Equal(must(os.ReadFile(in.Path(mail[0].Record))), mail[0].Record) {
+		t.Errorf("an oversize record was not replaced as a damaged one is: %+v", added)
+	}
+	_ = in.Close()
+
+	grow(stateFile, maxStateSize+1)
+	if _, err := OpenInbox(dir, me); err == nil || !strings.Contains(err.Error(), "inbox.json is over 256 MiB") {
+		t.Errorf("an oversize inbox.json gave %v", err)
+	}
+}

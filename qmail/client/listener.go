@@ -205,8 +205,7 @@ func (r *run) isFinal(err error) bool {
 	if isUnknownCommand(err) {
 		return r.NoFallback
 	}
-	refusal, refused := errors.AsType[*StatusError](err)
-	return refused && !refusal.Status.Retryable()
+	return !mayPass(err)
 }
 
 // setFailure records whether a beacon is down, and reports whether all of them now refuse.

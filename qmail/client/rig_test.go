@@ -52,7 +52,7 @@ func (d *memDisk) Remove(name string) error { return d.change(func() { delete(d.
 func (d *memDisk) Sync() error              { return d.change(func() { d.durable = maps.Clone(d.names) }) }
 func (d *memDisk) list() ([]string, error)  { return slices.Sorted(maps.Keys(d.names)), nil }
 
-func (d *memDisk) read(name string) ([]byte, error) {
+func (d *memDisk) read(name string, _ int64) ([]byte, error) {
 	if contents, ok := d.names[name]; ok {
 		return bytes.Clone(contents), nil
 	}

@@ -41,13 +41,17 @@ func (k Key) FileContents() []byte {
 
 const (
 	keyCoinID = 6
-	// keyReadLimit is far more than a .key file or the first coin of a .bin file takes.
-	keyReadLimit = 64 << 10
+	// maxKeyFileSize is more than a .bin file takes with all the 65,535 coins that it can count.
+	maxKeyFileSize = 32 << 20
+	// maxTextKeySize is far more than the 25 lines of a .key file take.
+	maxTextKeySize = 64 << 10
 
 	binFormat     = 9
 	binHeaderSize = 32
 	binKeyEnd     = binHeaderSize + 2 + qmail.MailboxSize + qmail.RAIDACount*len(qmail.AN{})
 )
+
+var errKeyFileSize = errors.New("it is too large, since a .key file has at most 64 KiB and a .bin file 32 MiB; check that it is the mailbox's key")
 
 // ReadKey reads a key file in either format: see [ParseKey].
 func ReadKey(path string) (Key, error) {
@@ -56,7 +60,7 @@ func ReadKey(path string) (Key, error) {
 		return Key{}, fmt.Errorf("cannot read the key file: %w", err)
 	}
 	defer f.Close()
-	contents, err := io.ReadAll(io.LimitReader(f, keyReadLimit))
+	contents, err := io.ReadAll(io.LimitReader(f, maxKeyFileSize+1))
 	if err != nil {
 		return Key{}, fmt.Errorf("cannot read the key file: %w", err)
 	}
@@ -67,12 +71,17 @@ func ReadKey(path string) (Key, error) {
 //
 // A .key file is 25 lines of 32 hex digits, and its name gives the mailbox. It may be UTF-8 or
 // UTF-16, with any line ends, letter case, spaces and blank lines. A .bin file is CloudCoin
-// format 9, unencrypted, and its first coin is the mailbox. No error quotes the contents.
+// format 9, unencrypted, and its first coin is the mailbox. They may have up to 64 KiB and
+// 32 MiB. No error quotes the contents.
 func ParseKey(name string, contents []byte) (key Key, err error) {
-	switch text := decodeKeyText(contents); {
+	text := decodeKeyText(contents[:min(len(contents), maxTextKeySize)])
+	isText := !strings.ContainsFunc(text, isBinary)
+	switch {
 	case len(contents) == 0:
 		err = errors.New("it is empty; copy it again from the original")
-	case !strings.ContainsFunc(text, isBinary):
+	case len(contents) > maxKeyFileSize, isText && len(contents) > maxTextKeySize:
+		err = errKeyFileSize
+	case isText:
 		key, err = parseTextKey(filepath.Base(name), text)
 	case contents[0] == binFormat:
 		key, err = parseBinKey(contents)

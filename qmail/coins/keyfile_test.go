@@ -73,6 +73,14 @@ func TestKeyFileMayHaveTheNamesThatCopiesGet(t *testing.T) {
 	}
 }
 
+func TestBinFileMayHoldAllTheCoinsThatItCanCount(t *testing.T) {
+	const coinSize = 407
+	wallet := sampleBin(map[int]byte{6: 0xFF, 7: 0xFF}) + strings.Repeat("\x00", 65534*coinSize)
+	if got, err := coins.ParseKey("wallet.bin", []byte(wallet)); err != nil || got != sampleKey() {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestBadKeyFileGetsItsCauseAndLeaksNothing(t *testing.T) {
 	text := string(sampleKey().FileContents())
 	for _, c := range []struct{ name, contents, want string }{
@@ -83,6 +91,8 @@ func TestBadKeyFileGetsItsCauseAndLeaksNothing(t *testing.T) {
 		{sampleKeyName, text + text, "50 lines"},
 		{sampleKeyName, "\n\nx" + text[1:], "line 3 holds something other than hex"},
 		{sampleKeyName, "PK\x03\x04\x00", "encrypted or packed"},
+		{sampleKeyName, text + strings.Repeat("\n", 64<<10), "too large"},
+		{"a.bin", sampleBin(nil) + strings.Repeat("\x00", 32<<20), "too large"},
 		{"alice.key", text, "renamed"},
 		{"000600000033FE0.key", text, "renamed"},
 		{"000700000033FE.key", text, "coin id 7"},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/qmail/wire"
 )
 
 // Tell is a description in which anything may be left out.
@@ -58,6 +59,8 @@ func (t Tell) Envelope() (qmail.Envelope, error) {
 		for _, r := range list {
 			i := slices.IndexFunc(e.Recipients, func(earlier qmail.Recipient) bool { return earlier.Mailbox == r.Mailbox })
 			switch {
+			case i < 0 && len(e.Recipients) == wire.MaxRecipients:
+				return e, fmt.Errorf("there are more than %d recipients; send the same record to the rest in another Tell", wire.MaxRecipients)
 			case i < 0:
 				e.Recipients = append(e.Recipients, qmail.Recipient{Mailbox: r.Mailbox, Kind: qmail.RecipientKind(kind), FeeLocker: r.FeeLocker})
 			case e.Recipients[i].FeeLocker.IsZero():

@@ -108,3 +108,18 @@ func TestAttachmentsAreNumberedOnAndStripesMayBeGiven(t *testing.T) {
 		t.Errorf("built %x", []byte(r))
 	}
 }
+
+func TestEnvelopeIsRefusedAtItsFirstRecipientTooMany(t *testing.T) {
+	var tell Tell
+	for serial := range qmail.Serial(255) {
+		tell.To = append(tell.To, Recipient{Mailbox: qmail.Mailbox{Serial: serial}})
+	}
+	tell.CC = tell.To
+	if _, err := tell.Envelope(); err != nil {
+		t.Errorf("255 recipients, each given twice: %v", err)
+	}
+	tell.BCC = []Recipient{{Mailbox: qmail.Mailbox{Serial: 255}}}
+	if _, err := tell.Envelope(); err == nil || !strings.Contains(err.Error(), "more than 255") {
+		t.Errorf("256 recipients: %v", err)
+	}
+}
