@@ -95,6 +95,9 @@ func (v *tellVerb) Run(ctx context.Context) error {
 		return err
 	}
 	out := v.output()
+	if v.Only != nil { // After "--only A B", B is one of the others.
+		out.note("only", "sending only to %s; several addresses for --only take commas between them", joinAddresses(envelope.Recipients, ", "))
+	}
 	if v.sendsSample() {
 		envelope = withoutFees(envelope)
 		out.note("sample", "%s", v.sampleNote())
@@ -146,13 +149,18 @@ func withoutFees(envelope qmail.Envelope) qmail.Envelope {
 	return free
 }
 
+func joinAddresses(recipients []qmail.Recipient, separator string) string {
+	var addresses []string
+	for _, recipient := range recipients {
+		addresses = append(addresses, recipient.Mailbox.String())
+	}
+	return strings.Join(addresses, separator)
+}
+
 // explainMissed returns an error if any recipient got nothing, with the flags that send the same
 // record to those alone.
 func (v *tellVerb) explainMissed(tell draft.Tell, record qmail.Record, receipt client.Receipt) error {
-	var missed []string
-	for _, recipient := range receipt.Missed().Recipients {
-		missed = append(missed, recipient.Mailbox.String())
-	}
+	missed := receipt.Missed().Recipients
 	if len(missed) == 0 {
 		return nil
 	}
@@ -171,7 +179,7 @@ func (v *tellVerb) explainMissed(tell draft.Tell, record qmail.Record, receipt c
 		if v.Only != nil {
 			advice += " without its --only, and"
 		}
-		flags = append(flags, "--only="+strings.Join(missed, ","))
+		flags = append(flags, "--only="+joinAddresses(missed, ","))
 	}
 	if len(flags) > 0 {
 		advice += " with " + strings.Join(flags, " ")
