@@ -137,7 +137,7 @@ groups:
           summary: "{{ $labels.instance }}: Clients hold most of the descriptors"
 
       - alert: BeaconOverloaded
-        expr: increase(beacon_non_deliveries_total{reason="busy"}[5m]) > 0 or on (job, instance) beacon_buffered_reply_bytes > 0.75 * beacon_buffer_max_bytes
+        expr: increase(beacon_non_deliveries_total{reason="busy"}[5m]) > 0 or on (job, instance) beacon_buffered_reply_bytes > 0.7 * beacon_buffer_max_bytes
         for: 10m
         labels: {severity: warning}
         annotations:

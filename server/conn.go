@@ -24,19 +24,21 @@ type conn struct {
 	deadline atomic.Uint32 // In sweeps.
 
 	// The rest belongs to the runner.
-	peer        *limit.Peer
-	work        *work // Nil while there is nothing to buffer.
-	poll        *poll // Set while parked.
-	queued      int32 // What the socket had yet to deliver when tookMore last looked.
-	state       state
-	awaitsProxy bool // It comes from a proxy, whose header has not been read yet.
-	onLoopback  bool // Neither the client nor its proxy is on another machine.
-	answered    bool // It has had a reply.
-	registered  bool // With the poller.
-	awaitsRoom  bool // The poller reports room to write as well.
-	readable    bool // The socket may hold input.
-	hungUp      bool // No input will follow what the socket holds.
-	submitted   bool // A write awaits a call of Commit.
+	peer         *limit.Peer
+	work         *work        // Nil while there is nothing to buffer.
+	poll         *poll        // Set while parked.
+	sendQueue    atomic.Int32 // The most that the socket may have yet to deliver. The sweep reads it too.
+	heldInputKiB uint16       // Requests in the socket, as counted in requestBytes.
+	stalled      uint8        // Sweeps in which the client has taken none of its reply.
+	state        state
+	awaitsProxy  bool // It comes from a proxy, whose header has not been read yet.
+	onLoopback   bool // Neither the client nor its proxy is on another machine.
+	answered     bool // It has had a reply.
+	registered   bool // With the poller.
+	awaitsRoom   bool // The poller reports room to write as well.
+	readable     bool // The socket may hold input.
+	hungUp       bool // No input will follow what the socket holds.
+	submitted    bool // A write awaits a call of Commit.
 }
 
 // news is what has happened to a connection since it last ran.
@@ -131,8 +133,8 @@ func (c *conn) takeNews() news {
 	n := news(c.news.Swap(uint32(running)))
 	c.readable = c.readable || n&socketReady != 0
 	c.hungUp = c.hungUp || n&hungUp != 0
-	if n&swept != 0 && c.overdue() {
-		c.expire()
+	if n&swept != 0 {
+		c.tendDeadlines()
 	}
 	return n
 }
@@ -167,6 +169,10 @@ func (c *conn) rest() {
 	if c.work != nil && c.state != queued && c.state != committing && c.state != sending && len(c.work.input()) == 0 {
 		c.releaseWork()
 	}
+	if !c.countHeldInput() {
+		c.dropUnread(droppedBuffersFull)
+		return
+	}
 	var err error
 	if !c.registered {
 		// Only now, so that the first request, which came with the connection, causes no event.
@@ -184,19 +190,28 @@ func (c *conn) rest() {
 	}
 }
 
+func (c *conn) tendDeadlines() {
+	if c.hasBacklog() || c.state == sending || c.state == lingering {
+		c.checkReader()
+	}
+	if c.overdue() {
+		c.expire()
+	}
+}
+
 // expire acts on a deadline that has passed.
 func (c *conn) expire() {
 	switch c.state {
 	case idle:
-		if !c.keepWhileReading() {
-			c.drop(droppedIdle)
-		}
+		c.drop(droppedIdle)
 	case receiving, early:
 		c.drop(droppedSlowRequest)
 	case sending:
-		c.checkReader()
+		if c.work.hurried {
+			c.dropUnread(droppedSlowReader)
+		}
 	case lingering:
-		if !c.keepWhileReading() {
+		if c.sendQueue.Load() == 0 || c.server.stopping.Load() || c.socket.Ended() {
 			c.close()
 		}
 	case parked:
@@ -211,6 +226,9 @@ func (c *conn) drop(reason dropReason) {
 
 // close must not be called while committing.
 func (c *conn) close() {
+	if c.hasBacklog() && !c.server.stopping.Load() {
+		c.socket.DiscardOnClose() // Nobody would count it any more.
+	}
 	c.detach()
 	c.socket.Close()
 	c.server.peers.Leave(c.peer)
@@ -222,6 +240,8 @@ func (c *conn) close() {
 func (c *conn) detach() {
 	c.unpark()
 	c.releaseWork()
+	c.setSendQueue(0)
+	c.setHeldInput(0)
 	c.state = closed
 	c.server.conns.set(c.socket, nil)
 }

@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
@@ -52,8 +50,7 @@ func (b *beacon) awaitRead() {
 	b.atRest(1)
 	for c := range b.conns.all {
 		eventually(b.t, "the socket is read", func() bool {
-			unread, err := unix.IoctlGetInt(int(c.socket), unix.SIOCINQ)
-			return err == nil && unread == 0
+			return c.socket.Unread() == 0
 		})
 	}
 	b.atRest(1)
@@ -109,7 +106,7 @@ func TestClientThatDoesNotReadHoldsOneReplyUntilItsDeadline(t *testing.T) {
 	b.atRest(0)
 
 	b.stall()
-	if held := b.replyBytes.Used(); held > wire.HeaderSize+wire.MaxReplySize {
+	if held := b.replyBytes.Used(); held > wire.MaxReplySize+2*socketUnsentBytes {
 		t.Errorf("%d bytes are buffered for one client", held)
 	}
 	eventually(t, "the client is dropped", func() bool { b.pass(sendTimeout); return b.sockets.Used() == 0 })
@@ -123,7 +120,7 @@ func TestFullReplyBuffersShortenPagesAndHideNoMail(t *testing.T) {
 	defer b.replyBytes.Give(b.replyBytes.Max)
 
 	page := b.page(bob, phone, wire.Wait{})
-	sameRecords(t, recordsOf(page), sent[:3]...)
+	sameRecords(t, recordsOf(page), sent[0])
 	equal(t, "total_tells", page.Total, len(sent))
 	b.expect(wire.StatusLimited, peek(bob))
 	b.expect(wire.StatusOK, peek(carol))

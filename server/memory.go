@@ -3,15 +3,15 @@ package server
 // What a MemoryLimit bounds besides the buffers.
 const (
 	// limitPerConnection admits one more. An idle one takes about a quarter of that, mostly in the
-	// kernel, which counts towards the limit too.
+	// kernel, which counts towards the limit too. An unread small reply takes a third more.
 	limitPerConnection = 16 << 10
 	// limitPerScan lets one more mailbox be read at a time. A full page takes about a tenth of that.
 	limitPerScan = 32 << 20
 
 	// A socket takes about this much of a reply that its client does not read. The rest stays in
-	// the server's buffers, which are counted.
+	// the server's buffers. Both are counted.
 	socketUnsentBytes        = 256 << 10
-	limitedSocketUnsentBytes = 2 * smallReplyBytes
+	limitedSocketUnsentBytes = 32 << 10
 )
 
 // scanMemory hands out the memory in which a mailbox is read. Nil means as much as is asked for.

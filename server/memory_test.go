@@ -3,10 +3,7 @@
 package server
 
 import (
-	"errors"
-	"io"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/beacon/beacon/qmail/wire"
@@ -42,7 +39,5 @@ func TestClientThatDoesNotReadPinsLittleInTheKernelAndNothingOnceDropped(t *test
 		}
 	}
 	eventually(t, "the client is dropped", func() bool { b.pass(sendTimeout); return b.sockets.Used() == 0 })
-	if _, err := io.Copy(io.Discard, c); !errors.Is(err, syscall.ECONNRESET) {
-		t.Errorf("the socket went on to deliver what it held, and ended with %v", err)
-	}
+	c.expectReset()
 }

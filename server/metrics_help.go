@@ -63,8 +63,8 @@ var described = map[string]description{
 	"beacon_sockets_open":               {gauge, "Sockets of clients and relays."},
 	"beacon_sockets_max":                {gauge, "Number of sockets at which accepting pauses."},
 	"beacon_accept_pauses_total":        {counter, "Pauses in accepting, for want of descriptors or memory."},
-	"beacon_buffered_reply_bytes":       {gauge, "Replies that their clients have not taken yet."},
-	"beacon_buffered_request_bytes":     {gauge, "Buffers of large requests."},
+	"beacon_buffered_reply_bytes":       {gauge, "Replies that their clients have not taken yet, in buffers and in sockets."},
+	"beacon_buffered_request_bytes":     {gauge, "Buffers of large requests, and pipelined ones that wait in sockets."},
 	"beacon_buffer_max_bytes":           {gauge, "Limit on buffered replies, and on buffered requests."},
 
 	"beacon_relays_total":          {counter, "Relays begun."},

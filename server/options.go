@@ -52,8 +52,8 @@ type Options struct {
 	// MemoryLimit is all that the process may use, in bytes, or zero. It bounds the connections, what
 	// their sockets hold, and the reads at a time. The caches and buffers have sizes of their own.
 	MemoryLimit int64
-	// BufferSize is the memory in bytes for unsent replies, and again for large requests. Zero
-	// means DefaultBufferSize.
+	// BufferSize is the memory in bytes for replies that clients have not taken, in sockets too, and
+	// again for large or pipelined requests. Zero means DefaultBufferSize.
 	BufferSize int64
 	// Legacy is LegacyAuto if empty.
 	Legacy Legacy
@@ -116,10 +116,7 @@ func isOwn(ip net.IP) bool {
 
 // The limits that have no option. docs/server.md states them.
 const (
-	// smallReplyBytes is the size of reply that is still built when the buffers are full,
-	// since a socket with a live reader takes it at once.
-	smallReplyBytes = 16 << 10
-	maxGatedTells   = 1024
+	maxGatedTells = 1024
 
 	// stepsPerTurn and acceptsPerTurn keep one busy socket from holding a loop.
 	stepsPerTurn   = 64

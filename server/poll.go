@@ -211,7 +211,7 @@ func (s *Server) scan(source mailSource, request *wire.Request, q *query, page *
 		return source.ReadSince(q.mailbox, q.since, engine.Limit{Tells: wire.MaxListRecords, Bytes: request.Room()}, page)
 	}
 	// A wait can be paged, so it gets a shorter page when the buffers are filling up.
-	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: min(request.Room(), s.replyRoom()), BytesPerTell: wire.EntryHeaderSize}
+	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: s.pageRoom(request), BytesPerTell: wire.EntryHeaderSize}
 	return source.Read(engine.Query{Mailbox: q.mailbox, Device: q.device, After: q.after, HideAcked: q.hideAcked, Limit: limit, CaughtUp: true}, page)
 }
 
@@ -222,7 +222,7 @@ func (c *conn) sendList(b *scratch) {
 	}
 	spent := c.spent()
 	b.reply = c.work.request.AppendList(b.reply[:0], wire.List{Records: b.records, LeftOut: b.page.Total - len(b.records)}, spent)
-	if len(b.reply) > c.server.replyRoom() {
+	if len(b.reply) > c.server.listRoom() {
 		c.answer(wire.StatusLimited) // A list cannot be paged, and a shorter one would hide mail.
 		return
 	}

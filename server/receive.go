@@ -28,6 +28,7 @@ func (c *conn) receive() bool {
 		return c.read(wire.HeaderSize)
 	}
 
+	c.refreshBacklog()
 	var status wire.Status
 	w.received = s.now()
 	w.request, status = c.parseHeader(input)
@@ -58,7 +59,7 @@ func (c *conn) read(size int) bool {
 	room := w.buffer[len(w.buffer):cap(w.buffer)]
 	n, err := c.socket.Read(room)
 	if err != nil && !errors.Is(err, poller.ErrNotReady) {
-		c.close()
+		c.closeOnceRead()
 		return false
 	}
 	w.buffer = w.buffer[:len(w.buffer)+n]
@@ -69,7 +70,7 @@ func (c *conn) read(size int) bool {
 func (c *conn) awaitInput() bool {
 	switch {
 	case c.hungUp:
-		c.close()
+		c.closeOnceRead()
 	case c.server.stopping.Load():
 		c.awaitLastRequest()
 	case c.state != receiving && len(c.work.input()) > 0:
@@ -118,7 +119,7 @@ func (c *conn) linger() bool {
 	var discarded [4096]byte
 	_, err := c.socket.Read(discarded[:])
 	if err != nil && (!errors.Is(err, poller.ErrNotReady) || c.server.stopping.Load()) {
-		c.close()
+		c.closeOnceRead()
 	}
 	return err == nil
 }

@@ -30,16 +30,23 @@ func (c *conn) send(reply []byte, status wire.Status, spent time.Duration) {
 	s.metrics.observeRequest(w.request.Command, status, spent, c.poll != nil)
 	c.unpark()
 	c.answered = true
-	n, err := c.socket.Write(reply)
-	switch rest := reply[n:]; {
-	case err != nil && !errors.Is(err, poller.ErrNotReady):
+	written, err := c.socket.Write(reply)
+	if err != nil && !errors.Is(err, poller.ErrNotReady) {
 		c.close()
+		return
+	}
+	c.countWritten(written)
+	rest := reply[written:]
+	switch {
+	case c.overflows(written, len(rest)):
+		c.dropUnread(droppedBuffersFull)
 	case len(rest) == 0:
 		c.sent()
-	case !s.replyBytes.Take(len(rest)):
-		c.dropUnread(droppedBuffersFull)
 	default:
-		w.unsent, w.unsentBytes, c.state = bytes.Clone(rest), len(rest), sending
+		s.replyBytes.Add(len(rest))
+		w.unsent = bytes.Clone(rest)
+		w.unsentBytes = len(rest)
+		c.state = sending
 		c.setSendDeadline()
 	}
 }
@@ -50,20 +57,21 @@ func (c *conn) sendRest(n news) bool {
 		c.setSendDeadline()
 	}
 	written, err := c.socket.Write(w.unsent)
-	switch {
-	case errors.Is(err, poller.ErrNotReady):
-	case err != nil:
-		c.close()
-	case written == len(w.unsent):
-		w.releaseUnsent()
-		c.sent()
-		return true
-	default:
-		if w.unsent = w.unsent[written:]; !c.server.stopping.Load() {
-			c.setSendDeadline()
-		}
+	if errors.Is(err, poller.ErrNotReady) {
+		return false
 	}
-	return false
+	if err != nil {
+		c.close()
+		return false
+	}
+	c.countWritten(written)
+	w.unsent = w.unsent[written:]
+	if len(w.unsent) > 0 {
+		return false
+	}
+	w.releaseUnsent()
+	c.sent()
+	return true
 }
 
 func (c *conn) setSendDeadline() {
@@ -71,42 +79,8 @@ func (c *conn) setSendDeadline() {
 		c.work.hurried = true
 		c.setDeadline(shutdownTimeout)
 	} else {
-		c.work.stalled = 0
 		c.setDeadline(0) // Every sweep calls checkReader.
 	}
-}
-
-// checkReader drops a client that takes none of its reply. Writes cannot tell: on a thin link the
-// socket has room for the next one only after minutes.
-func (c *conn) checkReader() {
-	w := c.work
-	if w.stalled++; c.tookMore() {
-		w.stalled = 0
-	}
-	if w.stalled >= sendTimeout || w.hurried {
-		c.dropUnread(droppedSlowReader)
-	}
-}
-
-// dropUnread also frees the part of the reply that the socket has taken.
-func (c *conn) dropUnread(reason dropReason) {
-	c.socket.DiscardOnClose()
-	c.drop(reason)
-}
-
-// keepWhileReading extends the deadline of a client that is still taking a reply from the socket.
-func (c *conn) keepWhileReading() (kept bool) {
-	if kept = c.tookMore() && !c.server.stopping.Load(); kept {
-		c.setDeadline(sendTimeout)
-	}
-	return kept
-}
-
-// tookMore reports whether the socket's queue has moved since the last call.
-func (c *conn) tookMore() bool {
-	before := c.queued
-	c.queued = c.socket.Queued()
-	return c.queued != before
 }
 
 func (c *conn) sent() {
@@ -117,6 +91,3 @@ func (c *conn) sent() {
 	c.state = idle
 	c.setDeadline(idleTimeout)
 }
-
-// replyRoom is the size of reply that could be kept if its client did not read it.
-func (s *Server) replyRoom() int { return max(s.replyBytes.Room(), smallReplyBytes) }

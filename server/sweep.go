@@ -33,7 +33,7 @@ func (s *Server) sweepUntilStopped() {
 func (s *Server) sweep() {
 	s.sweeps.Add(1)
 	for c := range s.conns.all {
-		if c.overdue() {
+		if c.overdue() || c.hasBacklog() {
 			c.nudge(swept)
 		}
 	}

@@ -27,10 +27,9 @@ type work struct {
 	caughtUp func()            // What a wait does once the engine has caught up with its cursor.
 
 	unsent      []byte
-	unsentBytes int     // Claimed from the server's budget.
-	stalled     timeout // For how long the client has taken none of it.
-	hurried     bool    // Its deadline is that of a shutdown.
-	last        bool    // The connection ends after this reply.
+	unsentBytes int  // Claimed from the server's budget.
+	hurried     bool // Its deadline is that of a shutdown.
+	last        bool // The connection ends after this reply.
 
 	small [2048]byte // A Tell to thirty recipients fits.
 }
@@ -90,9 +89,10 @@ func (w *work) releaseBuffer() {
 }
 
 func (w *work) releaseUnsent() {
-	if w.unsent != nil {
+	if w.unsentBytes > 0 {
 		w.conn.server.replyBytes.Give(w.unsentBytes)
 		w.unsent = nil
+		w.unsentBytes = 0
 	}
 }
 

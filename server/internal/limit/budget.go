@@ -25,7 +25,10 @@ func (b *Budget) Take(n int) bool {
 	}
 }
 
-// Give returns what Take claimed.
+// Add counts a change in what is in use already, even if that leaves less than no room.
+func (b *Budget) Add(n int) { b.used.Add(int64(n)) }
+
+// Give returns what was claimed.
 func (b *Budget) Give(n int) { b.used.Add(-int64(n)) }
 
 // Used is how much is claimed now.

@@ -131,6 +131,15 @@ func (s Socket) Queued() int32 {
 	return int32(n)
 }
 
+// Unread is how much input waits in the socket.
+func (s Socket) Unread() int32 {
+	n, _ := unix.IoctlGetInt(int(s), unix.SIOCINQ)
+	return int32(n)
+}
+
+// Ended reports whether the connection is over, as after a reset. Queued then means nothing.
+func (s Socket) Ended() bool { return !s.Peer().IsValid() }
+
 // CloseWrite tells the peer that nothing follows what was written.
 func (s Socket) CloseWrite() { _ = unix.Shutdown(int(s), unix.SHUT_WR) }
 

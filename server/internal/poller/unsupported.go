@@ -36,6 +36,8 @@ func (Socket) Write([]byte) (int, error)           { return 0, errNeedsLinux }
 func (Socket) Conn() (*net.TCPConn, error)         { return nil, errNeedsLinux }
 func (Socket) Peer() netip.Addr                    { return netip.Addr{} }
 func (Socket) Queued() int32                       { return 0 }
+func (Socket) Unread() int32                       { return 0 }
+func (Socket) Ended() bool                         { return true }
 func (Socket) DiscardOnClose()                     {}
 func (Socket) CloseWrite()                         {}
 func (Socket) Close()                              {}
