@@ -15,6 +15,7 @@ const readsBeforeMapping = 32
 
 // handle is an open segment. It reads the segment's raw bytes whether or not the file is compressed.
 type handle struct {
+	log    *Log
 	file   vfs.File
 	blocks *blockTable  // Nil for a raw file.
 	users  atomic.Int32 // The segment that caches the handle is one. The last to leave closes it.
@@ -40,9 +41,22 @@ func (h *handle) readFrame(f frame, position int64) (int, error) {
 	case m != nil && h.readMapped(m, f, position):
 		return len(f), nil
 	case m == nil && h.mappable > 0 && h.reads.Add(1) == readsBeforeMapping:
-		h.mapping.Store(mapped.Map(h.file.Fd(), h.mappable))
+		mapping, err := mapped.Map(h.file.Fd(), h.mappable)
+		h.mapping.Store(mapping)
+		h.log.noteMapping(err)
 	}
 	return readAt(h, f, position)
+}
+
+// noteMapping warns of the first failure to map, which nothing else would show but slow reads.
+// A log that is only read belongs to a short job, whose output has no place for that.
+func (l *Log) noteMapping(err error) {
+	if err == nil || l.opts.ReadOnly {
+		return
+	}
+	l.warnOfMapping.Do(func() {
+		l.opts.Logger.Warn("mapping of the log is off, so reading a backlog is about three times slower", "cause", err)
+	})
 }
 
 var errNotResident = errors.New("not in the page cache")
@@ -123,7 +137,7 @@ func (l *Log) openHandle(s *segment) (*handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &handle{file: f}
+	h := &handle{log: l, file: f}
 	h.users.Store(1)
 	if s.compressed {
 		if h.blocks, err = readBlockTable(f, s.format); err != nil {

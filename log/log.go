@@ -23,6 +23,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -42,12 +43,15 @@ type Options struct {
 	SegmentSize  int64  // A segment is sealed by the batch that takes it past this size. The default is 64 MiB.
 	MaxOpenFiles int    // Segments kept open, and mapped, for reading. The default is 256.
 	ReadOnly     bool   // Change nothing on disk.
+
+	Logger *slog.Logger // Is told if segments cannot be mapped. The default is slog.Default().
 }
 
 func (o Options) withDefaults() Options {
 	if o.FS == nil {
 		o.FS = vfs.Default
 	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.SegmentSize = cmp.Or(o.SegmentSize, 64<<20)
 	o.MaxOpenFiles = max(cmp.Or(o.MaxOpenFiles, 256), 1)
 	return o
@@ -70,6 +74,8 @@ type Log struct {
 	w     writer // Belongs to the appending goroutine.
 
 	mirrored bool // Only a Mirror appends.
+
+	warnOfMapping sync.Once
 
 	catalog atomic.Pointer[catalog]
 	closed  atomic.Bool

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/internal/durable"
+	"github.com/beacon/beacon/log/internal/mapped"
 )
 
 // Open reads the log in an existing directory. It cuts a torn tail, leaves damage before the tail
@@ -31,6 +32,7 @@ func Open(dir string, opts Options) (*Log, error) {
 		_ = l.Close() // Nothing was written.
 		return nil, err
 	}
+	l.noteMapping(mapped.Check())
 	return l, nil
 }
 

@@ -29,16 +29,19 @@ type File struct {
 	expiring atomic.Bool     // A timer will clear those bits.
 }
 
-// Map maps the first bytes of a file, which may be shorter for now. It returns nil where files are
-// not mapped: on other systems than 64-bit Linux, if the address space is limited, or if it fails.
-func Map(fd uintptr, size int64) *File {
+// Map maps the first bytes of a file, which may be shorter for now. It fails if Check does.
+func Map(fd uintptr, size int64) (*File, error) {
+	err := Check()
+	if err != nil {
+		return nil, err
+	}
 	wordBytes := int64(pagesPerWord) << pageShift
 	words := (size + wordBytes - 1) / wordBytes
-	data := mmap(fd, words*wordBytes)
-	if data == nil {
-		return nil
+	data, err := mmap(fd, words*wordBytes)
+	if err != nil {
+		return nil, err
 	}
-	return &File{data: data, resident: make([]atomic.Uint64, words)}
+	return &File{data: data, resident: make([]atomic.Uint64, words)}, nil
 }
 
 // Close ends the mapping. No view of it may be in use.

@@ -5,6 +5,7 @@ package mapped
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,7 +37,8 @@ func sparse(t *testing.T) *os.File {
 
 func TestOnlyResidentPagesAreShown(t *testing.T) {
 	f := sparse(t)
-	m := Map(f.Fd(), fileSize)
+	m, err := Map(f.Fd(), fileSize)
+	must(t, err)
 	defer m.Close()
 	if got := m.View(0, 5); string(got) != "start" {
 		t.Fatalf("the start is %q", got)
@@ -44,7 +46,7 @@ func TestOnlyResidentPagesAreShown(t *testing.T) {
 	if m.View(fileSize-3, 3) != nil || m.View(0, fileSize) != nil || m.View(fileSize, 1) != nil {
 		t.Fatal("a page is shown that is not in memory")
 	}
-	_, err := f.WriteAt([]byte("end"), fileSize-3)
+	_, err = f.WriteAt([]byte("end"), fileSize-3)
 	if must(t, err); string(m.View(fileSize-3, 3)) != "end" {
 		t.Fatal("a page that has come into memory is not shown")
 	}
@@ -53,7 +55,8 @@ func TestOnlyResidentPagesAreShown(t *testing.T) {
 func TestPageThatHasGoneFaultsInsideGuardAndIsSoonForgotten(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		f := sparse(t)
-		m := Map(f.Fd(), fileSize)
+		m, err := Map(f.Fd(), fileSize)
+		must(t, err)
 		defer m.Close()
 		view := m.View(0, 5)
 		must(t, f.Truncate(0))
@@ -81,7 +84,8 @@ func TestNothingIsMappedIntoALimitedAddressSpace(t *testing.T) {
 	must(t, unix.Getrlimit(unix.RLIMIT_AS, &before))
 	must(t, unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: 1 << 60, Max: before.Max}))
 	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_AS, &before)) }()
-	if Map(sparse(t).Fd(), fileSize) != nil {
-		t.Fatal("the file was mapped")
+	_, err := Map(sparse(t).Fd(), fileSize)
+	if err == nil || !strings.Contains(err.Error(), "ulimit -v") {
+		t.Fatalf("the error is %v", err)
 	}
 }
