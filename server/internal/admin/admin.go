@@ -76,11 +76,33 @@ func routes(writeMetrics func(io.Writer), ready func() error) http.Handler {
 		}
 		fmt.Fprintln(w, "ready")
 	})
-	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	mux.HandleFunc("GET /debug/pprof/symbol", pprof.Symbol)
-	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	mux.HandleFunc("GET /debug/pprof/", localOnly(pprof.Index))
+	mux.HandleFunc("GET /debug/pprof/profile", localOnly(pprof.Profile))
+	mux.HandleFunc("GET /debug/pprof/symbol", localOnly(pprof.Symbol))
+	mux.HandleFunc("GET /debug/pprof/trace", localOnly(pprof.Trace))
 	return mux
+}
+
+// localOnly guards the profiles. The port must be open to a balancer and a scraper, but a profile
+// slows the beacon, and a few long ones hold every connection, so that health checks fail.
+func localOnly(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !isLocal(r) {
+			http.Error(w, "profiles are served only to the beacon's own machine; ask there, or through ssh -L", http.StatusForbidden)
+			return
+		}
+		handle(w, r)
+	}
+}
+
+// isLocal holds on loopback, and for a client with the very address that it has connected to.
+func isLocal(r *http.Request) bool {
+	client, err := netip.ParseAddrPort(r.RemoteAddr)
+	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if err != nil || !known {
+		return false
+	}
+	return client.Addr().IsLoopback() || client.Addr() == own.AddrPort().Addr().Unmap()
 }
 
 // Addr is the address that was bound.
