@@ -174,6 +174,8 @@ func TestConnectionsFromOneAddressAreCappedButLoopbackIsNot(t *testing.T) {
 	}{
 		{"192.0.2.1", true}, {"192.0.2.1", true}, {"192.0.2.1", false}, {"192.0.2.2", true},
 		{"127.0.0.1", true}, {"127.0.0.1", true}, {"127.0.0.1", true},
+		{"2001:db8::1", true}, {"2001:db8::2", true}, {"2001:db8::ffff:0:0:3", false}, {"2001:db8:0:1::1", true},
+		{"64:ff9b::192.0.2.1", true}, {"64:ff9b::192.0.2.2", true}, {"64:ff9b::192.0.2.3", true},
 	} {
 		if got := admit(c.address) != nil; got != c.allowed {
 			t.Errorf("connection %d, from %s: admitted is %v", i, c.address, got)

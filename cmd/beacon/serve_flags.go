@@ -32,7 +32,7 @@ type serveVerb struct {
 
 	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
 	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
-	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IP address other than loopback; 0 is no limit."`
+	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IPv4 address or IPv6 /64, other than loopback; 0 is no limit."`
 	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit, and no daily allowance either."`
 	DailyAllowance           countFlag `default:"100000" env:"BEACON_DAILY_ALLOWANCE" help:"Deliveries that each sender may make in a day, with 1,000 bytes of log for each; 0 is no limit."`
 

@@ -37,7 +37,8 @@ func (b *Budget) Used() int { return int(b.used.Load()) }
 // Room is how much is left now.
 func (b *Budget) Room() int { return b.Max - b.Used() }
 
-// Peers caps the connections from each address.
+// Peers caps the connections from each address. The addresses of an IPv6 /64 count as one,
+// since a single host can use them all.
 type Peers struct {
 	Max int
 
@@ -51,8 +52,20 @@ type Peer struct {
 	connections int
 }
 
+// translatedIPv4 holds all IPv4 clients of a server behind NAT64 (RFC 6052).
+var translatedIPv4 = netip.MustParsePrefix("64:ff9b::/96")
+
+// hostOf returns the one address that stands for all that addr's host may have.
+func hostOf(addr netip.Addr) netip.Addr {
+	if addr.Is4() || translatedIPv4.Contains(addr) {
+		return addr
+	}
+	return netip.PrefixFrom(addr, 64).Masked().Addr()
+}
+
 // Join counts a connection from addr. It returns nil if addr has its share already.
 func (p *Peers) Join(addr netip.Addr) *Peer {
+	addr = hostOf(addr)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	peer := p.peers[addr]
