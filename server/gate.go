@@ -16,11 +16,13 @@ import (
 
 // gate admits Tells by asking the upstream, which may take a fee for each question.
 type gate struct {
-	upstream *upstream.Gate
-	tells    limit.Budget
+	upstream     *upstream.Gate
+	tells        limit.Budget
+	maxPerSender int
 
 	mu       sync.Mutex
 	inFlight map[tellID]chan struct{} // Each is closed when its Tell is done.
+	bySender map[qmail.Mailbox]int    // How many Tells each has at the gate.
 }
 
 type tellID struct {
@@ -29,9 +31,39 @@ type tellID struct {
 }
 
 func newGate(node *upstream.Node, connections int) *gate {
-	g := &gate{upstream: upstream.NewGate(node, connections), inFlight: map[tellID]chan struct{}{}}
+	g := &gate{
+		upstream:     upstream.NewGate(node, connections),
+		maxPerSender: maxGatedTells,
+		inFlight:     map[tellID]chan struct{}{},
+		bySender:     map[qmail.Mailbox]int{},
+	}
 	g.tells.Max = maxGatedTells
 	return g
+}
+
+// enter takes a place at the gate for one Tell, or returns the sender's status and the reason for it.
+func (g *gate) enter(sender qmail.Mailbox) (wire.Status, reason) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.tells.Take(1) {
+		return wire.StatusUpstreamDown, reasonGateDown
+	}
+	if g.bySender[sender] >= g.maxPerSender {
+		g.tells.Give(1)
+		return wire.StatusLimited, reasonRateLimited
+	}
+	g.bySender[sender]++
+	return wire.StatusOK, 0
+}
+
+func (g *gate) leave(sender qmail.Mailbox) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tells.Give(1)
+	g.bySender[sender]--
+	if g.bySender[sender] == 0 {
+		delete(g.bySender, sender)
+	}
 }
 
 // takeTurn makes a retry wait for the attempt before it, so that it finds who holds the Tell by then.
@@ -57,16 +89,18 @@ func (g *gate) takeTurn(record qmail.Record) (done func()) {
 // submitThroughGate gives the Tell in hand to a goroutine, since the upstream may be slow.
 func (c *conn) submitThroughGate(tell wire.Tell) {
 	s, w := c.server, c.work
-	if !s.gate.tells.Take(1) {
+	sender := tell.Record.Sender()
+	status, why := s.gate.enter(sender)
+	if status != wire.StatusOK {
 		s.allowance.Settle(w.reserved, limit.Usage{})
-		s.noteRefusedTell(&tell, reasonGateDown)
-		c.answer(wire.StatusUpstreamDown)
+		s.noteRefusedTell(&tell, why)
+		c.answer(status)
 		return
 	}
 	c.state = committing
 	go func() {
 		w.write.Err = s.publishAdmitted(&tell, w)
-		s.gate.tells.Give(1)
+		s.gate.leave(sender)
 		w.done(&w.write)
 	}()
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -308,6 +309,32 @@ func TestRetryDuringTheFirstAttemptWaitsForItAndStallsNobody(t *testing.T) {
 	first.expect(wire.StatusOK, r)
 	retry.expect(wire.StatusOK, r)
 	gate.wantAsked(t, bob, carol, bob)
+}
+
+func TestOneSenderCannotTakeEveryPlaceAtTheGate(t *testing.T) {
+	behave, asked, release := holding()
+	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: inTurn(behave, accepts)})
+	b := run(t, Options{Upstream: gate.address, RateLimit: usualRate}, func(s *Server) {
+		s.gate.upstream.QuestionTimeout, s.gate.upstream.TellTimeout = patience, patience
+	})
+	letGo := sync.OnceFunc(func() { close(release) })
+	defer letGo()
+	r := tell(newRecord(alice), bob)
+	var waiting []client
+	for range maxGatedTellsPerSender {
+		waiting = append(waiting, b.dial().write(r.packet))
+	}
+	<-asked
+	eventually(t, "all are at the gate", func() bool { return b.gate.tells.Used() == len(waiting) })
+	b.expect(wire.StatusLimited, tell(newRecord(alice), carol))
+	b.expect(wire.StatusOK, tell(newRecord(dave), carol))
+	b.wantNonDeliveries("3@bit rate_limited")
+
+	letGo()
+	for _, c := range waiting {
+		c.expect(wire.StatusOK, r)
+	}
+	b.send(carol, 1)
 }
 
 func TestShutdownFinishesATellThatIsAtTheGate(t *testing.T) {

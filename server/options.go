@@ -117,6 +117,9 @@ func isOwn(ip net.IP) bool {
 // The limits that have no option. docs/server.md states them.
 const (
 	maxGatedTells = 1024
+	// The gate takes the Tells' questions in turn, so a sender's share of it is that of these places.
+	// Questions that it refuses cost no allowance.
+	maxGatedTellsPerSender = 64
 
 	// stepsPerTurn and acceptsPerTurn keep one busy socket from holding a loop.
 	stepsPerTurn   = 64

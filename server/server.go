@@ -116,6 +116,9 @@ func newServer(o Options) (*Server, error) {
 	if o.Upstream != "" {
 		node := upstream.NewNode(o.Upstream)
 		s.relay, s.gate = upstream.NewRelay(node), newGate(node, s.descriptors.gate)
+		if o.RateLimit > 0 {
+			s.gate.maxPerSender = maxGatedTellsPerSender
+		}
 	}
 	s.conns = newConnTable(s.descriptors.limit)
 	s.sockets.Max, s.peers.Max = s.descriptors.sockets, o.MaxConnectionsPerAddress
