@@ -56,7 +56,7 @@ var words = [256]statusWords{
 	StatusBadSplit:        {"bad_split", "header byte 1 is not 0", adviceMalformed},
 	StatusWrongRAIDA:      {"wrong_raida", "the server has another RAIDA id", "give the server's own id with its address"},
 	StatusBadShard:        {"bad_shard", "the shard is not 0 to 3", adviceMalformed},
-	StatusUnknownGroup:    {"unknown_group", "the server does not serve this command group", "use peek and ping, which older servers know"},
+	StatusUnknownGroup:    {"unknown_group", "the server does not serve this command group", "ask the operator whether it is an older server; peek and ping work there, but give the key away"},
 	StatusUnknownCommand:  {"unknown_command", "the server does not serve this command", "use wait, since a beacon refuses peek and ping from other machines unless its operator allows them"},
 	StatusBadCoinID:       {"bad_coin_id", "the coin id is not 6", adviceMalformed},
 	StatusUnknownMailbox:  {"unknown_mailbox", "the mailbox is not issued on this server", adviceIssue},
