@@ -24,6 +24,9 @@ type Membership struct {
 	Name    string `json:"name"`
 	Journal string `json:"journal"`
 	Damaged bool   `json:"damaged,omitempty"` // Its log is, so its index may lack Tells.
+	// Restored says that it came from a backup and has not caught up since. It may hold Tells that
+	// the cluster has removed, so its cursors expire if it goes on without that journal.
+	Restored bool `json:"restored,omitempty"`
 }
 
 // ReadMembership returns that of the store in dir, even while it is open, or ErrNoStore.
@@ -123,17 +126,28 @@ func (e *Engine) readyToFound(ctx context.Context, start Offset) error {
 	} else if damage != nil {
 		return fmt.Errorf("%w: found the cluster from another copy, or run beacon repair first, after beacon cluster leave if it is a member", damage)
 	}
-	err = errors.Join(e.retention.confirm(), e.decider.logTime())
+	err = errors.Join(e.resetIfRestored(), e.retention.confirm(), e.decider.logTime())
 	e.events.Seal()
 	return errors.Join(err, e.dir.saveIdentity(e.events.End() > 0))
 }
 
+// resetIfRestored must come before a store's membership ends.
+func (e *Engine) resetIfRestored() error {
+	if !e.dir.membership().Restored {
+		return nil
+	}
+	return e.decider.resetCursors()
+}
+
 // Leave makes a member's store that is not open a single beacon's, and returns what it was. Its
-// cursors stay valid. Once it has been opened for writing it cannot join its cluster again.
+// cursors stay valid, unless it was Restored. Once it has been opened for writing it cannot join its cluster again.
 func Leave(dir string, opts Options) (was Membership, err error) {
 	opts.Journal, opts.appendsNothing = nil, true
 	err = withoutIndex(dir, opts, func(e *Engine) error {
 		was = e.dir.membership()
+		if err := e.resetIfRestored(); err != nil {
+			return err
+		}
 		return e.dir.changeIdentity(func(id *identity) { id.Cluster = Membership{} })
 	})
 	return was, err
@@ -156,6 +170,11 @@ func (m *member) download(ctx context.Context) (err error) {
 		return fmt.Errorf("%w. Keep %s as it is, and found a new cluster from the longest log, as the manual's page on clusters says", err, m.dir.dir)
 	case err != nil:
 		return err
+	}
+	if m.dir.membership().Restored {
+		if err := m.dir.changeIdentity(func(id *identity) { id.Cluster.Restored = false }); err != nil {
+			return err
+		}
 	}
 	return m.dir.checkContents() // The store's id is that of the log that it has now.
 }

@@ -193,7 +193,7 @@ func choose(condition bool, ifSo, ifNot string) string {
 type clusterLeaveVerb struct{ storeFlags }
 
 func (*clusterLeaveVerb) Help() string {
-	return `Needs no NATS, and changes nothing in the cluster. The store keeps what it had when its node stopped, and its cursors. Once it has been served alone it cannot join that cluster again, but for starting empty. Never let clients reach both it and the cluster.
+	return `Needs no NATS, and changes nothing in the cluster. The store keeps what it had when its node stopped, and its cursors, unless it was restored and has not run since. Once it has been served alone it cannot join that cluster again, but for starting empty. Never let clients reach both it and the cluster.
 
 Examples:
 

@@ -103,7 +103,7 @@ var cursorTexts = map[backup.CursorFate]string{
 	backup.CursorsExpired:       "All cursors expire with this restore, so each client catches up once and misses no Tell that comes back.",
 	backup.CursorsExpiredAnyway: "All cursors expire with this restore despite --keep-cursors, since the backup shows that Tells may come back.",
 	backup.CursorsKept:          "Older cursors stay valid, and those from after the restored log's end expire.",
-	backup.CursorsFollowCluster: "Cursors stay valid, since this member catches up with its cluster before it serves.",
+	backup.CursorsFollowCluster: "Cursors stay valid, since this member catches up with its cluster before it serves. They expire if it leaves that cluster first, or founds another.",
 }
 
 func (r restoreReport) describe(w io.Writer) {

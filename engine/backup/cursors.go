@@ -1,10 +1,7 @@
 package backup
 
 import (
-	"encoding/json"
 	"slices"
-
-	"github.com/beacon/beacon/engine"
 )
 
 // CursorFate is what a restore does to the cursors that devices hold.
@@ -19,7 +16,7 @@ const (
 	CursorsExpired       CursorFate = iota // The default.
 	CursorsKept                            // By Options.KeepCursors.
 	CursorsExpiredAnyway                   // Despite KeepCursors, since the backup shows that Tells may come back.
-	CursorsFollowCluster                   // A member catches up with its journal before it serves, so nothing comes back.
+	CursorsFollowCluster                   // A member catches up before it serves. They expire only if it goes on without its journal.
 )
 
 // cursorFate must follow the check of the copies.
@@ -40,15 +37,14 @@ func (j *job) cursorFate(m *manifest, damaged bool) CursorFate {
 	return CursorsKept
 }
 
-// isOfMember takes an identity that it cannot read for a single beacon's, as a start would write it again.
 func (j *job) isOfMember(m *manifest) bool {
 	identity, found := m.find(identityFile)
 	if !found {
 		return false
 	}
-	b, _ := j.backup.read(identity.copyPath())
-	var fields struct{ Cluster *engine.Membership }
-	return json.Unmarshal(b, &fields) == nil && fields.Cluster != nil
+	b, _ := j.backup.read(identity.copyPath()) // The check has reported a bad copy.
+	_, isMember := membershipIn(b)
+	return isMember
 }
 
 // wasRepaired reports whether the store has given up on records, of which the copies may be good.

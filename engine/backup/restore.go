@@ -155,12 +155,21 @@ func (j *job) restore(files []entry, store target) error {
 			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
 		}
 	}
-	if fate := j.report.Cursors; fate == CursorsExpired || fate == CursorsExpiredAnyway {
-		if err := store.resetCursors(files); err != nil {
-			return fmt.Errorf("expire the cursors of %s: %w", store.dir, err)
-		}
+	if err := j.settleCursors(files, store); err != nil {
+		return fmt.Errorf("expire the cursors of %s: %w", store.dir, err)
 	}
 	return store.finish()
+}
+
+func (j *job) settleCursors(restored []entry, store target) error {
+	switch j.report.Cursors {
+	case CursorsKept:
+		return nil
+	case CursorsFollowCluster:
+		return store.markRestored()
+	default:
+		return store.resetCursors(restored)
+	}
 }
 
 func (j *job) restoreFile(c entry, store folder) error {

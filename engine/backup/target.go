@@ -132,18 +132,43 @@ func (t target) finish() error {
 
 // leaveCluster makes a member's store a single beacon's, since its log now parts from the journal.
 func (t target) leaveCluster() error {
+	return t.changeMembership(func(m *engine.Membership) { *m = engine.Membership{} })
+}
+
+// markRestored has a member's cursors expire if it goes on without its journal.
+func (t target) markRestored() error {
+	return t.changeMembership(func(m *engine.Membership) { m.Restored = true })
+}
+
+// changeMembership leaves a single beacon's store alone.
+func (t target) changeMembership(change func(*engine.Membership)) error {
 	b, err := t.read(identityFile)
 	if err != nil {
 		return err
 	}
-	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(b, &fields) // The engine says what to do about a garbled one.
-	if fields["cluster"] == nil {
+	membership, isMember := membershipIn(b)
+	if !isMember {
 		return nil
 	}
-	delete(fields, "cluster")
-	if b, err = json.Marshal(fields); err != nil {
+	var fields map[string]any
+	if err := json.Unmarshal(b, &fields); err != nil {
 		return err
 	}
-	return t.replace(identityFile, slices.Concat(b, []byte("\n")))
+	change(&membership)
+	fields["cluster"] = membership
+	if membership == (engine.Membership{}) {
+		delete(fields, "cluster")
+	}
+	b, err = json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	return t.replace(identityFile, append(b, '\n'))
+}
+
+// membershipIn takes a garbled identity for a single beacon's. The engine says what to do about it.
+func membershipIn(identity []byte) (m engine.Membership, isMember bool) {
+	var fields struct{ Cluster engine.Membership }
+	_ = json.Unmarshal(identity, &fields)
+	return fields.Cluster, fields.Cluster != engine.Membership{}
 }

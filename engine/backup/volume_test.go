@@ -97,6 +97,9 @@ func TestOnlyARewindTakesAMemberOutOfItsCluster(t *testing.T) {
 			t.Fatalf("%s has %s", dir, w.read(dir+"/STORE"))
 		}
 	}
+	if identity := string(w.read("member/STORE")); !strings.Contains(identity, `"restored":true`) {
+		t.Fatalf("the member does not know that it was restored: %s", identity)
+	}
 	if !slices.Equal(w.held(w.fs, "single"), w.sent) {
 		t.Fatal("the single beacon lacks the Tell")
 	}
