@@ -28,6 +28,7 @@ const (
 	identityFile   = "STORE"
 	ballastFile    = "BALLAST"
 	lastBackupFile = "LAST_BACKUP"
+	skippedFile    = "SKIPPED"
 	lockFile       = "LOCK" // Only with Options.FS. A real directory is itself locked.
 	logDir         = "log"
 	indexDir       = "index"
@@ -37,7 +38,7 @@ const (
 	probeFile      = scratchPrefix + "probe"
 )
 
-var storeEntries = []string{identityFile, ballastFile, lastBackupFile, logDir, indexDir, damagedDir, coinsDir}
+var storeEntries = []string{identityFile, ballastFile, lastBackupFile, skippedFile, logDir, indexDir, damagedDir, coinsDir}
 
 // leftovers are what a killed process leaves, which does not make a directory another's.
 var leftovers = []string{lockFile, identityFile + durable.TemporarySuffix, "control.sock", "index.old"}

@@ -143,6 +143,9 @@ func assemble(dir *directory, events *eventLog, opts *Options) *Engine {
 
 func (e *Engine) start(ctx context.Context) error {
 	stopped := e.clock.now()
+	if err := e.recoverMended(ctx); err != nil {
+		return err
+	}
 	if err := e.projection.open(ctx); err != nil {
 		return err
 	}

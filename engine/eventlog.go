@@ -21,10 +21,19 @@ type eventLog struct {
 	inMember func() bool   // Is told of damage, and reports whether the store is a member of a cluster.
 	expired  atomic.Uint64 // The offset before which damage costs nothing.
 	damage   damageSet
+	skipped  *skippedDamage // Nil if the store is only read.
 	damaged  atomic.Uint64
 }
 
 func openEventLog(dir *directory, opts *Options) (*eventLog, error) {
+	var skipped *skippedDamage
+	if !opts.ReadOnly {
+		loaded, err := loadSkippedDamage(dir)
+		if err != nil {
+			return nil, err
+		}
+		skipped = loaded
+	}
 	l, err := log.Open(dir.path(logDir), log.Options{
 		FS: dir.fs, SegmentSize: opts.SegmentSize, MaxOpenFiles: opts.segmentFiles(), ReadOnly: opts.ReadOnly,
 	})
@@ -34,7 +43,7 @@ func openEventLog(dir *directory, opts *Options) (*eventLog, error) {
 	if torn := l.Torn(); torn != nil {
 		opts.Logger.Warn("cut an unfinished batch from the end of the log", "file", torn.File, "byte", torn.Position, "bytes", uint64(torn.To-torn.From))
 	}
-	return &eventLog{Log: l, logger: opts.Logger, inMember: func() bool { return dir.noteDamage(opts.ReadOnly) }}, nil
+	return &eventLog{Log: l, logger: opts.Logger, skipped: skipped, inMember: func() bool { return dir.noteDamage(opts.ReadOnly) }}, nil
 }
 
 // scan decodes a stretch of the log. The event is valid during the call, and ends at end.
@@ -81,6 +90,10 @@ func (l *eventLog) noteDamage(d *Damage) {
 	consequence := "the rest is served; run beacon verify"
 	if l.inMember() { // Before any reader can pass over it.
 		consequence = "this node serves nothing until it joins again with an empty data directory"
+	} else if l.skipped != nil && d.CostsRecords() {
+		if err := l.skipped.add(d); err != nil {
+			l.logger.Error("cannot note the damage; run beacon rebuild if its records are put back", "error", err)
+		}
 	}
 	if l.damage.add(span{d.From, d.To}) {
 		l.damaged.Add(1)

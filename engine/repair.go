@@ -15,14 +15,19 @@ import (
 func Rebuild(ctx context.Context, dir string, opts Options, keepCursors bool) error {
 	opts.appendsNothing = keepCursors
 	return withoutIndex(dir, opts, func(e *Engine) error {
-		// The reset comes first: a new index must never be served under the old cursors.
-		if !keepCursors {
-			if err := e.decider.resetCursors(); err != nil {
-				return err
-			}
+		if keepCursors {
+			return e.projection.replaceStoredIndex(ctx)
 		}
-		return e.projection.replaceStoredIndex(ctx)
+		return e.resetAndRebuild(ctx)
 	})
+}
+
+// resetAndRebuild resets first: a new index must never be served under the old cursors.
+func (e *Engine) resetAndRebuild(ctx context.Context) error {
+	if err := e.decider.resetCursors(); err != nil {
+		return err
+	}
+	return e.projection.replaceStoredIndex(ctx)
 }
 
 // Repair gives up on the damage that Verify reported in a store that is now closed. It copies the
@@ -35,10 +40,7 @@ func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) err
 				return fmt.Errorf("keep the damaged bytes of %s: %w", d.File, err)
 			}
 		}
-		if err := e.decider.resetCursors(); err != nil {
-			return err
-		}
-		if err := e.projection.replaceStoredIndex(ctx); err != nil || len(damage) == 0 {
+		if err := e.resetAndRebuild(ctx); err != nil || len(damage) == 0 {
 			return err
 		}
 		return e.events.Drop(damage) // Last, so that an interrupted repair still shows as needed.
