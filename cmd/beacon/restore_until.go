@@ -22,7 +22,7 @@ func (f *momentFlag) UnmarshalText(text []byte) error {
 		*f = momentFlag{Offset: engine.Offset(offset)}
 		return nil
 	}
-	var t timeFlag
+	var t cutoffFlag
 	err := t.UnmarshalText(text)
 	*f = momentFlag{Time: t.time()}
 	return err
