@@ -14,7 +14,7 @@ import (
 type ackVerb struct {
 	clientFlags
 	Tells  []ackArgument `arg:"" name:"guid[:version]" help:"The Tells, with the versions that wait showed. Without one, version 1 is meant."`
-	Device deviceFlag    `required:"" placeholder:"N" help:"The device that has stored them. It has no default, since an ack can hide mail from whoever has that id."`
+	Device deviceFlag    `placeholder:"N" help:"The device that has stored them (default 0)."`
 }
 
 func (*ackVerb) Help() string {

@@ -13,8 +13,7 @@ type listenVerb struct {
 	clientFlags
 	Inbox       string        `required:"" env:"BEACON_INBOX" placeholder:"DIR" help:"Where Tells and cursors are kept. It is created if need be."`
 	Once        bool          `help:"Catch up and exit."`
-	Device      *deviceFlag   `placeholder:"N" help:"Ack under this id, from 0 to 255, which no other device of the mailbox should use. Without it nothing is acked."`
-	HideAcked   bool          `help:"Leave out what was acked under --device, even if this inbox never had it."`
+	Device      *deviceFlag   `placeholder:"N" help:"An id from 0 to 255 that no other device of the mailbox uses. Tells are acked under it, and beacons leave out what it has acked. Without it nothing is acked or left out."`
 	SkipBacklog bool          `help:"With a new inbox, pass over the Tells that are already there."`
 	Hold        time.Duration `default:"5m" help:"How long each poll may stay parked."`
 	Health      time.Duration `default:"1m" help:"How often to check that each beacon is up."`
@@ -38,8 +37,6 @@ func (v *listenVerb) Validate() error {
 		return err
 	case v.Inbox == "":
 		return errors.New("--inbox must name a directory")
-	case v.HideAcked && v.Device == nil:
-		return errHideAckedNeedsDevice
 	case v.Health < time.Second:
 		return errors.New("--health must be 1s or more")
 	}
@@ -60,7 +57,7 @@ func (v *listenVerb) Run(ctx context.Context) error {
 
 	out, printed := v.output(), 0
 	listener := client.Listener{
-		Beacons: beacons, Store: inbox, Device: (*qmail.Device)(v.Device), HideAcked: v.HideAcked, SkipBacklog: v.SkipBacklog,
+		Beacons: beacons, Store: inbox, Device: (*qmail.Device)(v.Device), SkipBacklog: v.SkipBacklog,
 		Fallback: v.Fallback, NoFallback: v.NoFallback, Hold: v.Hold, HealthInterval: v.Health,
 		OnTell: func(tell client.Tell) error {
 			line := newTellLine(tell.Beacon, tell.Record, tell.Version, tell.Published)

@@ -43,8 +43,6 @@ func (f *clientFlags) Validate() error {
 	return nil
 }
 
-var errHideAckedNeedsDevice = errors.New("--hide-acked needs --device with an id that is yours alone, or another device's acks could hide mail")
-
 // replyCounterFlag belongs to the verbs that can send Ping or Peek.
 type replyCounterFlag struct {
 	LegacyReplyCounter string `enum:"restart,continue" default:"restart" help:"How the server encrypts replies to Ping and Peek: restart or continue."`

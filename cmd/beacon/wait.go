@@ -34,7 +34,7 @@ Examples:
 func (v *waitVerb) Validate() error {
 	switch {
 	case v.HideAcked && v.Device == nil:
-		return errHideAckedNeedsDevice
+		return errors.New("--hide-acked needs --device with an id that is yours alone, or another device's acks could hide mail")
 	case !v.Cursor.IsZero() && len(v.Server) > 1:
 		return errors.New("a cursor belongs to one beacon, so give only that --server")
 	}

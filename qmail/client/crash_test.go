@@ -58,7 +58,7 @@ func stopTwice(t *testing.T, mail []qmail.Record, first, second int, random *ran
 	b.pageSize = 2
 	r := newRig(t, b)
 	defer r.Beacons[0].Close()
-	r.HideAcked = true // An early ack would then lose mail too.
+	r.Device = new(qmail.Device(7)) // With hide_acked, an early ack would lose mail too.
 
 	r.disk.cutAt = first
 	stopped := errors.Is(r.tryCatchUp(), errPowerCut)

@@ -18,7 +18,6 @@ func TestRandomDeviceHidesNothingFromOneThatChoseItsID(t *testing.T) {
 
 	chosen := newRig(t, b)
 	chosen.Device = new(must(drawn.Store.Device()))
-	chosen.HideAcked = true
 	chosen.catchUp()
 	chosen.wantDelivered(mail)
 }
@@ -44,41 +43,39 @@ func TestInboxOfFormat1SendsNoOwedAckUnderItsRandomID(t *testing.T) {
 	}
 }
 
-func TestChosenDeviceGetsWhatOthersAckedUnderItsID(t *testing.T) {
-	for _, device := range []qmail.Device{0, 1, 13, 255} {
+func TestRandomDeviceGetsWhatAChosenOneAckedUnderItsID(t *testing.T) {
+	mail := records(1, 2)
+	b := newBeacon(11, mail...)
+	for device := range 256 {
+		b.tells[0].acks[qmail.Device(device)] = true
+	}
+	r := newRig(t, b)
+	r.Device = nil
+	r.catchUp()
+	r.wantDelivered(mail)
+}
+
+func TestCatchUpAfterExpiryTellsAnotherDevicesAcksFromItsOwn(t *testing.T) {
+	for held, warnings := range map[int]int{1: 1, 2: 0} {
 		mail := records(1, 2)
-		b := newBeacon(11, mail...)
-		b.tells[0].acks[device] = true
+		b := newBeacon(11, mail[:held]...)
 		r := newRig(t, b)
-		r.Device = &device
+		r.catchUp()
+		b.restore(mail...)
+		for i := range b.tells {
+			b.tells[i].acks[*r.Device] = true
+		}
 		r.catchUp()
 		r.wantDelivered(mail)
-		r.wantEvents(EventSharedDevice, 1)
+		r.wantEvents(EventSharedDevice, warnings)
 	}
 }
 
-func TestOwnAckIsNotTakenForAnotherDevices(t *testing.T) {
-	mail := records(1, 1)
-	b := newBeacon(11, mail...)
-	r := newRig(t, b)
-	r.catchUp()
-	b.publish(mail...) // A sender's retry comes back with our ack.
-	r.catchUp()
-	r.wantDelivered(mail)
-	r.wantEvents(EventSharedDevice, 0)
-}
-
-func TestHideAckedLeavesOutWhatAChosenDeviceHasAcked(t *testing.T) {
+func TestChosenDeviceHidesWhatItHasAcked(t *testing.T) {
 	mail := records(1, 2)
 	b := newBeacon(11, mail...)
 	r := newRig(t, b)
 	b.tells[0].acks[*r.Device] = true
-	r.HideAcked = true
 	r.catchUp()
 	r.wantDelivered(mail[1:])
-
-	r.Device = nil
-	if r.tryCatchUp() == nil {
-		t.Error("HideAcked was taken with a random id")
-	}
 }

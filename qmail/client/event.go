@@ -69,7 +69,7 @@ func (e Event) String() string {
 	case EventCursorExpired:
 		return fmt.Sprintf("%s answered cursor_expired, as after an expiry, a rebuild or a restore; reading again from its oldest Tell and skipping those already here", e.Server)
 	case EventSharedDevice:
-		return fmt.Sprintf("%s says that device %d already acked a Tell that is new here, so an earlier inbox or another device has used that id; nothing was hidden, but give each device an id of its own", e.Server, e.Device)
+		return fmt.Sprintf("%s says that device %d already acked a Tell that is new here, so an earlier inbox or another device has used that id; give each device an id of its own, or its acks hide mail from this one", e.Server, e.Device)
 	case EventCutOff:
 		return fmt.Sprintf("%s is up, but a parked poll was cut off on the way, as by a proxy's idle timeout; no mail is lost, and polls are now held for less time", e.Server)
 	case EventOverflow:

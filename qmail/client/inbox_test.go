@@ -87,6 +87,7 @@ func TestDamagedInboxSaysHowToRecoverAndThatWorks(t *testing.T) {
 	for contents, want := range map[string]string{"": "damaged", "{}": "damaged", `{"format":1`: "damaged", `{"format":2}`: "newer"} {
 		mail := records(1, 2)
 		r := newRig(t, newBeacon(11, mail...))
+		r.Device = nil
 		r.catchUp()
 		r.disk.names[stateFile], r.disk.names[fileOf(mail[1])] = []byte(contents), []byte("rot")
 		if err := r.open(); err == nil || !strings.Contains(err.Error(), want) {

@@ -170,6 +170,7 @@ func TestPagesShrinkUntilTheLinkBearsThemAndGrowAgain(t *testing.T) {
 		bears.Store(2000)
 		b.link = func(conn net.Conn) net.Conn { return brittleLink{conn, bears} }
 		single := newRig(t, b)
+		single.Device = new(qmail.Device(8))
 		single.catchUp()
 		single.wantDelivered(backlog)
 

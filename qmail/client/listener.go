@@ -34,12 +34,10 @@ type Listener struct {
 	// OnEvent, if set, gets warnings and news of the beacons' health.
 	OnEvent func(Event)
 
-	// Device is an id that the user chose, under which the listener acks. If nil, it polls under
-	// the store's random id and acks nothing, since another device may have chosen that id.
+	// Device is an id that the user chose and no other device of the mailbox has. The listener acks
+	// under it, and beacons leave out what it has acked. If nil, the listener polls under the store's
+	// random id, and neither acks nor hides anything, since another device may have chosen that id.
 	Device *qmail.Device
-	// HideAcked has beacons leave out what was acked under Device, even if Store never had it.
-	// Whoever else has acked under that id then hides mail from this listener.
-	HideAcked bool
 	// SkipBacklog passes over what the beacons already hold. So that it cannot lose later mail, it
 	// counts only with a store that has no position yet, and for beacons that answer at once.
 	SkipBacklog bool
@@ -117,8 +115,6 @@ func (l *Listener) check() error {
 		return errors.New("a listener needs a store")
 	case l.Fallback && l.NoFallback:
 		return errors.New("a listener cannot have both Fallback and NoFallback")
-	case l.HideAcked && l.Device == nil:
-		return errors.New("a listener's HideAcked needs a Device that is its alone")
 	case l.Hold < 0 || l.HealthInterval < 0:
 		return errors.New("a listener's hold and health interval cannot be negative")
 	}

@@ -226,7 +226,6 @@ func TestCatchUpAfterExpiryHidesNothingEvenAcrossARestart(t *testing.T) {
 	old, restored := records(1, 1), records(1, 3)
 	b := newBeacon(11, old...)
 	r := newRig(t, b)
-	r.HideAcked = true
 	r.catchUp()
 	b.restore(restored...)
 	b.with(func() {

@@ -34,7 +34,7 @@ func (f *follower) poll(ctx context.Context, info wire.Info) error {
 		}
 		from, hold, sent := f.position.Cursor, f.hold.of(fullHold), time.Now()
 		page, cutOff, err := f.fetch(ctx, wire.Wait{
-			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.HideAcked && !f.position.Recovering,
+			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.Device != nil && !f.position.Recovering,
 		}, info.Sweep)
 		if !from.IsZero() && (page.CursorExpired || hasStatus(err, wire.StatusBadField, wire.StatusNotHere)) {
 			if err := f.startOver(); err != nil {
