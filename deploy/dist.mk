@@ -24,7 +24,7 @@ DEB_FILL = sed -e 's/@VERSION@/$(VERSION)/; s/@ARCH@/$*/; s/@MAINTAINER@/$(MAINT
 dist-archive-%: dist-clean
 	mkdir -p $(DIST_TREE)/deploy
 	CGO_ENABLED=0 GOOS=linux GOARCH=$* $(GO) build -trimpath -ldflags '-s -X main.release=$(VERSION)' -o $(DIST_TREE)/ ./cmd/beacon
-	cp -R README.md docs $(DIST_TREE)
+	cp -R README.md CHANGELOG.md docs $(DIST_TREE)
 	tar -cf - $(DIST_LINKED) | tar -xf - -C $(DIST_TREE)
 	cp -R $(filter-out deploy/debian deploy/%.mk deploy/linked-files deploy/local-cluster.sh,$(wildcard deploy/*)) $(DIST_TREE)/deploy
 	chmod -R u=rwX,go=rX $(DIST_TREE)

@@ -175,7 +175,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }}: Nodes differ in their retention or quota"
+          summary: "{{ $labels.instance }}: Nodes differ in their quota"
 
       - alert: BeaconClusterFlapping
         expr: increase(beacon_cluster_claims_total[15m]) > 3

@@ -132,7 +132,7 @@ tests:
         alertname: BeaconClusterSettingsDiffer
         exp_alerts:
           - exp_labels: {job: beacon, instance: ill, severity: warning}
-            exp_annotations: {summary: "ill: Nodes differ in their retention or quota"}
+            exp_annotations: {summary: "ill: Nodes differ in their quota"}
       - eval_time: 25m
         alertname: BeaconClusterFlapping
         exp_alerts:

@@ -44,7 +44,8 @@ func (d *decider) decideDelivery(b *batch, p *Publication, m qmail.Mailbox) (Out
 	if err != nil {
 		return 0, err
 	}
-	outcome, delivery := Delivered, Delivery{Mailbox: m, Version: 1}
+	var outcome Outcome
+	delivery := Delivery{Mailbox: m, Version: 1}
 	if !found {
 		if outcome, err = d.admit(b, p, m); outcome != Delivered || err != nil {
 			return outcome, err

@@ -35,7 +35,7 @@ func openEventLog(dir *directory, opts *Options) (*eventLog, error) {
 		skipped = loaded
 	}
 	l, err := log.Open(dir.path(logDir), log.Options{
-		FS: dir.fs, SegmentSize: opts.SegmentSize, MaxOpenFiles: opts.segmentFiles(), ReadOnly: opts.ReadOnly,
+		FS: dir.fs, SegmentSize: opts.SegmentSize, MaxOpenFiles: opts.segmentFiles(), ReadOnly: opts.ReadOnly, Logger: opts.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ var runMutants = flag.Bool("mutants", false, "build the engine without each safe
 // mutant is the source with one safeguard taken out.
 type mutant struct {
 	name, file, safeguard, without string
-	catcher                        string // The simulation, unless a test is named.
+	catcher                        string // The simulation, unless a test is named: "TestName" here, or "folder:TestName".
 }
 
 var mutants = []mutant{
@@ -93,6 +93,14 @@ var mutants = []mutant{
 	{"a retirement wakes nobody", "engine/draft.go", "d.retired = append(d.retired, ev.Mailbox)", "", "TestRetirementWakesThoseWhoOnlySeeArrivals"},
 	{"Close does not wait for calls", "engine/engine.go", "e.calls.wait()", "", "TestCloseWaitsForAnUpkeepInFlight"},
 	{"an edit is unseen by the rest of its batch", "engine/draft.go", "d.named[tellName{m, guid}]; ok {", "d.named[tellName{m, guid}]; ok && d.tells[i].fresh {", "TestPublishWaitAndAckAreLinearizable"},
+	{"a restore keeps cursors", "engine/backup/cursors.go", "case !j.opts.KeepCursors:", "case false:", "engine/backup:TestNoDeviceMissesATellThatWentAfterTheLastUpdate"},
+	{"a rewind keeps cursors although Tells come back", "engine/backup/cursors.go", "rewind != nil && rewind.TellsComeBack", "false", "TestRewindOfAPurgeLeavesNoReaderBehind"},
+	{"a restore keeps cursors although its store lost records", "engine/backup/cursors.go", "m.Surplus || m.wasRepaired()", "false", "engine/backup:TestCursorsAreNotKeptIfTheBackupHasWhatTheStoreLost"},
+	{"a restored member goes on alone with its cursors", "engine/membership.go", "if !e.dir.membership().Restored {", "if true {", "engine:TestClusterFoundedFromARestoredMemberExpiresCursors"},
+	{"skipped damage is forgotten at a restart", "engine/skipped.go", "append(s.stretches, added)\n\treturn s.saveLocked()", "append(s.stretches, added)\n\treturn nil", "engine:TestNoDeviceMissesATellWhoseSegmentIsPutBack"},
+	{"a feed reads a batch before its sync", "log/append.go", "setFence(f, s.size)", "", "engine:TestFeedOfTheFilesPassesOnNoEventBeforeItsSync"},
+	{"a feed reads a refused batch", "log/append.go", "if !l.w.unfinished {", "if true {", "engine:TestFeedOfTheFilesPassesOnNoRefusedEvent"},
+	{"a feed reads what a kill left unsynced", "log/fence.go", "err = f.SyncData()", "", "engine:TestEventThatAFeedReadAfterAKillSurvivesAPowerLoss"},
 	{"a fenced node goes on", "internal/journal/stream.go", "return errFenced", "return nil", "TestClusterSimulation"},
 	{"the chain is followed over a hole", "internal/journal/entry.go", "m.Seq != p.seq+1 {", "e, _ := Decode(m); true { p = e.before() } else {", "TestClusterSimulation"},
 	{"the chain's hashes are not compared", "internal/journal/entry.go", "e.Previous != p.hash || ", "", "TestMemberNeverFollowsAJournalThatLostItsEndAndGrewAgain"},
@@ -112,6 +120,15 @@ func (m mutant) apply(t *testing.T) (string, []byte) {
 	return file, bytes.Replace(source, []byte(m.safeguard), []byte(m.without), 1)
 }
 
+// catcherIn returns the test that must catch the mutant, and the folder of its package.
+func (m mutant) catcherIn() (folder, test string) {
+	folder, test, elsewhere := strings.Cut(m.catcher, ":")
+	if elsewhere {
+		return filepath.Join("..", folder), test
+	}
+	return ".", cmp.Or(m.catcher, "TestSimulation")
+}
+
 func TestMutantsStillMatchTheSource(t *testing.T) {
 	for _, m := range mutants {
 		m.apply(t)
@@ -122,22 +139,26 @@ func TestEveryMutantIsCaught(t *testing.T) {
 	if !*runMutants {
 		t.Skip(`it takes minutes: run "make mutants"`)
 	}
-	var catchers []string
+	catchers := map[string][]string{} // By folder.
 	for _, m := range mutants {
-		catchers = append(catchers, cmp.Or(m.catcher, "TestSimulation"))
+		folder, test := m.catcherIn()
+		catchers[folder] = append(catchers[folder], test)
 	}
 	t.Run("none", func(t *testing.T) {
-		if out, err := runWithOverlay(t, nil, strings.Join(catchers, "|")); err != nil {
-			t.Fatalf("the tests fail without a mutant: %s", out)
+		for folder, tests := range catchers {
+			if out, err := runWithOverlay(t, nil, folder, strings.Join(tests, "|")); err != nil {
+				t.Fatalf("the tests fail without a mutant: %s", out)
+			}
 		}
 	})
 	firstComplaint := regexp.MustCompile(`(?m)--- FAIL: (\S+).*\n\s+\w+_test.go:\d+: (.*)`)
-	for i, m := range mutants {
+	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			file, source := m.apply(t)
 			mutated := filepath.Join(t.TempDir(), "mutant.go")
 			must(t, os.WriteFile(mutated, source, 0o600))
-			out, err := runWithOverlay(t, map[string]string{file: mutated}, catchers[i])
+			folder, test := m.catcherIn()
+			out, err := runWithOverlay(t, map[string]string{file: mutated}, folder, test)
 			complaint := firstComplaint.FindSubmatch(out) // A panic or a hang is no check's merit.
 			if err == nil || complaint == nil {
 				t.Fatalf("no check caught it: %.2000s", out)
@@ -147,17 +168,21 @@ func TestEveryMutantIsCaught(t *testing.T) {
 	}
 }
 
-// runWithOverlay builds this package's tests with some files replaced, and runs the named ones.
-func runWithOverlay(t *testing.T, replace map[string]string, tests string) ([]byte, error) {
+// runWithOverlay builds a package's tests with some files replaced, and runs the named ones.
+func runWithOverlay(t *testing.T, replace map[string]string, folder, tests string) ([]byte, error) {
 	dir := t.TempDir()
 	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "fuzz.test")
 	b, err := json.Marshal(struct{ Replace map[string]string }{replace})
 	must(t, err)
 	must(t, os.WriteFile(overlay, b, 0o600))
-	if out, err := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", overlay, "-o", binary).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", overlay, "-o", binary, folder).CombinedOutput(); err != nil {
 		t.Fatalf("it does not build: %s", out)
 	}
-	run := exec.Command(binary, "-test.run", "^("+tests+")$", "-test.timeout", "10m", "-seeds", "60")
+	run := exec.Command(binary, "-test.run", "^("+tests+")$", "-test.timeout", "10m")
+	run.Dir = folder
+	if folder == "." {
+		run.Args = append(run.Args, "-seeds", "60")
+	}
 	run.Env = append(os.Environ(), "TMPDIR="+dir) // For what a failed simulation saves.
 	return run.CombinedOutput()
 }

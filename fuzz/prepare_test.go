@@ -11,10 +11,9 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-func (r *rig) submit(w *engine.Write) *engine.Write {
+func (r *rig) submit(w *engine.Write) {
 	w.Done = func(*engine.Write) {}
 	must(r.t, r.Submit(w))
-	return w
 }
 
 func ackOf(records ...qmail.Record) *engine.Write {

@@ -86,7 +86,7 @@ var rareEvents = []string{
 	"a failed write turned up", "a failed start", "a failed read", "an expiry", "a compression", "a trim", "a restore",
 	"a displaced log",
 	"delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked",
-	"a change of the retention", "a purge", "a rewind", "a rewind past an expiry",
+	"a change of the retention", "a purge", "a rewind", "a rewind past an expiry", "a Tell came back",
 }
 
 // simulate runs a story in which the seed decides all: the engine's random ids come from it, and

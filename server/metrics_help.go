@@ -76,7 +76,7 @@ var described = map[string]description{
 	"beacon_cluster_nodes":                    {gauge, "Running nodes that this one hears, itself included."},
 	"beacon_cluster_lag_entries":              {gauge, "Entries of the journal that another node has and this one lacks."},
 	"beacon_cluster_silence_seconds":          {gauge, "Time since this node last knew that it had all that was committed."},
-	"beacon_cluster_settings_differ":          {gauge, "1 while another node has another retention or quota."},
+	"beacon_cluster_settings_differ":          {gauge, "1 while another node has another quota."},
 	"beacon_cluster_journal_replicas":         {gauge, "Replicas that the journal should have."},
 	"beacon_cluster_journal_current_replicas": {gauge, "Replicas that are up to date, or 0 if JetStream does not say."},
 	"beacon_cluster_claims_total":             {counter, "Times that this node became the active one."},

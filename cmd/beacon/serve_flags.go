@@ -18,7 +18,7 @@ import (
 const adminOff = "off"
 
 type serveVerb struct {
-	Data   string    `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ${default})."`
+	Data   string    `default:"./data" env:"BEACON_DATA" placeholder:"DIR" help:"Data directory, created if missing (default: ./data if that is a store, or else the package's if it is installed, or else ./data)."`
 	Coins  string    `env:"BEACON_COINS" placeholder:"DIR" help:"Folder of coin pages, which is only read (default: coins/ in the data directory)."`
 	RAIDA  raidaFlag `name:"raida-id" default:"11" env:"BEACON_RAIDA_ID" help:"This server's RAIDA id, 0 to 24."`
 	Listen string    `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
