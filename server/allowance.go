@@ -21,9 +21,22 @@ const (
 	loggedBytesPerRepeat = 257
 )
 
+// dailyAcksPerDelivery turns the allowance of deliveries into the acks that any devices may send.
+const dailyAcksPerDelivery = 10
+
+func (o *Options) hasAllowance() bool { return o.RateLimit != 0 && o.DailyAllowance > 0 }
+
+// newAckLimit returns nil if acks have no limit.
+func newAckLimit(o *Options) *limit.Acks {
+	if !o.hasAllowance() {
+		return nil
+	}
+	return limit.NewAcks(int64(o.DailyAllowance) * dailyAcksPerDelivery)
+}
+
 // newAllowance returns nil if senders have no limit.
 func newAllowance(o *Options) *limit.Allowance {
-	if o.RateLimit == 0 || o.DailyAllowance < 0 {
+	if !o.hasAllowance() {
 		return nil
 	}
 	deliveries := int64(o.DailyAllowance)

@@ -9,6 +9,7 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/limit"
 )
 
 const usualRate = 200
@@ -93,6 +94,48 @@ func TestAllowanceBoundsTheLogThatASenderAdds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAcksFromEveryDeviceAddLessLogThanAnAllowance(t *testing.T) {
+	const deliveries = 100
+	b := run(t, Options{RateLimit: usualRate, DailyAllowance: deliveries})
+	acks := acksOf(b.fill(bob, deliveries))
+	before := b.engine.Stats().End
+	c := b.dial()
+	refused := 0
+	for device := range 256 {
+		r := built(as(bob, qmail.Device(device)).AppendAck(nil, acks...))
+		reply, err := c.write(r.packet).reply(r)
+		must(t, err)
+		if reply.Status == wire.StatusLimited {
+			refused++
+		}
+	}
+	if grown := b.engine.Stats().End - before; grown > deliveries*allowedBytesPerDelivery {
+		t.Errorf("the log grew by %d bytes", grown)
+	}
+	equal(t, "refused devices", refused, 256-dailyAcksPerDelivery-limit.MaxBusyDevices)
+	equal(t, "warnings", strings.Count(b.output.String(), "--daily-allowance"), 1)
+	equal(t, "another mailbox's ack", b.ack(carol, 255, b.send(carol, 1)[0], 1), qmail.Acked)
+}
+
+func TestSixteenDevicesMayRepeatTheirAcksAndSpendNoAllowanceForTells(t *testing.T) {
+	const deliveries = 20
+	b := run(t, Options{RateLimit: usualRate, DailyAllowance: deliveries})
+	acks := acksOf(b.fill(bob, deliveries))
+	for range 10 {
+		for device := range qmail.Device(16) {
+			b.expect(wire.StatusOK, built(as(bob, device).AppendAck(nil, acks...)))
+		}
+	}
+	equal(t, "Tells", b.passing(func() request { return tell(newRecord(bob), carol) }), deliveries)
+}
+
+func acksOf(records []qmail.Record) (acks []qmail.Ack) {
+	for _, record := range records {
+		acks = append(acks, qmail.Ack{GUID: record.GUID(), Version: 1})
+	}
+	return acks
 }
 
 func TestRecipientsWhoGetNothingCostNoAllowance(t *testing.T) {

@@ -17,31 +17,57 @@ import (
 // Clients who do not read must not use up the room of those who do. So pages, which can be
 // shortened, stop at three quarters of the budget, and pipelined replies that pile up at seven
 // eighths. The rest is for single replies that cannot be shortened. A small reply needs no room.
+// The same steps apply to each mailbox's share of the budget, so that one cannot take it all.
 
 // smallReplyBytes holds a page with the largest Tell.
 const smallReplyBytes = 5 << 10
 
+// The eighths of the budget, and of a share, that a kind of reply must leave free.
+const (
+	eighthsLeftByPages   = 2
+	eighthsLeftByPileUps = 1
+	eighthsLeftByLists   = 0
+)
+
+// replyRoom is how much the reply in hand may take of both the budget and its mailbox's share.
+func (c *conn) replyRoom(eighthsLeft int) int {
+	budget := &c.server.replyBytes
+	room := budget.Room() - budget.Max/8*eighthsLeft
+	shares := c.server.replyShares
+	if shares == nil {
+		return room
+	}
+	return min(room, shares.room(c)-shares.max/8*eighthsLeft)
+}
+
 // pageRoom is the number of bytes of entries that the reply to a wait may have now.
-func (s *Server) pageRoom(request *wire.Request) int {
+func (c *conn) pageRoom() int {
+	request := &c.work.request
 	framing := wire.HeaderSize + wire.MaxReplySize - request.Room()
-	reply := max(s.replyBytes.Room()-s.replyBytes.Max/4, smallReplyBytes)
+	reply := max(c.replyRoom(eighthsLeftByPages), smallReplyBytes)
 	return min(reply-framing, request.Room())
 }
 
 // listRoom is the size that the reply to a Ping or a Peek may have now.
-func (s *Server) listRoom() int { return max(s.replyBytes.Room(), smallReplyBytes) }
+func (c *conn) listRoom() int { return max(c.replyRoom(eighthsLeftByLists), smallReplyBytes) }
 
 // overflows reports whether there is no room for a reply, of which the socket has just taken some.
 func (c *conn) overflows(written, unsent int) bool {
 	if unsent == 0 && !c.hasBacklog() {
 		return false
 	}
-	budget := &c.server.replyBytes
-	room := budget.Room()
 	if int(c.sendQueue.Load()) > written { // Earlier replies are unread too.
-		room -= budget.Max / 8
+		return unsent > c.replyRoom(eighthsLeftByPileUps)
 	}
-	return unsent > room
+	// It fitted its share when it was built. Devices that asked at the same moment may together be
+	// a little over, which is no reason to reset one.
+	return unsent > c.server.replyBytes.Room()
+}
+
+// countReplyBytes counts a change, which is not zero, in what the connection holds of its replies.
+func (c *conn) countReplyBytes(change int) {
+	c.server.replyBytes.Add(change)
+	c.server.replyShares.add(c, change)
 }
 
 // hasBacklog may be called by anybody.
@@ -70,7 +96,7 @@ func (c *conn) setSendQueue(size int32) {
 	before := c.sendQueue.Swap(size)
 	change := backlogOf(size) - backlogOf(before)
 	if change != 0 {
-		c.server.replyBytes.Add(change)
+		c.countReplyBytes(change)
 	}
 }
 
@@ -128,7 +154,8 @@ func (c *conn) closeOnceRead() {
 }
 
 // countHeldInput counts the pipelined requests that lie in the socket behind a stalled reply or a
-// parked poll. They get half of the budget for requests, and it reports whether they fit.
+// parked poll. They get half of the budget for requests and half of their address's share, and it
+// reports whether they fit.
 func (c *conn) countHeldInput() (fits bool) {
 	var kib uint16
 	if c.readable && (c.state == sending || c.state == parked) {
@@ -136,13 +163,18 @@ func (c *conn) countHeldInput() (fits bool) {
 	}
 	grew := kib > c.heldInputKiB
 	c.setHeldInput(kib)
-	budget := &c.server.requestBytes
-	return !grew || budget.Room() >= budget.Max/2
+	if !grew {
+		return true
+	}
+	if c.peer != nil && c.peer.RequestBytes.OverHalf() {
+		return false
+	}
+	return !c.server.requestBytes.OverHalf()
 }
 
 func (c *conn) setHeldInput(kib uint16) {
 	if kib != c.heldInputKiB {
-		c.server.requestBytes.Add((int(kib) - int(c.heldInputKiB)) << 10)
+		c.server.addRequestBytes(c.peer, (int(kib)-int(c.heldInputKiB))<<10)
 		c.heldInputKiB = kib
 	}
 }

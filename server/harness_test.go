@@ -140,6 +140,12 @@ func listen(t *testing.T, o Options, tweaks ...tweak) *beacon {
 		if sockets, in, out := b.sockets.Used(), b.requestBytes.Used(), b.replyBytes.Used(); sockets+in+out != 0 {
 			t.Errorf("a closed server holds %d sockets and buffers of %d and %d bytes", sockets, in, out)
 		}
+		if b.replyShares != nil {
+			for payer, held := range b.replyShares.held.Range {
+				t.Errorf("a closed server charges %v for %d bytes of replies", payer, held)
+			}
+			equal(t, "connections that a closed server charges for", len(b.replyShares.charges), 0)
+		}
 	})
 	return b
 }

@@ -39,12 +39,15 @@ type Options struct {
 	// MaxHold is the longest that a poll stays parked. Zero means 15 minutes.
 	MaxHold time.Duration
 	// RateLimit is the requests a second that each mailbox may make in each command group.
-	// With it goes a share of the server's time, beyond which they queue. Zero means neither limit.
+	// With it goes a share of the server's time, beyond which they queue, and a share of the
+	// buffers for replies. Zero means none of these limits.
 	RateLimit int
 	// DailyAllowance is the deliveries that each sender may make in a day, with 1,000 bytes of log
 	// for each. Zero means DefaultDailyAllowance. There is no limit if it is negative, or RateLimit is zero.
+	// A mailbox that has sent ten times as many acks in a day may send more from only 16 devices.
 	DailyAllowance int
-	// MaxConnectionsPerAddress does not apply to loopback. Zero means no limit.
+	// MaxConnectionsPerAddress does not apply to loopback. With it goes a share of the buffers for
+	// requests. Zero means neither limit.
 	MaxConnectionsPerAddress int
 	// ProxyFrom lists the load balancers. Their connections, and no others, may begin with a header
 	// of the PROXY protocol, which names the client.

@@ -172,6 +172,7 @@ func (s *Server) checkKeys(p *poll) wire.Status {
 func (c *conn) resume() {
 	w := c.borrowWork()
 	w.request, w.received = c.poll.exchange.Resume(), c.poll.received
+	w.requester = requesterOf(c.poll.query.mailbox)
 }
 
 func (c *conn) unpark() {
@@ -190,7 +191,7 @@ func (c *conn) answerQuery(source mailSource, q *query, final bool) (answered bo
 	buffers := memory.take()
 	defer memory.give(buffers)
 	s, request, page := c.server, &c.work.request, &buffers.page
-	err := s.scan(source, request, q, page)
+	err := c.scan(source, q, page)
 	switch {
 	case err != nil:
 		c.answer(s.statusOf(err))
@@ -206,12 +207,13 @@ func (c *conn) answerQuery(source mailSource, q *query, final bool) (answered bo
 	return true
 }
 
-func (s *Server) scan(source mailSource, request *wire.Request, q *query, page *engine.Page) error {
+func (c *conn) scan(source mailSource, q *query, page *engine.Page) error {
+	request := &c.work.request
 	if request.Command.Legacy() {
 		return source.ReadSince(q.mailbox, q.since, engine.Limit{Tells: wire.MaxListRecords, Bytes: request.Room()}, page)
 	}
 	// A wait can be paged, so it gets a shorter page when the buffers are filling up.
-	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: s.pageRoom(request), BytesPerTell: wire.EntryHeaderSize}
+	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: c.pageRoom(), BytesPerTell: wire.EntryHeaderSize}
 	return source.Read(engine.Query{Mailbox: q.mailbox, Device: q.device, After: q.after, HideAcked: q.hideAcked, Limit: limit, CaughtUp: true}, page)
 }
 
@@ -222,7 +224,7 @@ func (c *conn) sendList(b *scratch) {
 	}
 	spent := c.spent()
 	b.reply = c.work.request.AppendList(b.reply[:0], wire.List{Records: b.records, LeftOut: b.page.Total - len(b.records)}, spent)
-	if len(b.reply) > c.server.listRoom() {
+	if len(b.reply) > c.listRoom() {
 		c.answer(wire.StatusLimited) // A list cannot be paged, and a shorter one would hide mail.
 		return
 	}

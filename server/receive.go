@@ -31,6 +31,7 @@ func (c *conn) receive() bool {
 	c.refreshBacklog()
 	var status wire.Status
 	w.received = s.now()
+	w.requester = requester{}
 	w.request, status = c.parseHeader(input)
 	key, status := s.keyOf(&w.request, status)
 	size := wire.HeaderSize + w.request.BodySize

@@ -19,15 +19,17 @@ func (c *conn) serve(body []byte, key qmail.AN) {
 		return
 	}
 	who, status := c.server.authenticate(request, key)
-	switch {
-	case status != wire.StatusOK:
+	if status != wire.StatusOK {
 		c.answer(status)
-	case !c.server.allow(who.Mailbox, request.Command, c.work.received):
+		return
+	}
+	c.work.requester = requesterOf(who.Mailbox)
+	if !c.server.allow(who.Mailbox, request.Command, c.work.received) {
 		c.server.noteRateLimited(request)
 		c.answer(wire.StatusLimited)
-	default:
-		c.takeTurn(who, key)
+		return
 	}
+	c.takeTurn(who, key)
 }
 
 // keyOf finishes the checks of a header whose own status is given.

@@ -43,7 +43,7 @@ func (c *conn) send(reply []byte, status wire.Status, spent time.Duration) {
 	case len(rest) == 0:
 		c.sent()
 	default:
-		s.replyBytes.Add(len(rest))
+		c.countReplyBytes(len(rest))
 		w.unsent = bytes.Clone(rest)
 		w.unsentBytes = len(rest)
 		c.state = sending

@@ -61,11 +61,13 @@ type Server struct {
 	descriptors              descriptors
 	sockets                  limit.Budget
 	replyBytes, requestBytes limit.Budget
+	replyShares              *replyShares
 	scans                    scanMemory
 	peers                    limit.Peers
 	qmailRate, beaconRate    *limit.Rate
 	share                    *limit.Share
 	allowance                *limit.Allowance
+	ackLimit                 *limit.Acks
 
 	log           limit.Log
 	metrics       *metricSet
@@ -126,11 +128,14 @@ func newServer(o Options) (*Server, error) {
 		s.keepWithin(o.MemoryLimit)
 	}
 	s.replyBytes.Max, s.requestBytes.Max = int(o.BufferSize), int(o.BufferSize)
+	s.replyShares = newReplyShares(&o)
+	s.peers.MaxRequestBytes = o.requestShare()
 	s.qmailRate, s.beaconRate = limit.NewRate(o.RateLimit), limit.NewRate(o.RateLimit)
 	if o.RateLimit > 0 {
 		s.share = limit.NewShare(s.now)
 	}
 	s.allowance = newAllowance(&o)
+	s.ackLimit = newAckLimit(&o)
 	s.log.Logger = o.Logger
 	s.metrics = newMetricSet()
 	return s, nil

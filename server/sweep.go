@@ -40,6 +40,7 @@ func (s *Server) sweep() {
 	s.qmailRate.Sweep(s.now())
 	s.beaconRate.Sweep(s.now())
 	s.share.Sweep()
+	s.ackLimit.Sweep(s.now())
 }
 
 func (c *conn) setDeadline(t timeout) { c.deadline.Store(c.server.sweeps.Load() + uint32(t)) }

@@ -14,17 +14,19 @@ import (
 type work struct {
 	conn *conn
 
-	buffer []byte // What has been read; it lies in small unless a request outgrew that.
-	taken  int    // How much of buffer belongs to requests already handled or in hand.
+	buffer     []byte      // What has been read; it lies in small unless a request outgrew that.
+	taken      int         // How much of buffer belongs to requests already handled or in hand.
+	bufferPeer *limit.Peer // Who pays for a larger buffer. It is nil for one that grew to hold a PROXY header.
 
-	request  wire.Request
-	received time.Duration
-	write    engine.Write
-	to       []qmail.Mailbox
-	acks     []qmail.Ack
-	verdict  verdict
-	reserved limit.Reservation // Of the sender's allowance.
-	caughtUp func()            // What a wait does once the engine has caught up with its cursor.
+	request   wire.Request
+	requester requester
+	received  time.Duration
+	write     engine.Write
+	to        []qmail.Mailbox
+	acks      []qmail.Ack
+	verdict   verdict
+	reserved  limit.Reservation // Of the sender's allowance.
+	caughtUp  func()            // What a wait does once the engine has caught up with its cursor.
 
 	unsent      []byte
 	unsentBytes int  // Claimed from the server's budget.
@@ -46,6 +48,7 @@ func (c *conn) borrowWork() *work {
 		w.write.Done = w.done
 	}
 	w.conn, w.buffer, w.taken, w.last, w.hurried = c, w.small[:0], 0, false, false
+	w.requester = requester{}
 	c.work = w
 	return w
 }
@@ -74,23 +77,24 @@ func (w *work) makeRoom(size int) bool {
 		return true
 	}
 	size = min(size, 4*cap(w.buffer))
-	if !w.conn.server.requestBytes.Take(size) {
+	if !w.conn.server.takeRequestBytes(w.conn.peer, size) {
 		return false
 	}
 	w.releaseBuffer()
 	w.buffer = append(make([]byte, 0, size), w.buffer...)
+	w.bufferPeer = w.conn.peer
 	return true
 }
 
 func (w *work) releaseBuffer() {
 	if cap(w.buffer) > len(w.small) {
-		w.conn.server.requestBytes.Give(cap(w.buffer))
+		w.conn.server.addRequestBytes(w.bufferPeer, -cap(w.buffer))
 	}
 }
 
 func (w *work) releaseUnsent() {
 	if w.unsentBytes > 0 {
-		w.conn.server.replyBytes.Give(w.unsentBytes)
+		w.conn.countReplyBytes(-w.unsentBytes)
 		w.unsent = nil
 		w.unsentBytes = 0
 	}

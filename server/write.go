@@ -16,6 +16,11 @@ func (c *conn) ack(who wire.Preamble) {
 		c.answer(status)
 		return
 	}
+	if !c.server.ackLimit.Allow(who.Mailbox, who.Device, len(w.acks)) {
+		c.server.log.Warn("a mailbox has sent its daily acks from too many devices; raise --daily-allowance if they are wanted", "mailbox", who.Mailbox)
+		c.answer(wire.StatusLimited)
+		return
+	}
 	w.write.Publication = engine.Publication{}
 	w.write.Acknowledgement = engine.Acknowledgement{Mailbox: who.Mailbox, Device: who.Device, Acks: w.acks}
 	c.submit()

@@ -37,10 +37,14 @@ func (b *Budget) Used() int { return int(b.used.Load()) }
 // Room is how much is left now.
 func (b *Budget) Room() int { return b.Max - b.Used() }
 
+// OverHalf reports whether more than half is claimed now.
+func (b *Budget) OverHalf() bool { return b.Used() > b.Max/2 }
+
 // Peers caps the connections from each address. The addresses of an IPv6 /64 count as one,
 // since a single host can use them all.
 type Peers struct {
-	Max int
+	Max             int
+	MaxRequestBytes int // The size of each Peer's RequestBytes.
 
 	mu    sync.Mutex
 	peers map[netip.Addr]*Peer
@@ -48,6 +52,8 @@ type Peers struct {
 
 // Peer is an address that has connections.
 type Peer struct {
+	RequestBytes Budget // Its share of the memory for requests.
+
 	addr        netip.Addr
 	connections int
 }
@@ -73,7 +79,7 @@ func (p *Peers) Join(addr netip.Addr) *Peer {
 		if p.peers == nil {
 			p.peers = map[netip.Addr]*Peer{}
 		}
-		peer = &Peer{addr: addr}
+		peer = &Peer{addr: addr, RequestBytes: Budget{Max: p.MaxRequestBytes}}
 		p.peers[addr] = peer
 	}
 	if peer.connections >= p.Max {
