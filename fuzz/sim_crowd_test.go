@@ -22,7 +22,7 @@ func TestSimulationOfACrowdedMailbox(t *testing.T) {
 			s.opts.IndexRunSize = 256
 			s.model.Quota = s.opts.MaxTellsPerMailbox
 			s.step((*sim).start)
-			for range stepsPerSeed {
+			for range stepsPerSeed / 2 {
 				if len(s.model.Held(bob)) < s.model.Quota/2 && !s.full {
 					s.step((*sim).crowd)
 				}
@@ -30,12 +30,26 @@ func TestSimulationOfACrowdedMailbox(t *testing.T) {
 					s.planTrouble()
 				}
 				s.step(s.chooseStep())
+				s.step((*sim).write)
+				if s.chance(10) {
+					s.step((*sim).freeShare)
+				}
 			}
 			s.conclude()
 		})
 	}
 	if tally["over_share"] == 0 && !t.Failed() {
 		t.Errorf("no sender came to its share, so the simulation proves nothing about it: %v", tally)
+	}
+}
+
+// freeShare purges one of alice's Tells to bob, so that she comes to her share again and again.
+func (s *sim) freeShare() {
+	for _, d := range s.model.Held(bob) {
+		if d.Record.Sender() == alice {
+			s.purgeSelected(engine.Purge{Mailbox: bob, GUID: new(d.Record.GUID())})
+			return
+		}
 	}
 }
 

@@ -20,6 +20,10 @@ func (s *sim) purge() {
 			p.Before = d.Published
 		}
 	}
+	s.purgeSelected(p)
+}
+
+func (s *sim) purgeSelected(p engine.Purge) {
 	s.note("purge %s: sender %v, GUID %v, before %s, preview %t", p.Mailbox, p.Sender, p.GUID, p.Before, p.Preview)
 	after := s.model.Clone()
 	want := after.Purge(p)
