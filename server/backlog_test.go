@@ -97,6 +97,29 @@ func TestReplyThatHasBeenReadTakesNoRoom(t *testing.T) {
 	eventually(t, "the next request has given the room back", func() bool { return b.engine.Stats().Parked == 1 && b.replyBytes.Used() == 0 })
 }
 
+func TestRelayedRequestWaitsUntilTheReplyBeforeItIsRead(t *testing.T) {
+	b := run(t, Options{Upstream: standIn(t, mirror)})
+	b.stopSweeping <- struct{}{}
+	b.fill(bob, 6)
+	r := wait(bob, wire.Wait{})
+	pipeline := func() client {
+		c := b.dialThin().write(r.packet, foreign)
+		eventually(t, "the reply is counted", func() bool { return b.replyBytes.Used() > 0 })
+		b.settled()
+		return c
+	}
+	stalled := pipeline()
+	eventually(t, "the client that does not read is dropped", func() bool { b.pass(1); return b.sockets.Used() == 0 })
+	equal(t, "relays", b.metrics.relays.Get(), 0)
+	stalled.expectReset()
+
+	reader := pipeline()
+	reader.expect(wire.StatusOK, r)
+	eventually(t, "the reader is relayed", func() bool { b.pass(1); return b.metrics.relays.Get() == 1 })
+	reader.expectBytes(foreign)
+	equal(t, "counted bytes", b.replyBytes.Used(), 0)
+}
+
 func TestSmallRepliesThatPileUpAreCountedAndLeaveRoomForAList(t *testing.T) {
 	const clients, echoes = 40, 1000
 	b, sent := runTight(t)

@@ -20,8 +20,13 @@ func (s *Server) relays(command wire.Command) bool {
 	return s.relay != nil && command != wire.CommandTell && command.Group() != wire.GroupBeacon
 }
 
-// handOver takes the connection out of the loops for good and gives it to a relay.
+// handOver takes the connection out of the loops for good and gives it to a relay. Nobody counts a
+// relay's socket, so a connection with a backlog stays until a sweep finds that it has been read.
 func (c *conn) handOver() {
+	c.refreshBacklog()
+	if c.hasBacklog() && !c.server.stopping.Load() {
+		return
+	}
 	s, received := c.server, bytes.Clone(c.work.input())
 	if c.registered && s.poller.Remove(c.socket) != nil {
 		c.close()
