@@ -187,6 +187,9 @@ func (w *Write) result() (r forward.Result) {
 		for _, outcome := range w.Outcomes {
 			r.Values = append(r.Values, byte(outcome))
 		}
+		if slices.Contains(w.Outcomes, OverShare) {
+			r.Code = forward.OverShare
+		}
 	case w.Err == nil:
 		for _, result := range w.AckResults {
 			r.Values = append(r.Values, byte(result))
@@ -205,6 +208,7 @@ func (w *Write) result() (r forward.Result) {
 
 func (w *Write) takeResult(r forward.Result) {
 	w.Outcomes, w.AckResults, w.Err = w.Outcomes[:0], w.AckResults[:0], nil
+	done := r.Code == forward.Done || r.Code == forward.OverShare
 	switch {
 	case r.Code == forward.NotDecided:
 		w.Err = errNotDecided
@@ -212,11 +216,13 @@ func (w *Write) takeResult(r forward.Result) {
 		w.Err = ErrBusy
 	case r.Code == forward.Disk:
 		w.Err = fmt.Errorf("on the active node, %w", ErrDisk)
-	case r.Code == forward.Done && w.isPublication() && len(r.Values) == len(w.Publication.To):
+	case w.isPublication() && slices.ContainsFunc(r.Values, isNewerOutcome):
+		w.Err = fmt.Errorf("%w: the active node is of a newer version, and its answer is unknown here", ErrCluster)
+	case done && w.isPublication() && len(r.Values) == len(w.Publication.To):
 		for _, value := range r.Values {
 			w.Outcomes = append(w.Outcomes, Outcome(value))
 		}
-	case r.Code == forward.Done && !w.isPublication() && len(r.Values) == len(w.Acknowledgement.Acks):
+	case done && !w.isPublication() && len(r.Values) == len(w.Acknowledgement.Acks):
 		for _, value := range r.Values {
 			w.AckResults = append(w.AckResults, qmail.AckResult(value))
 		}
@@ -224,3 +230,5 @@ func (w *Write) takeResult(r forward.Result) {
 		w.Err = fmt.Errorf("%w: the write failed on the active node, whose log says why", ErrCluster)
 	}
 }
+
+func isNewerOutcome(value byte) bool { return int(value) >= len(outcomeNames) }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/engine/internal/forward"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -43,6 +44,22 @@ func TestOneSenderFillsOnlyHalfAMailbox(t *testing.T) {
 	}
 	equal(t, "the Tells of all senders", b.status().Retained, 1050)
 	b.publish(AtQuota, newRecord(bob), bob)
+}
+
+func TestStandbyNeverTakesAnOutcomeThatItLacksForASkip(t *testing.T) {
+	active := tellTo(bob, newRecord(alice))
+	active.Outcomes = []Outcome{OverShare}
+	result := active.result()
+	if result.Code <= forward.Failed {
+		t.Errorf("a standby without OverShare knows the code %d, and would go by the outcome", result.Code)
+	}
+	standby := tellTo(bob, newRecord(alice))
+	standby.takeResult(result)
+	must(t, standby.Err)
+	equal(t, "the outcome on a standby that has it", standby.Outcomes[0], OverShare)
+
+	standby.takeResult(forward.Result{Code: forward.Done, Values: []byte{byte(len(outcomeNames))}})
+	wantErr(t, standby.Err, ErrCluster)
 }
 
 func TestShareComesBackAsTellsExpire(t *testing.T) {

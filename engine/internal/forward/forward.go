@@ -130,6 +130,9 @@ const (
 	Busy
 	Disk
 	Failed
+	// OverShare is Done with that outcome among the values. A standby that lacks the outcome would take
+	// it for a permanent skip. It takes this code for a failure, so the sender tries again.
+	OverShare
 )
 
 // Result is what the active node made of a write.
