@@ -60,6 +60,9 @@ func parse(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, errForm
 	}
 	dayText, clockText, offset, name := parts[1], parts[2], parts[3], parts[4]
+	if clockText == "" && strings.HasPrefix(text, dayText+"-") {
+		return time.Time{}, errors.New("what follows the day could be a time or a zone's offset; put a space before it, in place of the dash for a time")
+	}
 	zone, err := parseZone(offset, name, now.Location())
 	if err != nil {
 		return time.Time{}, err
