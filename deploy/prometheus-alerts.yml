@@ -43,6 +43,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: A full mailbox refuses Tells"
 
+      - alert: BeaconSenderOverShare
+        expr: increase(beacon_non_deliveries_total{reason="over_share"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: A half-full mailbox refuses a sender who has had its share"
+
       - alert: BeaconSenderOverAllowance
         expr: increase(beacon_non_deliveries_total{reason="over_allowance"}[30m]) > 0
         labels: {severity: warning}

@@ -17,6 +17,18 @@ tests:
             exp_annotations: {summary: "a: A full mailbox refuses Tells"}
       - {eval_time: 60m, alertname: BeaconMailboxFull}
 
+  - name: a flood that stops at half a mailbox is noticed
+    interval: 1m
+    input_series:
+      - series: beacon_non_deliveries_total{job="beacon",instance="a",reason="over_share"}
+        values: 0x5 1x60
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: BeaconSenderOverShare
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a, reason: over_share, severity: warning}
+            exp_annotations: {summary: "a: A half-full mailbox refuses a sender who has had its share"}
+
   - name: a refused Ping or Peek is noticed
     interval: 1m
     input_series:
