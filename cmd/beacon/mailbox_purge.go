@@ -24,7 +24,7 @@ type mailboxPurgeVerb struct {
 }
 
 func (*mailboxPurgeVerb) Help() string {
-	return `Without --apply it only says what it would remove: the Tells that pass every filter, or with none, all. It works on a running beacon. The quota is freed at once, cursors stay valid, and other recipients keep theirs. The bytes stay in the log until they expire. Do the same on the mailbox's second beacon.
+	return `Without --apply it only says what it would remove: the Tells that pass every filter, or with none, all. It works on a running beacon. The quota is freed at once, cursors stay valid, and other recipients keep theirs. The bytes stay in the log until they expire. Do the same on the mailbox's second beacon, and with --upstream delete raidax's own .tell files.
 
 ` + timeFlagHelp + `
 

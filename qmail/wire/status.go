@@ -68,7 +68,7 @@ var words = [256]statusWords{
 	StatusEmptyBody:       {"empty_body", "the request has no body", adviceMalformed},
 	StatusBadChallenge:    {"bad_challenge", "the server could not decrypt the request, so it holds another key for this coin", adviceKey},
 	StatusBadDenomination: {"bad_denomination", "the denomination is not -8 to 6", adviceKey},
-	StatusLimited:         {"limited", "a rate limit or the sender's daily allowance was reached, or a recipient's mailbox is full", adviceRetry},
+	StatusLimited:         {"limited", "a rate limit, a daily allowance of Tells or acks, or a share of the buffers was reached, or a recipient's mailbox is full", adviceRetry},
 	StatusFeeUnknown:      {"", "the node could not look up the recipient's inbox fee", adviceRetry},
 	StatusFeeTooLow:       {"", "the fee locker holds less than the recipient's inbox fee", "offer a locker that holds enough"},
 	StatusFeeRequired:     {"", "the recipient asks an inbox fee, and none was paid", "offer a fee locker"},
