@@ -20,7 +20,8 @@ type syncHook struct{ beforeSync func() error }
 
 func (h *syncHook) open(t *testing.T) *beacon {
 	files := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if h.beforeSync == nil || op.Kind != errorfs.OpFileSyncData || !strings.Contains(op.Path, ".seg") {
+		// The hook is read last, since Pebble's goroutines come here while a test changes it.
+		if op.Kind != errorfs.OpFileSyncData || !strings.Contains(op.Path, ".seg") || h.beforeSync == nil {
 			return nil
 		}
 		return h.beforeSync()
