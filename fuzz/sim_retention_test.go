@@ -6,6 +6,9 @@ import "time"
 // a crash nor a shorter option may take it back, so Tells outlive the usual retention.
 func (s *sim) changeRetention() {
 	long := oneOf(s, 5*retention, year)
+	if held := s.model.Deliveries; len(held) > 0 {
+		long += held[0].Age // The oldest may be due already, and must outlive this step too.
+	}
 	defer func() { s.opts.Retention = retention }()
 	if s.chance(50) {
 		s.note("the retention is set to %s", long)
