@@ -65,6 +65,20 @@ func (g *guardFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteC
 	return g.Create(newName, category)
 }
 
+// Open asks for the file's size at once, since Pebble leaves a table open if its own Stat fails.
+func (g *guardFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	f, err := g.FS.Open(name, options...)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return describedFile{f, info}, nil
+}
+
 func (g *guardFS) OpenDir(name string) (vfs.File, error) {
 	f, err := g.FS.OpenDir(name)
 	if err != nil {
@@ -85,6 +99,14 @@ func (g *guardFS) Rename(oldName, newName string) error {
 func (g *guardFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
 func (g *guardFS) Unwrap() vfs.FS { return g.FS }
+
+// describedFile is a file that no longer changes.
+type describedFile struct {
+	vfs.File
+	info vfs.FileInfo
+}
+
+func (f describedFile) Stat() (vfs.FileInfo, error) { return f.info, nil }
 
 type guardedFile struct {
 	vfs.File

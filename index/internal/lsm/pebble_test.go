@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/cockroachdb/pebble/v2/vfs/vfstest"
 )
 
 // Each test shows a behaviour of Pebble's, and then that this package copes with it or relies on it.
@@ -249,6 +250,39 @@ func TestPebbleIngestsByALink(t *testing.T) {
 		t.Fatal("Pebble made no link, so writeTable need not remove the file first")
 	}
 	must(t, r.Close())
+}
+
+func TestFailedStatLeavesATableOpenInPebbleButNotForUs(t *testing.T) {
+	leftOpen := func(guarded bool) int {
+		r := newRig(t)
+		var openFiles func() int
+		r.fs, openFiles = countOpenFiles(r.fs)
+		r.openAltered(func(o *pebble.Options) {
+			if !guarded {
+				o.FS = r.fs
+			}
+		})
+		r.fail(errorfs.OpFileStat, "incoming")
+		if err := r.append("a"); err == nil {
+			t.Fatal("the table was ingested without a Stat")
+		}
+		must(t, r.Close())
+		return openFiles()
+	}
+	if plain, guarded := leftOpen(false), leftOpen(true); plain != 1 || guarded != 0 {
+		t.Fatalf("Pebble left %d files open, and %d behind the guard", plain, guarded)
+	}
+}
+
+// countOpenFiles also returns a function that counts the files that are open.
+func countOpenFiles(fs vfs.FS) (vfs.FS, func() int) {
+	tracked, dump := vfstest.WithOpenFileTracking(fs)
+	return tracked, func() (n int) {
+		var report strings.Builder
+		dump(&report)
+		_, _ = fmt.Sscanf(report.String(), "%d open files", &n) // The report is empty without any.
+		return n
+	}
 }
 
 func TestGarbledManifestPanicsPebbleAndIsCorruptForUs(t *testing.T) {
