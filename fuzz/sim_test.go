@@ -155,7 +155,7 @@ func (s *sim) step(do func(*sim)) {
 	}
 	s.calmly(s.resumeUsualRetention)
 	s.calmly(func() { s.settle(false, nil) })
-	s.notePast()
+	s.calmly(s.notePast)
 }
 
 // conclude shows that whatever happened, the engine gets well by itself and has made it all durable.
