@@ -63,14 +63,13 @@ func (r *rig) open() *rig {
 }
 
 // openAltered opens Pebble with one of our ways round it taken back.
-func (r *rig) openAltered(alter func(*pebble.Options)) *rig {
+func (r *rig) openAltered(alter func(*pebble.Options)) {
 	r.DB = &DB{dir: "db", guard: &guardFS{FS: r.fs, failed: r.settings().Failed}}
 	r.options = pebbleOptions(r.settings(), r.guard)
 	alter(r.options)
 	var err error
 	r.pebble, err = pebble.Open("db", r.options)
 	must(r.t, err)
-	return r
 }
 
 func (r *rig) fail(kind errorfs.OpKind, name string) {
