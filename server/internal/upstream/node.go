@@ -53,7 +53,7 @@ func (n *Node) dial(ctx context.Context, dialer *net.Dialer, acceptTime time.Dur
 	conn, err := dialer.DialContext(ctx, "tcp", n.address)
 	if err != nil {
 		endTurn()
-		if ctx.Err() != nil {
+		if hasEnded(ctx) {
 			err = n.tooSlow()
 		}
 		return nil, err
@@ -97,4 +97,10 @@ func (c *nodeConn) Read(b []byte) (int, error) {
 		c.accepted()
 	}
 	return n, err
+}
+
+// hasEnded also goes by the clock, as a dialer does: ctx.Err is set a moment after the deadline.
+func hasEnded(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }

@@ -61,3 +61,20 @@ func hasSocketDiagnostics() bool {
 	output, err := exec.Command("ss", "-ltnH", "--memory").Output()
 	return err == nil && bytes.Contains(output, []byte("skmem"))
 }
+
+// overdue is a context whose deadline has passed, and whose timer has yet to fire.
+type overdue struct{ context.Context }
+
+func (overdue) Deadline() (time.Time, bool) { return time.Unix(1, 0), true }
+
+func TestDialJustAfterTheDeadlineDoesNotBlameTheNode(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	_, err = NewNode(listener.Addr().String()).dial(overdue{t.Context()}, new(net.Dialer), 0)
+	if !errors.Is(err, ErrNoTime) {
+		t.Fatalf("the error is %v", err)
+	}
+}
