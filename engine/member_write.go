@@ -222,7 +222,7 @@ func (w *Write) takeResult(r forward.Result) {
 		for _, value := range r.Values {
 			w.Outcomes = append(w.Outcomes, Outcome(value))
 		}
-	case done && !w.isPublication() && len(r.Values) == len(w.Acknowledgement.Acks):
+	case r.Code == forward.Done && !w.isPublication() && len(r.Values) == len(w.Acknowledgement.Acks):
 		for _, value := range r.Values {
 			w.AckResults = append(w.AckResults, qmail.AckResult(value))
 		}

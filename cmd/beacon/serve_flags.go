@@ -32,9 +32,9 @@ type serveVerb struct {
 
 	MaxTellsPerMailbox       countFlag `default:"100000" env:"BEACON_MAX_TELLS_PER_MAILBOX" help:"Quota of Tells; a full mailbox refuses new ones."`
 	MaxParkedPerMailbox      countFlag `default:"32" env:"BEACON_MAX_PARKED_PER_MAILBOX" help:"Parked polls; one more answers the oldest."`
-	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IPv4 address or IPv6 /64, other than loopback; 0 is no limit, on their share of the buffers either."`
-	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit, and no daily allowance or share of the buffers either."`
-	DailyAllowance           countFlag `default:"100000" env:"BEACON_DAILY_ALLOWANCE" help:"Deliveries that each sender may make in a day, with 1,000 bytes of log for each; 0 is no limit, on acks either."`
+	MaxConnectionsPerAddress countFlag `default:"256" env:"BEACON_MAX_CONNECTIONS_PER_ADDRESS" help:"Connections from one IPv4 address or IPv6 /64, other than loopback; 0 is no limit, and also lets one address use all the request buffers."`
+	RateLimit                countFlag `default:"200" env:"BEACON_RATE_LIMIT" help:"Requests a second for each mailbox and command group, in bursts of ten times that; 0 is no limit, and also turns off the daily allowance and each mailbox's share of the buffers."`
+	DailyAllowance           countFlag `default:"100000" env:"BEACON_DAILY_ALLOWANCE" help:"Deliveries that each sender may make in a day, with 1,000 bytes of log for each; 0 is no limit, and also turns off the daily limit on acks."`
 
 	SegmentSize   sizeFlag     `default:"64MiB" env:"BEACON_SEGMENT_SIZE" help:"Size of a log segment, from 64KiB to 1GiB."`
 	MinFreeDisk   sizeFlag     `default:"256MiB" env:"BEACON_MIN_FREE_DISK" help:"Refuse Tells while the disk has less room than this."`

@@ -61,7 +61,7 @@ func parse(text string, now time.Time) (time.Time, error) {
 	}
 	dayText, clockText, offset, name := parts[1], parts[2], parts[3], parts[4]
 	if clockText == "" && strings.HasPrefix(text, dayText+"-") {
-		return time.Time{}, errors.New("what follows the day could be a time or a zone's offset; put a space before it, in place of the dash for a time")
+		return time.Time{}, errors.New("what follows the day could be a time or a zone's offset; write a time like \"2026-12-24 15:00\", or an offset like \"2026-12-24 -05:00\"")
 	}
 	zone, err := parseZone(offset, name, now.Location())
 	if err != nil {
