@@ -179,6 +179,7 @@ func TestRequestsThatWaitInSocketsStayWithinHalfOfTheirBudget(t *testing.T) {
 			dropped := int(b.metrics.dropped[droppedBuffersFull].Get())
 			return b.requestBytes.Used()+dropped*pipelined == int(i+1)*pipelined && b.sockets.Used()+dropped == int(i+1)
 		})
+		b.settled() // Requests are counted just before their client is dropped.
 	}
 	if _, held := b.inSockets(); held > b.requestBytes.Max/2 {
 		t.Errorf("the sockets hold %d bytes", held)
