@@ -95,14 +95,26 @@ func (c *Cluster) Stop(i int) {
 }
 
 // Restart starts a stopped server again, with its files.
-func (c *Cluster) Restart(i int) (err error) {
-	if c.Servers[i], err = server.NewServer(c.options[i].Clone()); err != nil {
+func (c *Cluster) Restart(i int) error {
+	s, err := server.NewServer(c.options[i].Clone())
+	if err != nil {
 		return err
 	}
-	if c.Servers[i].Start(); !c.Servers[i].ReadyForConnections(patience) {
-		return fmt.Errorf("NATS server %d did not start", i+1)
+	c.Servers[i] = s
+	log := newFatalLog()
+	s.SetLogger(log, false, false)
+	s.Start()
+	for start := time.Now(); time.Since(start) < patience; {
+		if s.ReadyForConnections(100 * time.Millisecond) {
+			return nil
+		}
+		select {
+		case err := <-log.first:
+			return fmt.Errorf("NATS server %d did not start: %w", i+1, err)
+		default:
+		}
 	}
-	return nil
+	return fmt.Errorf("NATS server %d did not start in %v", i+1, patience)
 }
 
 // Close ends the servers and removes their files.
