@@ -19,6 +19,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/beacon/beacon/internal/ports"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -197,11 +198,12 @@ func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func scriptFreePort(ts *testscript.TestScript, _ bool, variables []string) {
+	var reserved ports.Set
+	ts.Defer(reserved.Release)
 	for _, variable := range variables {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		address, err := reserved.Reserve()
 		ts.Check(err)
-		defer listener.Close()
-		ts.Setenv(variable, listener.Addr().String())
+		ts.Setenv(variable, address.String())
 	}
 }
 

@@ -3,7 +3,6 @@ package natstest
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -12,11 +11,12 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/beacon/beacon/internal/ports"
 )
 
 const (
 	size     = 3
-	loopback = "127.0.0.1"
 	patience = time.Minute
 )
 
@@ -24,6 +24,7 @@ const (
 type Cluster struct {
 	Servers [size]*server.Server
 	options [size]*server.Options
+	ports   ports.Set
 	dir     string
 }
 
@@ -34,20 +35,11 @@ func Start(change func(*server.Options)) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{dir: dir}
-	ports, err := freePorts(2 * size)
-	if err != nil {
+	if err := c.configure(); err != nil {
+		c.Close()
 		return nil, err
 	}
-	var routes []*url.URL
-	for _, port := range ports[size:] {
-		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprintf("%s:%d", loopback, port)})
-	}
 	for i := range size {
-		c.options[i] = &server.Options{
-			ServerName: fmt.Sprint("nats", i+1), Host: loopback, Port: ports[i], NoLog: true, NoSigs: true,
-			JetStream: true, StoreDir: filepath.Join(dir, fmt.Sprint(i)), SyncAlways: true,
-			Cluster: server.ClusterOpts{Name: "test", Host: loopback, Port: ports[size+i]}, Routes: routes,
-		}
 		if change != nil {
 			change(c.options[i])
 		}
@@ -65,16 +57,29 @@ func Start(change func(*server.Options)) (*Cluster, error) {
 	return nil, fmt.Errorf("the NATS servers formed no cluster in %v", patience)
 }
 
-func freePorts(n int) (ports []int, err error) {
-	for range n {
-		listener, err := net.Listen("tcp", loopback+":0")
+// configure gives each server its options, with one port for clients and one for the other servers.
+func (c *Cluster) configure() error {
+	var routes []*url.URL
+	for i := range size {
+		clients, err := c.ports.Reserve()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+		peers, err := c.ports.Reserve()
+		if err != nil {
+			return err
+		}
+		routes = append(routes, &url.URL{Scheme: "nats", Host: peers.String()})
+		c.options[i] = &server.Options{
+			ServerName: fmt.Sprint("nats", i+1), Host: clients.Addr().String(), Port: int(clients.Port()), NoLog: true, NoSigs: true,
+			JetStream: true, StoreDir: filepath.Join(c.dir, fmt.Sprint(i)), SyncAlways: true,
+			Cluster: server.ClusterOpts{Name: "test", Host: peers.Addr().String(), Port: int(peers.Port())},
+		}
 	}
-	return ports, nil
+	for _, options := range c.options {
+		options.Routes = routes
+	}
+	return nil
 }
 
 // URLs are those of all three servers, separated by commas.
@@ -122,5 +127,6 @@ func (c *Cluster) Close() {
 	for i := range size {
 		c.Stop(i)
 	}
+	c.ports.Release()
 	_ = os.RemoveAll(c.dir) // It is in the temporary directory.
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/beacon/beacon/internal/ports"
 )
 
 // Replicas is the size of every cluster.
@@ -19,7 +21,10 @@ const Replicas = 3
 
 // Quorum is a cluster of NATS servers. It has the stream of JetStream as a peer, and can hold a
 // beacon's journal beside it.
-type Quorum struct{ Servers []*Server }
+type Quorum struct {
+	Servers []*Server
+	ports   ports.Set
+}
 
 // StartQuorum runs JetStream's servers with their data under dir, and waits until they take writes.
 func (p *Peer) StartQuorum(ctx context.Context, dir string) (_ *Quorum, err error) {
@@ -34,7 +39,7 @@ func (p *Peer) StartQuorum(ctx context.Context, dir string) (_ *Quorum, err erro
 		s := &Server{Peer: p, Dir: filepath.Join(dir, fmt.Sprint("nats", i)), routes: routes, setup: Setup{Clustered: true}}
 		q.Servers, addresses = append(q.Servers, s), append(addresses, &s.Address, &routes[i])
 	}
-	if err := freePorts(addresses...); err != nil {
+	if err := reservePorts(&q.ports, addresses...); err != nil {
 		return nil, err
 	}
 	for i, s := range q.Servers { // None can answer before a second one runs.
@@ -68,6 +73,7 @@ func (q *Quorum) Kill() {
 	for _, s := range q.Servers {
 		s.Kill()
 	}
+	q.ports.Release()
 }
 
 // Flags make a beacon a node of the cluster whose journal is here.

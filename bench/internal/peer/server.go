@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/bench/internal/load"
+	"github.com/beacon/beacon/internal/ports"
 )
 
 // Peer is a kind of server.
@@ -51,6 +52,7 @@ type Server struct {
 
 	setup  Setup
 	routes []netip.AddrPort // Of all the servers, if it is in a Quorum. Its ports then stay the same.
+	ports  ports.Set        // Holds its ports while it runs, unless a Quorum does.
 	child  *exec.Cmd
 	exited chan struct{}
 }
@@ -114,7 +116,7 @@ func (s *Server) launch(ctx context.Context, patience time.Duration) error {
 
 func (s *Server) spawn() error {
 	if s.routes == nil {
-		if err := freePorts(&s.Address, &s.Admin); err != nil {
+		if err := reservePorts(&s.ports, &s.Address, &s.Admin); err != nil {
 			return err
 		}
 	}
@@ -158,14 +160,13 @@ func (s *Server) newChild(ctx context.Context, words []string) *exec.Cmd {
 	return child
 }
 
-func freePorts(addresses ...*netip.AddrPort) error {
+func reservePorts(set *ports.Set, addresses ...*netip.AddrPort) error {
 	for _, address := range addresses {
-		l, err := net.Listen("tcp4", "127.0.0.1:0")
+		reserved, err := set.Reserve()
 		if err != nil {
 			return err
 		}
-		defer l.Close() // Not before all are chosen, so that they differ.
-		*address = l.Addr().(*net.TCPAddr).AddrPort()
+		*address = reserved
 	}
 	return nil
 }
@@ -246,6 +247,7 @@ func (s *Server) end(signal syscall.Signal) {
 		<-s.exited
 		s.child, s.Process = nil, 0
 	}
+	s.ports.Release()
 }
 
 func (s *Server) signal(signal syscall.Signal) {
