@@ -18,11 +18,11 @@ type span struct{ from, to Offset }
 
 // damageSet is the damage found since Open. The index may still point into it.
 type damageSet struct {
-	mu    sync.Mutex                   // Orders changes.
-	spans atomic.Pointer[[]index.Span] // Sorted and disjoint; replaced, never changed.
+	mu    sync.Mutex                 // Orders changes.
+	spans atomic.Pointer[[]log.Span] // Sorted and disjoint; replaced, never changed.
 }
 
-func (s *damageSet) known() []index.Span {
+func (s *damageSet) known() []log.Span {
 	if spans := s.spans.Load(); spans != nil {
 		return *spans
 	}
@@ -33,13 +33,13 @@ func (s *damageSet) known() []index.Span {
 func (s *damageSet) add(damaged span) (fresh bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	spans, added := s.known(), index.Span{From: index.Offset(damaged.from), To: index.Offset(damaged.to)}
+	spans, added := s.known(), log.Span{From: index.Offset(damaged.from), To: index.Offset(damaged.to)}
 	first := sort.Search(len(spans), func(i int) bool { return spans[i].To > added.From })
 	last := sort.Search(len(spans), func(i int) bool { return spans[i].From >= added.To })
 	if first < last {
-		added = index.Span{From: min(added.From, spans[first].From), To: max(added.To, spans[last-1].To)}
+		added = log.Span{From: min(added.From, spans[first].From), To: max(added.To, spans[last-1].To)}
 	}
-	spans = slices.Concat(spans[:first], []index.Span{added}, spans[last:])
+	spans = slices.Concat(spans[:first], []log.Span{added}, spans[last:])
 	s.spans.Store(&spans)
 	return first == last
 }

@@ -58,7 +58,7 @@ func TestIndexOfAnEarlierFormatIsMissingAndNoFault(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
 	b := openIn(t, dir, Options{ReadOnly: true})
-	v, err := b.Verify(t.Context())
+	v, err := b.Verify(t.Context(), nil)
 	must(t, err)
 	equal(t, "missing", v.IndexMissing, true)
 	equal(t, "sound", v.Sound(), true)
@@ -84,7 +84,7 @@ func TestReaderOfAStoreWhoseIndexWasLeftUnfinishedBuildsItsOwn(t *testing.T) {
 	b.opts.ReadOnly = true
 	b.open()
 	equal(t, "the Tells held", b.Stats().Tells, 30*200)
-	v, err := b.Verify(t.Context())
+	v, err := b.Verify(t.Context(), nil)
 	must(t, err)
 	equal(t, "missing", v.IndexMissing, true)
 	equal(t, "sound", v.Sound(), true)

@@ -90,7 +90,7 @@ func TestReadOnlyEngineChangesNothingEvenWithoutAnIndex(t *testing.T) {
 		if _, err := b.Publish(tellTo(bob, newRecord(alice)).Publication); !errors.Is(err, errReadOnly) {
 			t.Fatalf("Publish: %v", err)
 		}
-		v, err := b.Verify(t.Context())
+		v, err := b.Verify(t.Context(), nil)
 		must(t, errors.Join(err, b.Close()))
 		equal(t, "sound", v.Sound(), true)
 		equal(t, "the directory", describe(t, b.dir), before)

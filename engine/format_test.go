@@ -32,7 +32,7 @@ func TestStoreOfEveryFormatOpensWhole(t *testing.T) {
 			must(t, os.RemoveAll(filepath.Join(dir, removed)))
 			b := openIn(t, dir, Options{})
 			equal(t, fmt.Sprintf("format %d without %s", format, removed), string(b.contents()), string(want))
-			v, err := b.Verify(t.Context())
+			v, err := b.Verify(t.Context(), nil)
 			must(t, err)
 			equal(t, "sound", v.Sound(), true)
 			b.send(bob, 1)

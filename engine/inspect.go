@@ -54,10 +54,11 @@ func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, atOnce int, visit
 }
 
 // Count reads the whole index, and returns how many mailboxes hold a Tell and how many Tells they hold.
-func (e *Engine) Count() (mailboxes, tells int64, err error) {
-	err = e.projection.withSnapshot(func(s *index.Snapshot) error {
-		mailboxes, tells, err = s.Count()
-		return err
+func (e *Engine) Count(ctx context.Context) (mailboxes, tells int64, err error) {
+	err = e.Mailboxes(ctx, func(c MailboxCount) error {
+		mailboxes++
+		tells += int64(c.Tells)
+		return nil
 	})
 	return mailboxes, tells, err
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/log"
 )
 
@@ -88,13 +88,13 @@ func (m *member) append(b *batch) error {
 	if err != nil {
 		return err
 	}
-	return m.commit(stretchOf(piece), func() error { return m.store(piece) })
+	return m.commit(piece, func() error { return m.store(piece) })
 }
 
-func (m *member) commit(s replicated.Stretch, store func() error) error {
+func (m *member) commit(s log.Piece, store func() error) error {
 	deadline := m.deadline
 	if m.deadline = (time.Time{}); deadline.IsZero() {
-		deadline = time.Now().Add(replicated.Patience)
+		deadline = time.Now().Add(replicated.WriteTimeout)
 	}
 	if err := m.damage(); err != nil {
 		return err
@@ -140,8 +140,8 @@ func (m *member) Activate() {
 	m.clock.resume(d.state.running)
 }
 
-// LostTouch ends the parked polls, which then fail, so that their clients go to another node.
-func (m *member) LostTouch() { m.watches.endUntil(never) }
+// LeaseExpired ends the parked polls, which then fail, so that their clients go to another node.
+func (m *member) LeaseExpired() { m.watches.endUntil(never) }
 
 func (m *member) Report() replicated.Report {
 	r := replicated.Report{Keep: replicated.Offset(m.keptBase()), Quota: m.opts.MaxTellsPerMailbox, Retention: m.retention.current()}
@@ -176,7 +176,7 @@ func (l *eventLog) baseOf(at Offset) (base Offset) {
 
 var (
 	errMemberDamaged = fmt.Errorf("%w: this node's log is damaged; stop it, empty its data directory and start it again", ErrCluster)
-	errOutOfTouch    = fmt.Errorf("%w: this node has been out of touch with the journal for over %v", ErrCluster, replicated.OutOfTouch)
+	errOutOfTouch    = fmt.Errorf("%w: this node has been out of touch with the journal for over %v", ErrCluster, replicated.LeaseDuration)
 )
 
 // damage is an error once the node has met any. The others have the records, so it skips none.

@@ -3,20 +3,12 @@ package engine
 import (
 	"fmt"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/log"
 )
 
 // followGroupBytes is how much a standby that is behind applies with one sync, give or take an entry.
 const followGroupBytes = 512 << 10
-
-func pieceOf(e replicated.Entry) log.Piece {
-	return log.Piece{Start: Offset(e.Start), End: Offset(e.End), Data: e.Body}
-}
-
-func stretchOf(p log.Piece) replicated.Stretch {
-	return replicated.Stretch{Start: replicated.Offset(p.Start), End: replicated.Offset(p.End), Body: p.Data}
-}
 
 // Apply takes another node's batches the way of a commit: draft, append, apply.
 func (m *member) Apply(entries []replicated.Entry) error {
@@ -27,7 +19,7 @@ func (m *member) Apply(entries []replicated.Entry) error {
 	defer func() { clear(m.pieces); m.pieces = m.pieces[:0] }()
 	var ev Event
 	for _, e := range entries {
-		piece := pieceOf(e)
+		piece := e.Piece
 		if len(piece.Data) == 0 || piece.End <= m.applied {
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -78,7 +78,7 @@ func TestNodeThatIsLowOnDiskHandsOverOnlyToOneThatCanTakeOver(t *testing.T) {
 		must(t, d.Close())
 		b.link.Deaf.Store(true) // It still says that it is fit.
 		sent := a.send(bob, 1)
-		time.Sleep(replicated.OutOfTouch + time.Second)
+		time.Sleep(replicated.LeaseDuration + time.Second)
 		a.space.low.Store(true)
 		time.Sleep(10 * time.Second)
 		equal(t, "it is still active", a.active(), true)
@@ -100,7 +100,7 @@ func TestWriteIsNotFailedForTheWaitOfAnEarlierOne(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		b.link.Delay.Store(0)
-		time.Sleep(replicated.Patience - 300*time.Millisecond)
+		time.Sleep(replicated.WriteTimeout - 300*time.Millisecond)
 		sent := b.send(bob, 1)
 		earlier.Wait()
 		c.wantEverywhere(sent...)

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -45,7 +45,7 @@ func (m *member) vouch(err error, found bool) error {
 	switch {
 	case m == nil || err != nil:
 		return err
-	case !found && !m.node.InTouch():
+	case !found && !m.node.HasLease():
 		return errOutOfTouch
 	}
 	return m.damage()

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/engine/internal/forward"
-	replicated "github.com/beacon/beacon/internal/journal"
 )
 
 // changeRetention has the active node decide a request, and returns once this node has the outcome.
 func (m *member) changeRetention(request retentionRequest) error {
-	ctx, cancel := context.WithTimeout(context.Background(), replicated.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), replicated.WriteTimeout)
 	defer cancel()
 	reply, err := m.node.Forward(ctx, forward.Retention{To: request.to, ByOption: request.byOption}.Append(nil))
 	if errors.Is(err, replicated.ErrActive) {

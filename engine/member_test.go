@@ -12,8 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	replicated "github.com/beacon/beacon/internal/journal"
-	"github.com/beacon/beacon/internal/journal/model"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/cluster/journal/model"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -281,7 +281,7 @@ func TestJournalThatLostItsEndTakesNoWriteAndTheSurvivorFoundsAnother(t *testing
 		cursor := a.want(ofBob, sent...).Next
 		c.journal.Harm(func(entries [][]byte) [][]byte { return entries[:len(entries)-3] })
 		a.failsInTime(toBob(newRecord(alice)))
-		time.Sleep(replicated.OutOfTouch)
+		time.Sleep(replicated.LeaseDuration)
 		wantErr(t, b.Stats().Refusal, replicated.ErrShorter)
 		must(t, errors.Join(a.Close(), b.Close()))
 		_, err := Open(t.Context(), "data", b.opts)
@@ -434,7 +434,7 @@ func TestStaleAnswerNextToAnOutageDoesNotEndAStart(t *testing.T) {
 			opts.Journal = c.config(a)
 			stream := &staleOnce{Stream: a.link, then: func() {
 				a.link.Cut.Store(true)
-				time.AfterFunc(replicated.OutOfTouch+time.Second, func() { a.link.Cut.Store(false) })
+				time.AfterFunc(replicated.LeaseDuration+time.Second, func() { a.link.Cut.Store(false) })
 			}}
 			if opts.Journal.Stream = stream; outageFirst {
 				stream.then()

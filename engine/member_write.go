@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/engine/internal/forward"
-	replicated "github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -34,7 +35,7 @@ func (m *member) commitWrites(writes []*Write) {
 	for pending := m.pending; len(pending) > 0 && time.Until(pending[0].deadline) >= leastPatience; {
 		if m.node.Active() {
 			m.decide(pending)
-		} else if pending = slices.DeleteFunc(pending, isForwarded); !m.node.InTouch() {
+		} else if pending = slices.DeleteFunc(pending, isForwarded); !m.node.HasLease() {
 			fail(pending, errOutOfTouch)
 		} else {
 			m.forward(pending)
@@ -72,7 +73,7 @@ func (m *member) decide(writes []*Write) {
 // knowing it would refuse a Tell, or miss the one that an ack names, by what it has of the past.
 func (m *member) finish(b *batch, writes []*Write) error {
 	if b.commit.Writes, m.deadline = len(writes), writes[0].deadline; b.events.Empty() {
-		return m.commit(replicated.Stretch{}, nil)
+		return m.commit(log.Piece{}, nil)
 	}
 	return nil
 }
@@ -134,7 +135,7 @@ func (m *member) Serve(request []byte, ticket replicated.Ticket, reply func([]by
 	if err != nil || len(sent) > maxQueuedWrites {
 		return false
 	}
-	deadline := time.Now().Add(replicated.Patience)
+	deadline := time.Now().Add(replicated.WriteTimeout)
 	return m.calls.spawn(func() { m.serveWrites(sent, ticket, deadline, reply) })
 }
 

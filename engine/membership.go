@@ -10,7 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
@@ -105,12 +105,12 @@ func Found(ctx context.Context, dir string, opts Options, prepare func(qmail.RAI
 		if err := e.dir.changeIdentity(func(id *identity) { id.Cluster = Membership{Name: config.Cluster, Journal: config.ID} }); err != nil {
 			return err
 		}
-		return replicated.Found(ctx, config.Stream, func(from replicated.Offset, visit func(replicated.Stretch) error) error {
+		return replicated.Found(ctx, config.Stream, func(from replicated.Offset, visit func(log.Piece) error) error {
 			return e.events.Pieces(max(start, Offset(from)), replicated.FullBody, func(p log.Piece) error {
 				if opts.OnReplay != nil {
 					opts.OnReplay(int64(p.End-start), int64(e.events.End()-start))
 				}
-				return cmp.Or(ctx.Err(), visit(stretchOf(p)))
+				return cmp.Or(ctx.Err(), visit(p))
 			})
 		})
 	})
@@ -184,7 +184,7 @@ type downloader struct{ *member }
 
 func (m *member) End() replicated.Offset { return replicated.Offset(m.events.End()) }
 
-func (m *member) Matches(e replicated.Entry) (bool, error) { return m.mirror.Matches(pieceOf(e)) }
+func (m *member) Matches(e replicated.Entry) (bool, error) { return m.mirror.Matches(e.Piece) }
 
 func (d downloader) Apply(entries []replicated.Entry) error {
 	config := d.opts.Journal
@@ -195,8 +195,8 @@ func (d downloader) Apply(entries []replicated.Entry) error {
 	})
 	var pieces []log.Piece
 	for _, e := range entries {
-		if len(e.Body) > 0 {
-			pieces = append(pieces, pieceOf(e))
+		if len(e.Data) > 0 {
+			pieces = append(pieces, e.Piece)
 		}
 	}
 	if err != nil {

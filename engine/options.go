@@ -9,7 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 

@@ -97,7 +97,7 @@ func (p *projection) noteOldest(published time.Duration) { p.oldest.Store(int64(
 
 func (p *projection) checkpoint(end Offset) index.Checkpoint {
 	epoch, _ := p.events.EpochAt(end - 1)
-	return index.Checkpoint{Epoch: index.Epoch(epoch), End: index.Offset(end), Horizon: index.Offset(p.state.horizon)}
+	return index.Checkpoint{Epoch: epoch, End: index.Offset(end), Horizon: index.Offset(p.state.horizon)}
 }
 
 func (p *projection) horizon() Offset { return p.view.Load().horizon }

@@ -59,7 +59,7 @@ func (p *projection) openStoredIndex() (*index.Index, error) {
 		return x, nil
 	case Offset(c.End) <= horizon:
 		err = errIndexExpired
-	case !held || index.Epoch(epoch) != c.Epoch || Offset(c.Horizon) > horizon:
+	case !held || epoch != c.Epoch || Offset(c.Horizon) > horizon:
 		err = fmt.Errorf("%s is at log offset %d, which this log does not hold: it is another store's, or the log's end is missing", dir, c.End)
 	default:
 		return x, nil

@@ -45,7 +45,7 @@ func (b *beacon) rebuild() {
 
 func (b *beacon) wantSound() {
 	b.t.Helper()
-	v, err := b.Verify(b.t.Context())
+	v, err := b.Verify(b.t.Context(), nil)
 	if must(b.t, err); !v.Sound() {
 		b.t.Fatalf("the index differs from a replay: %+v", v)
 	}

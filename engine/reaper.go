@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 )
 
 // retentionGrace covers the time from stamping a publication to answering its sender.

@@ -41,14 +41,14 @@ func (v *Verification) Sound() bool {
 
 // Verify checks every record that has not expired, replays them into a temporary index and
 // compares the real one with it. Requests go on meanwhile. An error means that it could not tell.
-func (e *Engine) Verify(ctx context.Context) (Verification, error) {
+func (e *Engine) Verify(ctx context.Context, progress func(done, total int64)) (Verification, error) {
 	if err := e.calls.enter(); err != nil {
 		return Verification{}, err
 	}
 	defer e.calls.leave()
 	ctx, cancel := e.calls.untilClose(ctx)
 	defer cancel()
-	return e.projection.verify(ctx)
+	return e.projection.verify(ctx, progress)
 }
 
 // add leaves out damage that has expired, as it may while the verification runs.
@@ -58,7 +58,7 @@ func (v *Verification) add(d *Damage, horizon Offset) {
 	}
 }
 
-func (p *projection) verify(ctx context.Context) (v Verification, err error) {
+func (p *projection) verify(ctx context.Context, progress func(done, total int64)) (v Verification, err error) {
 	if p.opts.ReadOnly { // Otherwise Open has dealt with all this.
 		v.Torn = p.events.Torn()
 		v.IndexMissing = errors.Is(p.indexFault, errIndexMissing)
@@ -79,7 +79,7 @@ func (p *projection) verify(ctx context.Context) (v Verification, err error) {
 		if err != nil {
 			return err
 		}
-		err = p.compareWithReplay(ctx, actual, fresh, &v)
+		err = p.compareWithReplay(ctx, actual, fresh, &v, progress)
 		_ = fresh.Close() // Nothing in it is kept.
 		if fault := p.index.Err(); errors.Is(fault, index.ErrCorrupt) && ctx.Err() == nil {
 			v.IndexFault, err = fault, nil
@@ -92,7 +92,7 @@ func (p *projection) verify(ctx context.Context) (v Verification, err error) {
 	return v, err
 }
 
-func (p *projection) compareWithReplay(ctx context.Context, actual *index.Snapshot, fresh *index.Index, v *Verification) (err error) {
+func (p *projection) compareWithReplay(ctx context.Context, actual *index.Snapshot, fresh *index.Index, v *Verification, progress func(done, total int64)) (err error) {
 	live := span{max(Offset(actual.Checkpoint.Horizon), p.horizon()), Offset(actual.Checkpoint.End)}
 	if p.opts.ReadOnly {
 		live.to = p.events.End() // The index stops at the last good event, and damage may follow it.
@@ -101,7 +101,7 @@ func (p *projection) compareWithReplay(ctx context.Context, actual *index.Snapsh
 	v.Events, err = replay.replay(ctx, missing, func(d *Damage) {
 		v.add(d, p.horizon())
 		p.events.noteDamage(d)
-	}, p.opts.OnReplay)
+	}, progress)
 	if err != nil {
 		return err
 	}

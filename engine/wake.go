@@ -8,16 +8,6 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// ArrivalWatcher is a Watcher that is given a commit's Tells, so that it need not read the mailbox
-// on the goroutine that commits, where every other writer would wait for it.
-type ArrivalWatcher interface {
-	Watcher
-	// Arrived is called in place of Wake(false), in the order of the commits, and must not block.
-	// Wake(false) is still called when something else makes the mailbox worth reading, such as a
-	// retirement. That read should run on another goroutine.
-	Arrived(*Arrivals)
-}
-
 // Arrivals are the Tells that one commit brought to one mailbox. They are valid during Arrived.
 //
 // Its methods cost no more than those Tells do. They give the same page as the engine's for a query
@@ -86,11 +76,7 @@ func (w *waker) wake(d *draft) {
 		w.onCommit(d.commit)
 	}
 	for _, m := range d.retired {
-		w.each(m, func(watcher Watcher) {
-			if _, ok := watcher.(ArrivalWatcher); ok {
-				watcher.Wake(false) // Tells that it had acked match again, and no arrival shows them.
-			}
-		})
+		w.each(m, Watcher.Changed)
 	}
 	w.watched = w.watched[:0]
 	for i := range d.tells {
@@ -113,11 +99,7 @@ func (w *waker) wake(d *draft) {
 }
 
 func (w *waker) announce(watcher Watcher) {
-	if given, ok := watcher.(ArrivalWatcher); ok {
-		given.Arrived(&w.arrivals)
-	} else {
-		watcher.Wake(false)
-	}
+	watcher.Arrived(&w.arrivals)
 }
 
 func (w *waker) each(m qmail.Mailbox, call func(Watcher)) {

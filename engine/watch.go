@@ -12,13 +12,13 @@ import (
 
 // Watcher is told when to read a mailbox again.
 type Watcher interface {
-	// Wake is called with false after each commit that delivers to the mailbox, and the watch
-	// goes on. It is called with true, once, when the watch ends by itself: at its deadline, to
-	// make room for a newer one, or at shutdown.
-	//
-	// Calls come from any goroutine, perhaps at the same time, before Watch returns or just after
-	// Cancel. Wake must not block. It may call Read, Watch and Cancel.
-	Wake(ended bool)
+	// Arrived is given the Tells that a commit has delivered to the mailbox, in the order of the commits.
+	Arrived(*Arrivals)
+	// Changed says that something else, such as a retirement, makes the mailbox worth reading again.
+	Changed()
+	// Ended says, once, that the watch has ended by itself: at its deadline, to make room for a
+	// newer one, or at shutdown.
+	Ended()
 }
 
 // Watch is one armed watcher. It holds no goroutine and no timer.
@@ -69,7 +69,7 @@ func (s *watches) add(m qmail.Mailbox, hold time.Duration, watcher Watcher) *Wat
 	s.mu.Lock()
 	if s.ended {
 		s.mu.Unlock()
-		go watcher.Wake(true)
+		go watcher.Ended()
 		return w
 	}
 	var evicted *Watch
@@ -80,7 +80,7 @@ func (s *watches) add(m qmail.Mailbox, hold time.Duration, watcher Watcher) *Wat
 	s.addLocked(w)
 	s.mu.Unlock()
 	if evicted != nil {
-		evicted.watcher.Wake(true)
+		evicted.watcher.Ended()
 	}
 	return w
 }
@@ -130,11 +130,10 @@ func (e *Engine) Wait(ctx context.Context, q Query, hold time.Duration) (Page, e
 
 type signalWatcher struct{ woken, ended chan struct{} }
 
-func (s signalWatcher) Wake(ended bool) {
-	if ended {
-		close(s.ended)
-		return
-	}
+func (s signalWatcher) Arrived(*Arrivals) { s.Changed() }
+func (s signalWatcher) Ended()            { close(s.ended) }
+
+func (s signalWatcher) Changed() {
 	select {
 	case s.woken <- struct{}{}:
 	default:
@@ -186,7 +185,7 @@ func (s *watches) endUntil(now time.Duration) {
 	s.setTimerLocked()
 	s.mu.Unlock()
 	for _, w := range due {
-		w.watcher.Wake(true)
+		w.watcher.Ended()
 	}
 }
 

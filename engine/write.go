@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	replicated "github.com/beacon/beacon/internal/journal"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -147,7 +147,7 @@ func (e *Engine) Submit(w *Write) error {
 		return err
 	}
 	if e.member != nil {
-		w.deadline = time.Now().Add(replicated.Patience)
+		w.deadline = time.Now().Add(replicated.WriteTimeout)
 	}
 	w.Took = 0
 	e.projection.prepare(w)

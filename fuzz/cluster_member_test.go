@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/fuzz/internal/disk"
 	"github.com/beacon/beacon/fuzz/internal/history"
 	"github.com/beacon/beacon/fuzz/internal/network"
-	replicated "github.com/beacon/beacon/internal/journal"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/fuzz/internal/disk"
 	"github.com/beacon/beacon/fuzz/internal/history"
 	"github.com/beacon/beacon/fuzz/internal/network"
-	replicated "github.com/beacon/beacon/internal/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -227,7 +227,7 @@ func TestMemberNeverFollowsAJournalThatLostItsEndAndGrewAgain(t *testing.T) {
 
 		second.boot()
 		writeOne(second)
-		time.Sleep(2 * replicated.OutOfTouch)
+		time.Sleep(2 * replicated.LeaseDuration)
 		writeOne(second)
 		if !reflect.DeepEqual(first.log(), kept) {
 			s.t.Fatal("a member keeps its log as it is, but it took entries of another history")

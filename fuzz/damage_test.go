@@ -186,7 +186,7 @@ func TestVerifyOfARunningStoreFindsWhatTheNextStartWould(t *testing.T) {
 				}
 				segment := r.files("log")[1]
 				harm(r, segment)
-				running, err := r.Verify(t.Context())
+				running, err := r.Verify(t.Context(), nil)
 				must(t, err)
 				r.stop()
 				stopped := r.verifyStopped()

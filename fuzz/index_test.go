@@ -112,7 +112,7 @@ func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
 	if err := r.Read(engine.Query{Mailbox: bob}, &p); err == nil {
 		t.Fatalf("a read through a corrupt table listed %d Tells", len(p.Tells))
 	}
-	if v, err := r.Verify(t.Context()); err != nil || !errors.Is(v.IndexFault, index.ErrCorrupt) {
+	if v, err := r.Verify(t.Context(), nil); err != nil || !errors.Is(v.IndexFault, index.ErrCorrupt) {
 		t.Fatalf("Verify found %+v, %v", v, err)
 	}
 	r.age(0)

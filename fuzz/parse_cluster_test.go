@@ -7,16 +7,16 @@ import (
 	"slices"
 	"testing"
 
+	replicated "github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/fuzz/internal/disk"
-	replicated "github.com/beacon/beacon/internal/journal"
 	"github.com/beacon/beacon/log"
 )
 
 // FuzzEntry takes any bytes for an entry of the journal. With signed, the hash is made to hold.
 func FuzzEntry(f *testing.F) {
 	for _, e := range []replicated.Entry{
-		{Kind: replicated.Written, Seq: 7, Writer: 1, Stretch: replicated.Stretch{Start: 100, End: 103, Body: []byte("\x00abc")}},
-		{Kind: replicated.Vacated, Seq: 1, Stretch: replicated.Stretch{Start: 5, End: 5}},
+		{Kind: replicated.Written, Seq: 7, Writer: 1, Piece: log.Piece{Start: 100, End: 103, Data: []byte("\x00abc")}},
+		{Kind: replicated.Resigned, Seq: 1, Piece: log.Piece{Start: 5, End: 5}},
 	} {
 		f.Add(uint64(e.Seq), e.Encode(), true)
 		f.Add(uint64(e.Seq), e.Encode()[:40], false)

@@ -150,7 +150,7 @@ func expiryDoesNotStall(store *model.Store) error {
 
 // indexEqualsReplay also finds any damage that a crash left in the log.
 func indexEqualsReplay(ctx context.Context, e *engine.Engine) error {
-	v, err := e.Verify(ctx)
+	v, err := e.Verify(ctx, nil)
 	if err != nil || !v.Sound() {
 		return errors.Join(fmt.Errorf("the index equals a replay of an undamaged log, but Verify found %+v", v), err)
 	}

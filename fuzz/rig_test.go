@@ -144,7 +144,7 @@ func (r *rig) verifyStopped() engine.Verification {
 	e, err := engine.Open(r.t.Context(), dataDir, opts)
 	must(r.t, err)
 	defer e.Close()
-	v, err := e.Verify(r.t.Context())
+	v, err := e.Verify(r.t.Context(), nil)
 	must(r.t, err)
 	return v
 }

@@ -20,7 +20,8 @@ type parkedPoll struct {
 	err        error
 }
 
-func (p *parkedPoll) Wake(bool) { p.wakeUps++ }
+func (p *parkedPoll) Changed() { p.wakeUps++ }
+func (p *parkedPoll) Ended()   { p.wakeUps++ }
 
 func (p *parkedPoll) Arrived(a *engine.Arrivals) {
 	p.wakeUps++

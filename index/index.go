@@ -21,19 +21,17 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
 )
 
-// Offset is a place in the log.
-type Offset uint64
-
-// Epoch is the log's name for the run of appends that wrote an offset.
-type Epoch uint64
+// Offset is the log's.
+type Offset = log.Offset
 
 // Checkpoint says how much of the log an index reflects.
 type Checkpoint struct {
-	Epoch   Epoch  // Of the last event.
-	End     Offset // Where replay goes on.
-	Horizon Offset // Tells before it have expired, and their keys may be gone.
+	Epoch   log.Epoch // Of the last event.
+	End     Offset    // Where replay goes on.
+	Horizon Offset    // Tells before it have expired, and their keys may be gone.
 }
 
 // Options configure Open. A zero field means its default.

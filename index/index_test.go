@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/internal/bubble"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -151,11 +152,11 @@ func (r *trial) wantListing(m qmail.Mailbox, tells []modelTell) {
 		q.From = max(r.someOffset(), r.someOffset())
 	}
 	for at := r.someOffset(); r.rng.IntN(3) == 0; at += 20 {
-		q.Skip = append(q.Skip, Span{at, at + 1 + Offset(r.rng.IntN(10))})
+		q.Skip = append(q.Skip, log.Span{From: at, To: at + 1 + Offset(r.rng.IntN(10))})
 	}
 	var got, want Listing
 	for _, t := range tells {
-		skipped := slices.ContainsFunc(q.Skip, func(s Span) bool { return s.From <= t.Offset && t.Offset < s.To })
+		skipped := slices.ContainsFunc(q.Skip, func(s log.Span) bool { return s.From <= t.Offset && t.Offset < s.To })
 		if acked := t.acked.Has(q.Device); t.Offset >= q.From && t.Timestamp >= q.Since && !skipped && (!acked || !q.HideAcked) {
 			want.Matches, want.Total, want.Newest = append(want.Matches, Match{t.Entry, acked}), want.Total+1, t.Offset
 			if !acked {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -100,7 +101,7 @@ func (x *Index) readStored() (*stored, error) {
 		return s, it.Error()
 	}
 	d := decoder{rest: it.Value()}
-	s.Checkpoint, s.swept = Checkpoint{Epoch(d.uvarint()), Offset(d.uvarint()), Offset(d.uvarint())}, Offset(d.uvarint())
+	s.Checkpoint, s.swept = Checkpoint{log.Epoch(d.uvarint()), Offset(d.uvarint()), Offset(d.uvarint())}, Offset(d.uvarint())
 	s.tallies.decode(&d)
 	if s.census.decode(&d); !d.done() || string(it.Key()) != string(rune(checkpointSpace)) {
 		return nil, fmt.Errorf("%w: it has no checkpoint", ErrCorrupt)

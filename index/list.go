@@ -6,18 +6,16 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
-
-// Span is the offsets from one up to another.
-type Span struct{ From, To Offset }
 
 // Query selects Tells of one mailbox.
 type Query struct {
 	Mailbox   qmail.Mailbox
 	From      Offset          // At or after the horizon.
 	Since     qmail.Timestamp // The earliest sender's timestamp.
-	Skip      []Span          // Tells in these are left out. They are sorted and disjoint.
+	Skip      []log.Span      // Tells in these are left out. They are sorted and disjoint.
 	Device    qmail.Device
 	HideAcked bool // Leave out what Device has acked.
 
@@ -84,7 +82,7 @@ func (q *Query) skipsAny(first, last Offset) bool {
 	return len(q.Skip) > 0 && overlaps(q.Skip, first, last)
 }
 
-func overlaps(spans []Span, first, last Offset) bool {
+func overlaps(spans []log.Span, first, last Offset) bool {
 	i := sort.Search(len(spans), func(i int) bool { return spans[i].To > first })
 	return i < len(spans) && spans[i].From <= last
 }

@@ -33,6 +33,9 @@ import (
 // Offset is a record's place in the log. Offsets only grow, have gaps, and are not file positions.
 type Offset uint64
 
+// Span is the offsets from one up to another, which is not among them.
+type Span struct{ From, To Offset }
+
 // Epoch is the random id of one unbroken run of appends. Two copies of a log that part ways give
 // the same offsets to different records, but never under the same epoch.
 type Epoch uint64

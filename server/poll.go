@@ -47,14 +47,17 @@ type mailSource interface {
 	ReadSince(qmail.Mailbox, qmail.Timestamp, engine.Limit, *engine.Page) error
 }
 
-var _ engine.ArrivalWatcher = (*poll)(nil)
+var _ engine.Watcher = (*poll)(nil)
 
-// Wake has the mailbox read again. A commit may be waiting, unless the poll has ended.
-func (p *poll) Wake(ended bool) {
-	if ended {
-		p.ended.Store(true)
-		p.conn.nudge(woken)
-	} else if p.conn.claim(woken) {
+// Ended has the poll answered with whatever it finds.
+func (p *poll) Ended() {
+	p.ended.Store(true)
+	p.conn.nudge(woken)
+}
+
+// Changed has the mailbox read again on another goroutine, since a commit is waiting.
+func (p *poll) Changed() {
+	if p.conn.claim(woken) {
 		go p.conn.runApart()
 	}
 }
@@ -64,7 +67,7 @@ func (p *poll) Wake(ended bool) {
 func (p *poll) Arrived(tells *engine.Arrivals) {
 	c := p.conn
 	if !c.claimQuiet() {
-		p.Wake(false)
+		p.Changed()
 		return
 	}
 	if c.poll == p {

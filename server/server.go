@@ -30,8 +30,8 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/qmail/wire"
-	"github.com/beacon/beacon/server/internal/admin"
 	"github.com/beacon/beacon/server/internal/limit"
+	"github.com/beacon/beacon/server/internal/monitor"
 	"github.com/beacon/beacon/server/internal/poller"
 	"github.com/beacon/beacon/server/internal/upstream"
 )
@@ -52,7 +52,7 @@ type Server struct {
 	poller   *poller.Poller
 	loops    loops
 	listener listener
-	admin    *admin.Server
+	admin    *monitor.Server
 	relay    *upstream.Relay // Nil without an upstream, like gate.
 	gate     *gate
 	conns    connTable
@@ -151,7 +151,7 @@ func (s *Server) bind() (err error) {
 	}
 	err = errors.Join(s.options.checkUpstream(s.listener.addr), s.poller.Add(s.listener.socket, listenerTag))
 	if err == nil && s.options.Admin != "" {
-		if s.admin, err = admin.Listen(s.options.Admin, s.writeMetrics, s.readiness); err != nil {
+		if s.admin, err = monitor.Listen(s.options.Admin, s.writeMetrics, s.readiness); err != nil {
 			err = listenError("--admin", s.options.Admin, err)
 		}
 	}

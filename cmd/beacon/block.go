@@ -10,9 +10,9 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type blockVerbs struct {
@@ -30,13 +30,13 @@ type blockFlags struct {
 func (*blockFlags) Validate(command *kong.Context) error { return checkOnce(command) }
 
 // change makes a change, and reports it with the blocks that these senders then have.
-func (f *blockFlags) change(ctx context.Context, verb string, change func(control.Store, context.Context, []engine.Block) (int, error)) (blockReport, error) {
+func (f *blockFlags) change(ctx context.Context, verb string, change func(admin.Store, context.Context, []engine.Block) (int, error)) (blockReport, error) {
 	r, named := blockReport{verb: verb}, map[qmail.Mailbox]bool{}
 	var blocks []engine.Block
 	for _, sender := range f.Senders {
 		named[sender], blocks = true, append(blocks, engine.Block{Sender: sender, To: f.To})
 	}
-	err := f.withStore(ctx, engine.Options{}, func(store control.Store) (err error) {
+	err := f.withStore(ctx, engine.Options{}, func(store admin.Store) (err error) {
 		if r.Changed, err = change(store, ctx, blocks); err == nil {
 			r.Blocks, err = store.Blocks(ctx)
 		}
@@ -58,7 +58,7 @@ Examples:
 }
 
 func (v *blockAddVerb) Run(ctx context.Context) error {
-	r, err := v.change(ctx, "Added", control.Store.Block)
+	r, err := v.change(ctx, "Added", admin.Store.Block)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ Examples:
 }
 
 func (v *blockRemoveVerb) Run(ctx context.Context) error {
-	r, err := v.change(ctx, "Removed", control.Store.Unblock)
+	r, err := v.change(ctx, "Removed", admin.Store.Unblock)
 	switch {
 	case err != nil:
 		return err
@@ -120,7 +120,7 @@ func (*blockListVerb) Help() string {
 
 func (v *blockListVerb) Run(ctx context.Context) error {
 	r := blockListReport{Limit: engine.MaxBlocks}
-	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		blocks, err := store.Blocks(ctx)
 		r.Blocks = orEmpty(blocks)
 		return err

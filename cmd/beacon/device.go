@@ -4,9 +4,9 @@ import (
 	"context"
 	"io"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type deviceVerbs struct {
@@ -30,7 +30,7 @@ Examples:
 
 func (v *retireVerb) Run(ctx context.Context) error {
 	r := retireReport{Mailbox: v.Address, Device: v.Device}
-	err := v.withStore(ctx, engine.Options{}, func(store control.Store) (err error) {
+	err := v.withStore(ctx, engine.Options{}, func(store admin.Store) (err error) {
 		r.Acks, err = store.Retire(ctx, v.Address, v.Device)
 		return err
 	})

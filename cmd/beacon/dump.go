@@ -13,10 +13,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type dumpVerb struct {
@@ -76,8 +76,8 @@ func (v *dumpVerb) Validate(command *kong.Context) error {
 }
 
 // filter echoes the times, which may not be in the zone that the user had in mind.
-func (v *dumpVerb) filter() control.Filter {
-	f := control.Filter{Mailbox: v.Mailbox, Sender: v.Sender, GUID: v.GUID, Since: v.Since.time(), Until: v.Until.time()}
+func (v *dumpVerb) filter() admin.Filter {
+	f := admin.Filter{Mailbox: v.Mailbox, Sender: v.Sender, GUID: v.GUID, Since: v.Since.time(), Until: v.Until.time()}
 	for _, kind := range v.Kind {
 		f.Kinds = append(f.Kinds, engine.EventKind(kind))
 	}
@@ -136,7 +136,7 @@ func (v *dumpVerb) Run(ctx context.Context) error {
 }
 
 // feed prints its lines to out.
-func (v *dumpVerb) feed(out *bufio.Writer) *control.Feed {
+func (v *dumpVerb) feed(out *bufio.Writer) *admin.Feed {
 	lines := json.NewEncoder(out)
 	printLine := func(line any) error {
 		if err := lines.Encode(line); err != nil || !v.Follow {
@@ -144,7 +144,7 @@ func (v *dumpVerb) feed(out *bufio.Writer) *control.Feed {
 		}
 		return out.Flush()
 	}
-	feed := &control.Feed{
+	feed := &admin.Feed{
 		From: v.Offset, Filter: v.filter(), Follow: v.Follow,
 		Visit: func(ev *engine.Event) error { return printLine(newEventLine(ev, v.Secrets)) },
 		Warn:  func(err error) { warn("%v", err) },
@@ -160,7 +160,7 @@ func (v *dumpVerb) feed(out *bufio.Writer) *control.Feed {
 }
 
 // follow reads until a signal comes, which is no failure, or the output has lost its reader.
-func follow(ctx context.Context, feed *control.Feed, dir string) error {
+func follow(ctx context.Context, feed *admin.Feed, dir string) error {
 	whileRead, readerGone := context.WithCancel(ctx)
 	defer readerGone()
 	onReaderGone(readerGone)

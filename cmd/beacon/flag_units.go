@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/duration"
+	"github.com/beacon/beacon/internal/duration"
 )
 
 // durationFlag is a time.Duration that also takes days, weeks and years. It is never negative.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
-	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 	"github.com/beacon/beacon/cmd/beacon/internal/importer"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/internal/duration"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type importVerb struct {
@@ -70,7 +70,7 @@ func (v *importVerb) Run(ctx context.Context) error {
 		return err
 	}
 	if storeExists || v.Apply {
-		err = v.withStore(ctx, options, func(store control.Store) (err error) {
+		err = v.withStore(ctx, options, func(store admin.Store) (err error) {
 			if v.NewerThan == 0 {
 				r.expiresAfter, err = expiryAge(ctx, store)
 			}
@@ -97,8 +97,8 @@ func (v *importVerb) Run(ctx context.Context) error {
 // readPurges goes through the log. That keeps a purge until the Tells which it took would have expired.
 func (v *importVerb) readPurges(ctx context.Context) (importer.Purges, error) {
 	purges := importer.Purges{}
-	feed := control.Feed{
-		Filter:  control.Filter{Kinds: []engine.EventKind{engine.PurgeEvent}},
+	feed := admin.Feed{
+		Filter:  admin.Filter{Kinds: []engine.EventKind{engine.PurgeEvent}},
 		Damaged: func(d *engine.Damage) { warn("%v; Tells that were purged there are imported again", d) },
 		Warn:    func(err error) { warn("%v", err) },
 		Visit: func(ev *engine.Event) error {
@@ -111,7 +111,7 @@ func (v *importVerb) readPurges(ctx context.Context) (importer.Purges, error) {
 
 // expiryAge is the age from which a file may be that of a Tell which has expired. It is zero while
 // the store is too young for any to have, so that a migration takes mail of every age.
-func expiryAge(ctx context.Context, store control.Store) (time.Duration, error) {
+func expiryAge(ctx context.Context, store admin.Store) (time.Duration, error) {
 	summary, err := store.Summary(ctx)
 	if err != nil || summary.Stats.RunningTime < summary.Stats.Retention {
 		return 0, err

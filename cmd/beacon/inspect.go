@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type inspectVerb struct {
@@ -37,7 +37,7 @@ func (v *inspectVerb) Run(ctx context.Context) error {
 		return v.inspectMailbox(ctx)
 	}
 	var r report
-	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		summary, err := store.Summary(ctx)
 		r = newStoreReport(summary)
 		return err
@@ -57,7 +57,7 @@ type beaconReport struct {
 	Reasons       map[string]uint64    `json:"non_delivery_counts,omitzero"`
 }
 
-func newBeaconReport(b *control.Beacon) beaconReport {
+func newBeaconReport(b *admin.Beacon) beaconReport {
 	if b == nil {
 		return beaconReport{}
 	}
@@ -109,7 +109,7 @@ type storeReport struct {
 	beaconReport
 }
 
-func newStoreReport(s control.Summary) storeReport {
+func newStoreReport(s admin.Summary) storeReport {
 	t := s.Stats
 	return storeReport{
 		RAIDA: s.RAIDA, storeCounts: storeCounts{s.Mailboxes, s.Tells},

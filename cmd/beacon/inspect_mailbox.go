@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/cmd/beacon/internal/holdings"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 // inspectMailbox prints with the store closed, so that a pager cannot hold its lock.
 func (v *inspectVerb) inspectMailbox(ctx context.Context) error {
 	r := &mailboxReport{Mailbox: *v.Address, tellList: tellList{all: v.All, asJSON: v.JSON}}
 	defer r.whole.Close()
-	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		box, err := store.Mailbox(ctx, r.Mailbox, r.add)
 		r.Issued, r.CoinError, r.Parked, r.beaconReport = box.Issued, box.CoinError, box.Parked, newBeaconReport(box.Beacon)
 		return err

@@ -12,11 +12,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/cmd/beacon/internal/keystore"
 	"github.com/beacon/beacon/cmd/beacon/internal/packaged"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type mailboxVerbs struct {
@@ -83,7 +83,7 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 	if err != nil {
 		return nil, f.explainStore(err)
 	}
-	if commit, err := control.ClusterKeys(f.dir()); err != nil {
+	if commit, err := admin.ClusterKeys(f.dir()); err != nil {
 		return nil, err
 	} else if commit != nil {
 		store.Commit = commit
@@ -99,7 +99,7 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 // elsewhere. A running beacon says where, and for a stopped one the service's settings do.
 func (f *keyStoreFlags) checkKeysAreUsed(ctx context.Context, store *storeChoice) (running bool, err error) {
 	const consequence = "so they must be changed on the RAIDA. Nothing was changed"
-	external, running := control.ExternalCoins(ctx, f.dir())
+	external, running := admin.ExternalCoins(ctx, f.dir())
 	if external != "" {
 		return running, fmt.Errorf("the running beacon takes its keys from --coins %s, %s", external, consequence)
 	}

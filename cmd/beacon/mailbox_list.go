@@ -7,9 +7,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/cmd/beacon/internal/holdings"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type mailboxListVerb struct {
@@ -39,7 +39,7 @@ func (v *mailboxListVerb) Run(ctx context.Context) error {
 	if v.Top != nil {
 		top = int(*v.Top)
 	}
-	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		return store.Mailboxes(ctx, top, func(c engine.MailboxCount) error {
 			counts = append(counts, c)
 			return nil
@@ -48,7 +48,7 @@ func (v *mailboxListVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return interrupted(ctx, err, nothingChanged)
 	}
-	keyStore := control.KeyStoreInUse(ctx, v.dir())
+	keyStore := admin.KeyStoreInUse(ctx, v.dir())
 	list, err := holdings.List(counts, keyStore)
 	if err == nil && top == 0 {
 		list, err = holdings.Complete(list, keyStore)

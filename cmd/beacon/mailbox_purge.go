@@ -8,9 +8,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type mailboxPurgeVerb struct {
@@ -45,7 +45,7 @@ func (v *mailboxPurgeVerb) Run(ctx context.Context) error {
 	r := &purgeReport{Mailbox: v.Address, Before: before, Applied: v.Apply, tellList: tellList{all: v.All, asJSON: v.JSON}}
 	defer r.whole.Close()
 	purge := engine.Purge{Mailbox: v.Address, Sender: v.Sender, GUID: v.GUID, Before: before, Preview: !v.Apply}
-	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store control.Store) error {
+	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) error {
 		done, err := store.Purge(ctx, purge, r.add)
 		r.Purged, r.Kept, r.Unreadable = done.Tells, done.Kept, done.Unreadable
 		return err

@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type rebuildVerb struct {
@@ -49,7 +49,7 @@ func (c storeCounts) String() string {
 }
 
 func (f *storeFlags) count(ctx context.Context) (c storeCounts, err error) {
-	err = f.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) error {
+	err = f.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		s, err := store.Summary(ctx)
 		c = storeCounts{s.Mailboxes, s.Tells}
 		return err

@@ -6,8 +6,8 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type repairVerb struct {
@@ -25,7 +25,7 @@ Examples:
 }
 
 func (v *repairVerb) Run(ctx context.Context) error {
-	if _, err := control.Dial(v.dir()); err == nil && v.Apply {
+	if _, err := admin.Dial(v.dir()); err == nil && v.Apply {
 		return fmt.Errorf("%s is in use by a running beacon: stop that beacon first", v.Data)
 	}
 	found, err := v.verify(ctx)

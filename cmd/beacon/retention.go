@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
-	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/internal/duration"
+	"github.com/beacon/beacon/server/admin"
 )
 
 const retentionVariable = "BEACON_RETENTION"
@@ -31,8 +31,8 @@ Examples:
 }
 
 func (v *retentionShowVerb) Run(ctx context.Context) error {
-	var current control.Retention
-	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) (err error) {
+	var current admin.Retention
+	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) (err error) {
 		current, err = store.Retention(ctx)
 		return err
 	})
@@ -76,9 +76,9 @@ func (v *retentionSetVerb) Validate() error {
 
 func (v *retentionSetVerb) Run(ctx context.Context, choice *storeChoice) error {
 	to := time.Duration(v.Duration)
-	var before control.Retention
+	var before admin.Retention
 	var effect engine.RetentionPreview
-	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store control.Store) (err error) {
+	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) (err error) {
 		if before, err = store.Retention(ctx); err != nil {
 			return err
 		}

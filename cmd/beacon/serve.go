@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/service"
+	"github.com/beacon/beacon/server/daemon"
 )
 
 func (*serveVerb) Help() string {
@@ -23,14 +23,14 @@ Examples:
 }
 
 func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
-	stderr := service.Stderr()
+	stderr := daemon.Stderr()
 	defer stderr.Flush()
 	options := v.options(v.logger(stderr))
 	options.Version, options.DroppedLogLines = buildVersion(), stderr.Dropped
 	slog.SetDefault(options.Logger) // Libraries must not write to standard error themselves.
 	node, err := v.node()
 	if err == nil {
-		err = service.Run(ctx, options, node, variableWarnings(command.Model))
+		err = daemon.Run(ctx, options, node, variableWarnings(command.Model))
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "beacon: %v\n", err)
@@ -40,12 +40,12 @@ func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
 }
 
 // node is nil for a single beacon.
-func (v *serveVerb) node() (*service.Node, error) {
+func (v *serveVerb) node() (*daemon.Node, error) {
 	if !v.inCluster() {
 		return nil, nil
 	}
 	options, err := v.clusterOptions()
-	return &service.Node{Options: options, Name: v.NodeName}, err
+	return &daemon.Node{Options: options, Name: v.NodeName}, err
 }
 
 func (v *serveVerb) logger(w io.Writer) *slog.Logger {

@@ -17,8 +17,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 // TestStoreScripts runs testdata/store/*.txtar. They have the commands of TestScripts, and:
@@ -38,11 +38,11 @@ func scriptFlood(ts *testscript.TestScript, _ bool, args []string) {
 	var from, to qmail.Mailbox
 	n, err := strconv.Atoi(args[2])
 	ts.Check(errors.Join(err, from.UnmarshalText([]byte(args[0])), to.UnmarshalText([]byte(args[1]))))
-	tells := make([]control.ImportedTell, n)
+	tells := make([]admin.ImportedTell, n)
 	for i := range tells {
-		tells[i] = control.ImportedTell{Mailbox: to, Record: qmail.SampleRecord(qmail.GUID{0xf1, byte(i >> 8), byte(i)}, from, 1), FileTime: time.Now()}
+		tells[i] = admin.ImportedTell{Mailbox: to, Record: qmail.SampleRecord(qmail.GUID{0xf1, byte(i >> 8), byte(i)}, from, 1), FileTime: time.Now()}
 	}
-	beacon, err := control.Dial(ts.MkAbs("data"))
+	beacon, err := admin.Dial(ts.MkAbs("data"))
 	ts.Check(err)
 	_, err = beacon.Import(context.Background(), tells, false)
 	ts.Check(err)

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/duration"
 	"github.com/beacon/beacon/cmd/beacon/internal/when"
+	"github.com/beacon/beacon/internal/duration"
 )
 
 // timeFlag is a moment as people type it: what when.Parse reads, or a duration that long ago. It

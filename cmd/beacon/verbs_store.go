@@ -9,8 +9,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/server/admin"
 )
 
 // storeVerbs work on a data directory.
@@ -66,18 +66,18 @@ func (*storeFlags) explainStore(err error) error {
 }
 
 // open reaches the store through the beacon that is running on it, or else opens it with opts.
-func (f *storeFlags) open(ctx context.Context, opts engine.Options) (control.Store, error) {
+func (f *storeFlags) open(ctx context.Context, opts engine.Options) (admin.Store, error) {
 	if err := f.checkStore(); err != nil && (opts.RAIDA == nil || !errors.Is(err, engine.ErrNoStore)) {
 		return nil, err
 	}
 	bar := newByteBar("replaying the log")
 	defer bar.clear()
 	opts.OnReplay = bar.set
-	return control.Reach(ctx, f.dir(), opts)
+	return admin.Reach(ctx, f.dir(), opts)
 }
 
 // withStore runs work on the store and closes it.
-func (f *storeFlags) withStore(ctx context.Context, opts engine.Options, work func(control.Store) error) error {
+func (f *storeFlags) withStore(ctx context.Context, opts engine.Options, work func(admin.Store) error) error {
 	store, err := f.open(ctx, opts)
 	if err == nil {
 		err = errors.Join(work(store), store.Close())

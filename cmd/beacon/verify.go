@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 type verifyVerb struct{ storeFlags }
@@ -37,8 +37,8 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 	return fmt.Errorf("%w. Nothing was changed. Run \"beacon repair --data %s\" to see what a repair would drop", found.Damage[0], v.Data)
 }
 
-func (f *storeFlags) verify(ctx context.Context) (found control.Verification, err error) {
-	err = f.withStore(ctx, engine.Options{ReadOnly: true}, func(store control.Store) (err error) {
+func (f *storeFlags) verify(ctx context.Context) (found admin.Verification, err error) {
+	err = f.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) (err error) {
 		bar := newByteBar("verifying")
 		defer bar.clear()
 		found, err = store.Verify(ctx, bar.set)
@@ -77,7 +77,7 @@ func newDamageLine(d *engine.Damage) damageLine {
 	return damageLine{d.File, d.Position, d.From, int64(d.To - d.From), d.Cause, []tellPlace{}, d.Error()}
 }
 
-func newVerifyReport(v control.Verification) verifyReport {
+func newVerifyReport(v admin.Verification) verifyReport {
 	fault, _, _ := strings.Cut(v.IndexFault, "\n") // Pebble adds a line that means nothing to an operator.
 	r := verifyReport{
 		Sound: v.Sound(), Events: v.Events, IndexMissing: v.IndexMissing, IndexFault: fault,

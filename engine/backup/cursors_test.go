@@ -84,7 +84,7 @@ var removals = map[string]func(*world){
 	},
 	"a repair": func(w *world) {
 		w.rotFirst()
-		v, err := w.engine.Verify(w.Context())
+		v, err := w.engine.Verify(w.Context(), nil)
 		w.must(err)
 		w.whileStopped(func() { w.must(engine.Repair(w.Context(), "data", engine.Options{FS: w.fs, Clock: w}, v.Damage)) })
 	},

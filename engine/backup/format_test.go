@@ -35,7 +35,7 @@ func TestBackupOfTheFirstFormatRestoresWholeAndCanBeUpdated(t *testing.T) {
 		e, err := engine.Open(t.Context(), dir, engine.Options{ManualUpkeep: true})
 		w.must(err)
 		t.Cleanup(func() { w.must(e.Close()) })
-		v, err := e.Verify(t.Context())
+		v, err := e.Verify(t.Context(), nil)
 		if got := w.listing(e, dir); err != nil || !v.Sound() || got != want {
 			t.Fatalf("verified as %+v (%v), it holds\n%s\nwant\n%s", v, err, got, want)
 		}

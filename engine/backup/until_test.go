@@ -43,7 +43,7 @@ func (w *world) wantHolds(want []qmail.GUID) {
 	if w.must(err); !slices.EqualFunc(tells, want, func(t engine.HeldTell, guid qmail.GUID) bool { return t.Record.GUID() == guid }) {
 		w.Fatalf("the store holds %d Tells, not the %d wanted", len(tells), len(want))
 	}
-	v, err := w.engine.Verify(w.Context())
+	v, err := w.engine.Verify(w.Context(), nil)
 	if w.must(err); !v.Sound() {
 		w.Fatalf("the store is not sound: %+v", v)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/internal/natstest"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"

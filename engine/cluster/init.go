@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/engine/cluster/journal"
 )
 
 const replicaInterval = 5 * time.Second
@@ -59,7 +59,7 @@ func (c *Cluster) Join(ctx context.Context, node Node, opts *engine.Options) (*M
 	opts.RAIDA = &s.raida
 	opts.Journal = &journal.Config{
 		Stream: s, Cluster: c.name, ID: s.id, Node: node.Name, Version: node.Version, OnFailure: node.OnFailure, Trouble: m.keys.trouble,
-		OnTouch: func(inTouch bool) { m.outOfTouch.Store(!inTouch) },
+		OnLease: func(inTouch bool) { m.outOfTouch.Store(!inTouch) },
 		Replicas: func() (current, all int) {
 			for _, r := range *replicas.Load() {
 				if r.Current {

@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -180,7 +180,7 @@ type keyFailure struct {
 
 // trouble keeps a node from being ready once it may long have accepted a key that was changed.
 func (f *keyFolder) trouble() error {
-	if failure := f.failure.Load(); failure != nil && time.Since(failure.since) >= journal.OutOfTouch {
+	if failure := f.failure.Load(); failure != nil && time.Since(failure.since) >= journal.LeaseDuration {
 		return fmt.Errorf("this node cannot follow the cluster's keys: %w", failure.err)
 	}
 	return nil

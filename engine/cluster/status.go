@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/beacon/beacon/internal/journal"
+	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 

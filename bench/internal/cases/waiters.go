@@ -39,7 +39,9 @@ type waiter struct {
 	wakes *atomic.Int64
 }
 
-func (w *waiter) Wake(bool) { w.wakes.Add(1) }
+func (w *waiter) Arrived(*engine.Arrivals) { w.wakes.Add(1) }
+func (w *waiter) Changed()                 { w.wakes.Add(1) }
+func (w *waiter) Ended()                   { w.wakes.Add(1) }
 
 // waiterCost parks each waiter on a mailbox of its own, which costs the most.
 func waiterCost(ctx context.Context, dir string, count int) (each float64, err error) {

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/beacon/beacon/internal/journal"
-	"github.com/beacon/beacon/internal/journal/model"
+	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/cluster/journal/model"
 )
 
 // Mishap is something that befalls one message.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 const (
@@ -21,17 +21,17 @@ const (
 	groupsAhead = 8
 )
 
-// Target is the part of a control.Store that an import needs.
+// Target is the part of a admin.Store that an import needs.
 type Target interface {
-	Import(ctx context.Context, tells []control.ImportedTell, preview bool) ([]control.Verdict, error)
+	Import(ctx context.Context, tells []admin.ImportedTell, preview bool) ([]admin.Verdict, error)
 }
 
 // EmptyStore stands in a preview for a store that does not exist yet.
 type EmptyStore struct{ Quota int }
 
 // Import implements Target.
-func (s EmptyStore) Import(_ context.Context, tells []control.ImportedTell, _ bool) ([]control.Verdict, error) {
-	return slices.Repeat([]control.Verdict{{Outcome: engine.Delivered, Room: s.Quota}}, len(tells)), nil
+func (s EmptyStore) Import(_ context.Context, tells []admin.ImportedTell, _ bool) ([]admin.Verdict, error) {
+	return slices.Repeat([]admin.Verdict{{Outcome: engine.Delivered, Room: s.Quota}}, len(tells)), nil
 }
 
 // Report is what an import did, or in a preview would do.
@@ -179,7 +179,7 @@ func (p *publisher) flush() error {
 	if err := p.ctx.Err(); err != nil || len(p.batch) == 0 {
 		return err
 	}
-	tells := make([]control.ImportedTell, len(p.batch))
+	tells := make([]admin.ImportedTell, len(p.batch))
 	for i, f := range p.batch {
 		tells[i] = f.ImportedTell
 	}
@@ -198,13 +198,13 @@ func (p *publisher) flush() error {
 // have been published by then, taking up its room and perhaps the same GUID.
 type forecast struct {
 	mailbox   qmail.Mailbox
-	published map[qmail.GUID]control.ImportedTell
+	published map[qmail.GUID]admin.ImportedTell
 	added     int
 }
 
-func (f *forecast) outcome(t control.ImportedTell, alone control.Verdict) engine.Outcome {
+func (f *forecast) outcome(t admin.ImportedTell, alone admin.Verdict) engine.Outcome {
 	if f.published == nil || t.Mailbox != f.mailbox {
-		*f = forecast{mailbox: t.Mailbox, published: map[qmail.GUID]control.ImportedTell{}}
+		*f = forecast{mailbox: t.Mailbox, published: map[qmail.GUID]admin.ImportedTell{}}
 	}
 	outcome := alone.Outcome
 	if earlier, ok := f.published[t.Record.GUID()]; ok && outcome != engine.Blocked {
@@ -222,7 +222,7 @@ func (f *forecast) outcome(t control.ImportedTell, alone control.Verdict) engine
 }
 
 // against is the engine's rule for an import under a held GUID. A property test keeps them in step.
-func against(held, t control.ImportedTell) engine.Outcome {
+func against(held, t admin.ImportedTell) engine.Outcome {
 	switch {
 	case held.Record.Sender() != t.Record.Sender():
 		return engine.OtherSender

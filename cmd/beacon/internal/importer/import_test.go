@@ -15,9 +15,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 func must(t *testing.T, err error) {
@@ -27,8 +27,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func openStore(t *testing.T, quota int) *control.Local {
-	store, err := control.Open(t.Context(), "data", engine.Options{RAIDA: new(qmail.RAIDA(11)), FS: vfs.NewMem(), MaxTellsPerMailbox: quota})
+func openStore(t *testing.T, quota int) *admin.Local {
+	store, err := admin.Open(t.Context(), "data", engine.Options{RAIDA: new(qmail.RAIDA(11)), FS: vfs.NewMem(), MaxTellsPerMailbox: quota})
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
 	return store
@@ -54,7 +54,7 @@ func importAll(t *testing.T, root string, target Target, preview bool) Report {
 	return report
 }
 
-func wantHeld(t *testing.T, store control.Store, m qmail.Mailbox, want ...qmail.Record) {
+func wantHeld(t *testing.T, store admin.Store, m qmail.Mailbox, want ...qmail.Record) {
 	t.Helper()
 	var held []qmail.Record
 	_, err := store.Mailbox(t.Context(), m, func(tell *engine.HeldTell) error {
@@ -112,7 +112,7 @@ type cutOff struct {
 	cancel func()
 }
 
-func (c cutOff) Import(ctx context.Context, tells []control.ImportedTell, preview bool) ([]control.Verdict, error) {
+func (c cutOff) Import(ctx context.Context, tells []admin.ImportedTell, preview bool) ([]admin.Verdict, error) {
 	defer c.cancel()
 	return c.Target.Import(ctx, tells, preview)
 }

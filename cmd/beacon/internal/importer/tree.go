@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/control"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 // Tree is the mailboxes under a root.
@@ -114,7 +114,7 @@ func isTellName(name string) bool {
 
 // file is a well-formed Tell and where it lies.
 type file struct {
-	control.ImportedTell
+	admin.ImportedTell
 	path string
 }
 
@@ -152,7 +152,7 @@ func (in *inbox) readFolder(dir string, address qmail.Mailbox, since time.Time, 
 		if stop() {
 			return
 		}
-		f := file{control.ImportedTell{Mailbox: address}, filepath.Join(dir, entry.Name())}
+		f := file{admin.ImportedTell{Mailbox: address}, filepath.Join(dir, entry.Name())}
 		if modifiedBefore(f.path, since) {
 			in.older++
 		} else if skip := f.read(entry); skip != nil {

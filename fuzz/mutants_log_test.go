@@ -1,0 +1,27 @@
+package fuzz
+
+var logMutants = []mutant{
+	{"no sync of a batch", "log/append.go", "l.w.file.SyncData()", "error(nil)", ""},
+	{"a failed sync is tried again", "log/append.go", "l.w.file.SyncData(); err != nil", "l.w.file.SyncData(); err != nil && l.w.file.SyncData() != nil", ""},
+	{"a failed append goes on in its segment", "log/append.go", "l.Seal()\n\t\tl.w.epoch = Epoch(random64())", "", "TestRefusedBatchNeverComesBackBehindAnAcceptedOne"},
+	{"no sync of a new file", "internal/durable/durable.go", "err = f.Sync()", "", ""},
+	{"no sync of a new file's name", "internal/durable/durable.go", "err := SyncDir(fs, fs.PathDir(to))", "var err error", ""},
+	{"no sync of the last batch at start", "log/open.go", "l.resync(s, t)", "error(nil)", ""},
+	{"the last batch is synced without a rewrite", "log/open.go", "_, err = f.WriteAt(batch, t.lastBatch)", "", ""},
+	{"a torn batch keeps its hole", "log/open.go", "if position == t.end {", "if t.end = position; true {", ""},
+	{"a failed batch is replayed", "log/open.go", "last.setEnd(next.base)", "", ""},
+	{"no checksum", "log/frame.go", "return be.Uint32(f) == f.checksum(salt, at)", "return true", ""},
+	{"every epoch has the same id", "log/log.go", "return binary.BigEndian.Uint64(b[:])", "return binary.BigEndian.Uint64(b[:]) & 0", ""},
+	{"a batch goes into a file that was replaced", "log/append.go", "return l.checkFile(l.w.path, l.w.id, l.w.length)", "return nil", ""},
+	{"a fault in a mapping passes for a read", "log/handle.go", "m.Forget()", "ok = true", "TestSegmentCutShortUnderItsMappingIsDamageAndNoCrash"},
+	{"open segments are not bounded", "log/handle.go", "len(l.opened) >= l.opts.MaxOpenFiles", "false", "TestMappingsAreBoundedAndGoWithTheirSegments"},
+	{"a mapping outlives its segment", "log/handle.go", "m.Close()", "", "TestMappingsAreBoundedAndGoWithTheirSegments"},
+	{"readers keep an old list of segments", "log/append.go", "l.publishLocked()", "if len(l.segments) == 1 { l.publishLocked() }", ""},
+	{"a hold keeps nothing", "log/trim.go", "l.pins == 0", "true", ""},
+	{"a failed unlink is forgotten", "log/trim.go", "return gone[name]", "return l.pins == 0", "TestFailedUnlinkStaysTrackedAndIsRetried"},
+	{"a segment is trimmed too early", "log/trim.go", "l.segments[n].end <= before", "l.segments[n].base <= before", ""},
+	{"damage is cut as a torn tail", "log/open.go", "batch > t.lastBatch {", "batch > t.lastBatch && batch == t.end {", "TestDamageIsNotCutAsATornTail"},
+	{"a feed reads a batch before its sync", "log/append.go", "setFence(f, s.size)", "", "engine:TestFeedOfTheFilesPassesOnNoEventBeforeItsSync"},
+	{"a feed reads a refused batch", "log/append.go", "if !l.w.unfinished {", "if true {", "engine:TestFeedOfTheFilesPassesOnNoRefusedEvent"},
+	{"a feed reads what a kill left unsynced", "log/fence.go", "err = f.SyncData()", "", "engine:TestEventThatAFeedReadAfterAKillSurvivesAPowerLoss"},
+}

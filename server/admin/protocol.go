@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
+)
+
+const socketFile = "control.sock"
+
+type operation string
+
+const (
+	opSummary operation = "summary"
+	opMailbox operation = "mailbox"
+	opVerify  operation = "verify"
+	opRetire  operation = "retire"
+	opHold    operation = "hold"
+	opImport  operation = "import"
+	opEvents  operation = "events"
+	opKeys    operation = "keys"
+	opCoins   operation = "coins"
+)
+
+// The first release lacks these.
+const (
+	opFeed      operation = "feed" // As opEvents, but it knows After.
+	opMailboxes operation = "mailboxes"
+	opPurge     operation = "purge"
+	opBlock     operation = "block"
+	opUnblock   operation = "unblock"
+	opBlocks    operation = "blocks"
+
+	opRetention    operation = "retention"
+	opSetRetention operation = "set-retention"
+)
+
+// request has the arguments of every operation. A beacon ignores those that it is too old to know,
+// so one that the client cannot make up for needs a new operation, which that beacon refuses.
+type request struct {
+	Operation operation
+	Mailbox   qmail.Mailbox
+	Device    qmail.Device
+	Top       int
+	Purge     engine.Purge
+	Blocks    []engine.Block
+	After     engine.Position
+	From      engine.Offset
+	Follow    bool
+	Filter    Filter
+	Stream    bool // The client takes a mailbox's Tells one by one.
+	Tells     []ImportedTell
+	Preview   bool
+	Retention time.Duration
+	Keys      []keyChange `json:",omitempty"`
+}
+
+// reply has at most one field set. The last of a connection is a result or an error.
+type reply struct {
+	Progress *[2]int64            `json:",omitempty"`
+	Event    *engine.Event        `json:",omitempty"`
+	Tell     *engine.HeldTell     `json:",omitempty"`
+	Count    *engine.MailboxCount `json:",omitempty"`
+	Passed   *engine.Position     `json:",omitempty"` // Of an event that the filter left out.
+	Warning  string               `json:",omitempty"`
+	Damage   *engine.Damage       `json:",omitempty"`
+	Result   json.RawMessage      `json:",omitempty"`
+	Error    string               `json:",omitempty"`
+}
+
+// withAddress calls use with an address for the socket in dir. An address holds about a hundred
+// bytes, so a deeper directory is reached through a descriptor.
+func withAddress(dir string, use func(address string) error) error {
+	const longest = 100
+	address := filepath.Join(dir, socketFile)
+	if len(address) <= longest && address[0] != '@' { // That would mean the abstract namespace.
+		return use(address)
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", f.Fd(), socketFile))
+}

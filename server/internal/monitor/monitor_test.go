@@ -1,0 +1,36 @@
+package monitor
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+)
+
+func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
+	handler := routes(func(io.Writer) {}, func() error { return nil })
+	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 9), Port: 51011})
+	for _, c := range []struct {
+		client, path string
+		want         int
+	}{
+		{"192.0.2.1:4000", "/readyz", http.StatusOK},
+		{"192.0.2.1:4000", "/metrics", http.StatusOK},
+		{"192.0.2.1:4000", "/debug/pprof/heap", http.StatusForbidden},
+		{"192.0.2.1:4000", "/debug/pprof/profile?seconds=1", http.StatusForbidden},
+		{"192.0.2.1:4000", "/debug/pprof/trace", http.StatusForbidden},
+		{"192.0.2.1:4000", "/debug/pprof/symbol", http.StatusForbidden},
+		{"192.0.2.9:4000", "/debug/pprof/heap", http.StatusOK},
+		{"[::1]:4000", "/debug/pprof/heap", http.StatusOK},
+	} {
+		request := httptest.NewRequestWithContext(ctx, http.MethodGet, c.path, nil)
+		request.RemoteAddr = c.client
+		response := httptest.NewRecorder()
+		handler.ServeHTTP(response, request)
+		if response.Code != c.want {
+			t.Errorf("%s from %s: status %d, want %d", c.path, c.client, response.Code, c.want)
+		}
+	}
+}
