@@ -1,13 +1,9 @@
 // Package cluster lets several engines be one beacon, with a NATS JetStream stream as their
-// replicated journal. Init founds a journal from a store. Join then prepares the options with which
-// engine.Open makes a directory a member:
+// replicated journal. Init founds a journal from a store. Open then makes a directory a member:
 //
 //	c, err := cluster.Connect(ctx, cluster.Options{URLs: "nats://a,nats://b,nats://c", Name: "raida11"})
 //	...
-//	var opts engine.Options
-//	_, err = c.Join(ctx, cluster.Node{Name: "one"}, &opts)
-//	...
-//	e, err := engine.Open(ctx, dir, opts)
+//	e, keys, err := c.Open(ctx, dir, engine.Options{}, cluster.Node{Name: "one", KeysDir: coinsDir})
 //
 // Close the engine before the Cluster. docs/cluster.md says what is promised.
 package cluster
@@ -49,7 +45,7 @@ type Options struct {
 	CAFile            string // The authorities to trust. It makes TLS required.
 	CertFile, KeyFile string // This client's certificate.
 
-	// Wait has Connect and Join wait for servers that cannot be reached, for as long as their context lasts.
+	// Wait has Connect and Open wait for servers that cannot be reached, for as long as their context lasts.
 	Wait   bool
 	Logger *slog.Logger // Nil logs nothing. No secret is ever logged.
 }
@@ -226,4 +222,21 @@ func isTransient(err error) bool {
 	}
 	code := codeOf(err)
 	return code == codeUnavailable || code == codeOffline || code == codeInFlight
+}
+
+// every runs a job at each tick and each nudge, until Close.
+func (c *Cluster) every(interval time.Duration, nudges <-chan struct{}, job func(context.Context)) {
+	c.workers.Go(func() {
+		ticks := time.NewTicker(interval)
+		defer ticks.Stop()
+		for {
+			select {
+			case <-ticks.C:
+			case <-nudges:
+			case <-c.life.Done():
+				return
+			}
+			job(c.life)
+		}
+	})
 }

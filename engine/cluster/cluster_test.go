@@ -95,22 +95,18 @@ func found(t *testing.T, o Options, dir string) (Founded, error) {
 
 type node struct {
 	*engine.Engine
-	*Member
+	keys    *Keys
 	cluster *Cluster
 	dir     string
 }
 
 func join(t *testing.T, o Options, dir string) *node {
 	t.Helper()
-	n, opts := &node{cluster: connect(t, o), dir: dir}, engine.Options{}
-	var err error
-	n.Member, err = n.cluster.Join(t.Context(), Node{Name: dir, Version: "v1"}, &opts)
+	c := connect(t, o)
+	e, keys, err := c.Open(t.Context(), dir, engine.Options{}, Node{Name: dir, Version: "v1", KeysDir: filepath.Join(dir, "coins")})
 	must(t, err)
-	n.Engine, err = engine.Open(t.Context(), dir, opts)
-	must(t, err)
-	t.Cleanup(func() { must(t, n.Close()) })
-	must(t, n.FollowKeys(t.Context(), filepath.Join(dir, "coins")))
-	return n
+	t.Cleanup(func() { must(t, e.Close()) })
+	return &node{Engine: e, keys: keys, cluster: c, dir: dir}
 }
 
 func threeNodes(t *testing.T, o Options) []*node {
@@ -196,8 +192,8 @@ func TestLosingAMachineLosesNoTellAndWithoutAQuorumNoneIsAccepted(t *testing.T) 
 
 func (n *node) keysAreBehind(want bool) func() error {
 	return func() error {
-		if n.KeysBehind() != want {
-			return fmt.Errorf("KeysBehind is %v", !want)
+		if n.keys.Behind() != want {
+			return fmt.Errorf("Behind is %v", !want)
 		}
 		return nil
 	}
@@ -233,7 +229,7 @@ func TestReleasedStoreBecomesAClusterWithItsCursorsAcksAndKeys(t *testing.T) {
 	}
 	_, err = found(t, Options{URLs: o.URLs, Name: "another"}, dir)
 	refused(t, err, "whose journal is still there")
-	_, err = connect(t, o).Join(t.Context(), Node{}, &engine.Options{RAIDA: new(qmail.RAIDA(14))})
+	_, _, err = connect(t, o).Open(t.Context(), other, engine.Options{RAIDA: new(qmail.RAIDA(14))}, Node{})
 	refused(t, err, "is RAIDA 11, not 14")
 }
 
@@ -258,7 +254,7 @@ func TestKeysReachEveryNodeAndOnlyOneOfTwoRivalChangesHolds(t *testing.T) {
 	nodes := threeNodes(t, o)
 	one, two := &qmail.AN{1}, &qmail.AN{2}
 	change := func(n int, from, to *qmail.AN) error {
-		return nodes[n].ChangeKeys(t.Context(), []coins.Change{{Mailbox: bob, From: from, To: to}})
+		return nodes[n].keys.Change(t.Context(), []coins.Change{{Mailbox: bob, From: from, To: to}})
 	}
 	for i, step := range [][2]*qmail.AN{{nil, one}, {one, two}, {two, nil}, {nil, one}} {
 		must(t, change(i%3, step[0], step[1]))

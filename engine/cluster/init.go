@@ -25,8 +25,8 @@ const (
 	metaRAIDA = "beacon.raida"
 )
 
-// ErrNoCluster is wrapped by the error for a name that no journal has.
-var ErrNoCluster = errors.New("no such cluster")
+// errNoCluster is wrapped by the error for a name that no journal has.
+var errNoCluster = errors.New("no such cluster")
 
 // Founded says what Init did.
 type Founded struct {
@@ -72,7 +72,7 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 func (c *Cluster) reserve(ctx context.Context, dir string, member engine.Membership) (s, abandoned *stream, err error) {
 	s, info, err := c.find(ctx)
 	switch {
-	case errors.Is(err, ErrNoCluster):
+	case errors.Is(err, errNoCluster):
 	case err != nil:
 		return nil, nil, err
 	case s.id == member.Journal:
@@ -90,7 +90,7 @@ func (c *Cluster) reserve(ctx context.Context, dir string, member engine.Members
 		other.name = member.Name
 		if old, _, err := other.find(ctx); err == nil && old.id == member.Journal {
 			return nil, nil, fmt.Errorf("%s is a member of the cluster %s, whose journal is still there: if that is harmed, stop all its nodes and run beacon cluster leave first", dir, member.Name)
-		} else if err != nil && !errors.Is(err, ErrNoCluster) {
+		} else if err != nil && !errors.Is(err, errNoCluster) {
 			return nil, nil, err
 		}
 	}
@@ -120,7 +120,7 @@ func (c *Cluster) find(ctx context.Context) (*stream, *jetstream.StreamInfo, err
 		return err
 	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, nil, fmt.Errorf("%w: these NATS servers have no journal named %s", ErrNoCluster, c.name)
+		return nil, nil, fmt.Errorf("%w: these NATS servers have no journal named %s", errNoCluster, c.name)
 	} else if err != nil {
 		return nil, nil, err
 	}

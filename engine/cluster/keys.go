@@ -186,13 +186,22 @@ func (f *keyFolder) trouble() error {
 	return nil
 }
 
-// KeysBehind reports whether the folder of FollowKeys may lack mailboxes that the cluster has,
-// because the node cannot ask. It does not wait.
-func (m *Member) KeysBehind() bool { return m.keys.failure.Load() != nil || m.outOfTouch.Load() }
+// Keys are the cluster's keys, as one node has them.
+type Keys struct {
+	stream       *stream
+	keys         keyFolder
+	leaseExpired atomic.Bool
+}
 
-// FollowKeys copies the cluster's keys into a coin folder, and then keeps it up to date until the
+func (m *Keys) noteLease(held bool) { m.leaseExpired.Store(!held) }
+
+// Behind reports whether the node's coin folder may lack mailboxes that the cluster has,
+// because the node cannot ask. It does not wait.
+func (m *Keys) Behind() bool { return m.keys.failure.Load() != nil || m.leaseExpired.Load() }
+
+// follow copies the cluster's keys into a coin folder, and then keeps it up to date until the
 // Cluster is closed.
-func (m *Member) FollowKeys(ctx context.Context, dir string) error {
+func (m *Keys) follow(ctx context.Context, dir string) error {
 	s, nudges := m.stream, make(chan struct{}, 1)
 	err := m.loadAllKeys(ctx, dir)
 	if err == nil {
@@ -221,7 +230,7 @@ func (m *Member) FollowKeys(ctx context.Context, dir string) error {
 }
 
 // loadAllKeys starts again if it finds fewer than the bucket has, since a replica can lack one.
-func (m *Member) loadAllKeys(ctx context.Context, dir string) error {
+func (m *Keys) loadAllKeys(ctx context.Context, dir string) error {
 	s, f := m.stream, &m.keys
 	var info *jetstream.StreamInfo
 	err := s.request(ctx, func(ctx context.Context) error {
@@ -278,7 +287,7 @@ func (s *stream) withdrawOthers(dir string, seen map[qmail.Mailbox]struct{}) err
 	return coins.Overwrite(dir, changes)
 }
 
-func (m *Member) loadKeysUpTo(ctx context.Context, latest uint64) error {
+func (m *Keys) loadKeysUpTo(ctx context.Context, latest uint64) error {
 	for revision := uint64(0); revision < latest; {
 		err := m.stream.request(ctx, func(ctx context.Context) (err error) {
 			var moved bool
@@ -295,7 +304,7 @@ func (m *Member) loadKeysUpTo(ctx context.Context, latest uint64) error {
 }
 
 // loadKeys copies the next changes, and reports how far it has got and whether there were any.
-func (m *Member) loadKeys(ctx context.Context) (revision uint64, moved bool, err error) {
+func (m *Keys) loadKeys(ctx context.Context) (revision uint64, moved bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	s, f := m.stream, &m.keys
@@ -327,9 +336,9 @@ func (m *Member) loadKeys(ctx context.Context) (revision uint64, moved bool, err
 	return revision, true, nil
 }
 
-// ChangeKeys makes changes as coins.Apply does, but on every node. It returns once they are in the
+// Change makes changes as coins.Apply does, but on every node. It returns once they are in the
 // bucket and in this node's folder. After an error some may have been made, and it can be repeated.
-func (m *Member) ChangeKeys(ctx context.Context, changes []coins.Change) error {
+func (m *Keys) Change(ctx context.Context, changes []coins.Change) error {
 	latest, err := m.stream.putKeys(ctx, changes)
 	m.keys.mu.Lock()
 	following := m.keys.dir != ""

@@ -62,7 +62,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		status.note(current < info.Config.Replicas, "only %d of the journal's %d replicas are current", current, info.Config.Replicas)
 		finished, err := s.finished(asking)
 		status.note(err == nil && !finished, "%v", journal.ErrUnfinished)
-	case errors.Is(err, ErrNoCluster):
+	case errors.Is(err, errNoCluster):
 		status.note(true, "%v", journal.ErrGone)
 	case asking.Err() != nil:
 		status.note(true, "JetStream does not answer; most of its servers must be up")
@@ -70,7 +70,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		return status, err
 	}
 	notes, listenErr := c.listen(ctx, cmp.Or(status.Journal, "*"))
-	if listenErr != nil || errors.Is(err, ErrNoCluster) && len(notes) == 0 {
+	if listenErr != nil || errors.Is(err, errNoCluster) && len(notes) == 0 {
 		return status, cmp.Or(listenErr, err)
 	}
 	for _, note := range notes {

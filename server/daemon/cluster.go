@@ -19,34 +19,39 @@ type Node struct {
 	cluster.Options
 	Name string // Empty means the host's name with the beacon's address.
 
+	// These are set by open.
 	cluster *cluster.Cluster
-	member  *cluster.Member
+	keys    *cluster.Keys
 }
 
 // errRestart marks the end of a node that has only to be started again.
 var errRestart = errors.New("start this node again, and it begins afresh with what the journal has")
 
 // open joins the cluster, and returns once the node has caught up and has the keys.
-func (n *Node) open(ctx context.Context, o *server.Options, opts engine.Options, addr netip.AddrPort, fail func(error)) (_ *engine.Engine, err error) {
-	n.Wait, n.Logger = true, o.Logger
-	if n.cluster, err = cluster.Connect(ctx, n.Options); err != nil {
-		return nil, err
-	}
-	node := cluster.Node{Name: cmp.Or(n.Name, defaultName(addr)), Version: o.Version}
-	node.OnFailure = func(err error) { fail(fmt.Errorf("%w: %w", err, errRestart)) }
-	if n.member, err = n.cluster.Join(ctx, node, &opts); err != nil {
-		return nil, err
-	}
-	e, err := engine.Open(ctx, o.Data, opts)
+func (n *Node) open(ctx context.Context, o *server.Options, opts engine.Options, addr netip.AddrPort, fail func(error)) (*engine.Engine, error) {
+	options := n.Options
+	options.Wait = true
+	options.Logger = o.Logger
+	c, err := cluster.Connect(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	if o.Coins == "" {
-		if err := n.member.FollowKeys(ctx, server.EmbeddedCoins(o.Data)); err != nil {
-			return nil, errors.Join(err, e.Close())
-		}
+	n.cluster = c
+
+	node := cluster.Node{
+		Name:      cmp.Or(n.Name, defaultName(addr)),
+		Version:   o.Version,
+		OnFailure: func(err error) { fail(fmt.Errorf("%w: %w", err, errRestart)) },
 	}
-	o.Logger.Info("caught up with the cluster", "cluster", n.Options.Name, "node", node.Name)
+	if o.Coins == "" {
+		node.KeysDir = server.EmbeddedCoins(o.Data)
+	}
+	e, keys, err := c.Open(ctx, o.Data, opts, node)
+	if err != nil {
+		return nil, err
+	}
+	n.keys = keys
+	o.Logger.Info("caught up with the cluster", "cluster", options.Name, "node", node.Name)
 	return e, nil
 }
 
@@ -59,8 +64,10 @@ func defaultName(addr netip.AddrPort) string {
 }
 
 func (n *Node) changeKeys(ctx context.Context, changes []coins.Change) error {
-	return n.member.ChangeKeys(ctx, changes)
+	return n.keys.Change(ctx, changes)
 }
+
+func (n *Node) keysBehind() bool { return n.keys.Behind() }
 
 func (n *Node) close() {
 	if n.cluster != nil {

@@ -51,7 +51,7 @@ func Run(ctx context.Context, o server.Options, node *Node, warnings []string) e
 		defer node.close()
 		socket.ClusterKeys = node.changeKeys
 		if o.Coins == "" {
-			o.CoinsBehind = func() bool { return node.member.KeysBehind() }
+			o.CoinsBehind = node.keysBehind
 		}
 		o.OpenEngine = func(ctx context.Context, _ string, opts engine.Options) (*engine.Engine, error) {
 			return node.open(ctx, &o, opts, s.Addr(), fail)

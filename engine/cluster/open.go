@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/cluster/journal"
+)
+
+// Node describes one member of a cluster.
+type Node struct {
+	Name    string // Its own, and the same from one run to the next.
+	Version string
+	// KeysDir is the coin folder that is kept as a copy of the cluster's keys. If it is empty, the
+	// node keeps no copy.
+	KeysDir string
+	// OnFailure is called if the node can go on only by being opened again, as when it was cut off
+	// for so long that the journal was purged of entries that it lacks. It must not block.
+	OnFailure func(error)
+}
+
+// Open opens the store in dir as a member of the cluster. The directory may be empty, a restored
+// backup, or a member already. Open returns once the node has caught up with the journal and has
+// the cluster's keys, which it then follows until the Cluster is closed.
+//
+// Close the engine before the Cluster, so that an active node can still hand over.
+func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, node Node) (*engine.Engine, *Keys, error) {
+	s, info, err := c.find(ctx)
+	if errors.Is(err, errNoCluster) {
+		return nil, nil, fmt.Errorf("%w; check the name, or found it with beacon cluster init", err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if opts.RAIDA != nil && *opts.RAIDA != s.raida {
+		return nil, nil, fmt.Errorf("the cluster %s is RAIDA %d, not %d: use that id", c.name, s.raida, *opts.RAIDA)
+	}
+	opts.RAIDA = &s.raida
+
+	keys := &Keys{stream: s}
+	config := journal.Config{
+		Stream:    s,
+		Cluster:   c.name,
+		ID:        s.id,
+		Node:      node.Name,
+		Version:   node.Version,
+		Replicas:  s.watchReplicas(info).count,
+		OnFailure: node.OnFailure,
+		OnLease:   keys.noteLease,
+		Trouble:   keys.keys.trouble,
+	}
+	opts.Journal = &config
+	e, err := engine.Open(ctx, dir, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	// Only an open engine has the directory's lock, which also covers a coin folder within it.
+	if node.KeysDir != "" {
+		if err := keys.follow(ctx, node.KeysDir); err != nil {
+			return nil, nil, errors.Join(err, e.Close())
+		}
+	}
+	return e, keys, nil
+}
