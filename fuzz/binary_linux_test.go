@@ -46,7 +46,7 @@ func install(t *testing.T, binary, dir string) *installation {
 	for serial := range qmail.Serial(8) {
 		key := coins.Key{Mailbox: qmail.Mailbox{Serial: serial + 1}}
 		_, _ = rand.Read(key.ANs[raida][:])
-		must(t, coins.Issue(in.coins, key.Mailbox, key.ANs[raida]))
+		must(t, coins.Apply(in.coins, []coins.Change{{Mailbox: key.Mailbox, To: &key.ANs[raida]}}))
 		in.keys = append(in.keys, key)
 	}
 	t.Cleanup(func() {

@@ -21,7 +21,9 @@ var (
 // requests builds one of each command.
 var requests = []func() ([]byte, wire.Call){
 	func() ([]byte, wire.Call) { return caller.AppendEcho(nil) },
-	func() ([]byte, wire.Call) { return caller.AppendTell(nil, sample, bob, carol) },
+	func() ([]byte, wire.Call) {
+		return caller.AppendTellEnvelope(nil, sample, qmail.EnvelopeTo(bob, carol))
+	},
 	func() ([]byte, wire.Call) { return caller.AppendPing(nil, 5) },
 	func() ([]byte, wire.Call) { return caller.AppendPeek(nil, 5) },
 	func() ([]byte, wire.Call) { return caller.AppendBeaconStatus(nil) },

@@ -7,6 +7,15 @@ type Envelope struct {
 	FeeLocker Locker
 }
 
+// EnvelopeTo addresses a Tell to mailboxes, all of the kind To, and offers no fee.
+func EnvelopeTo(mailboxes ...Mailbox) Envelope {
+	recipients := make([]Recipient, len(mailboxes))
+	for i, mailbox := range mailboxes {
+		recipients[i].Mailbox = mailbox
+	}
+	return Envelope{Recipients: recipients}
+}
+
 // Recipient is one address of a Tell.
 type Recipient struct {
 	Mailbox Mailbox

@@ -74,7 +74,7 @@ func built(packet []byte, call wire.Call) request { return request{packet, call}
 func echo() request { return built(as(alice, phone).AppendEcho(nil)) }
 
 func tell(record qmail.Record, to ...qmail.Mailbox) request {
-	return built(as(record.Sender(), phone).AppendTell(nil, record, to...))
+	return built(as(record.Sender(), phone).AppendTellEnvelope(nil, record, qmail.EnvelopeTo(to...)))
 }
 
 func wait(m qmail.Mailbox, w wire.Wait) request { return built(as(m, phone).AppendWait(nil, w)) }

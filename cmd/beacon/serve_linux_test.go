@@ -204,7 +204,7 @@ func TestStoreKeepsItsDescriptorsWhenClientsTakeAllOthers(t *testing.T) {
 	w.awaitLog(s, "new connections must wait")
 	wantOK(conns[0])
 	for i := range 600 { // Enough to need several new segments.
-		tell, _ := caller.AppendTell(nil, qmail.SampleRecord(qmail.GUID{byte(i), byte(i >> 8)}, key.Mailbox, 1), key.Mailbox)
+		tell, _ := caller.AppendTellEnvelope(nil, qmail.SampleRecord(qmail.GUID{byte(i), byte(i >> 8)}, key.Mailbox, 1), qmail.EnvelopeTo(key.Mailbox))
 		_, err = conns[0].Write(tell)
 		w.check(err)
 		wantOK(conns[0])
@@ -241,7 +241,7 @@ func TestDailyAllowanceHasAFlagAndGoesWithTheRateLimit(t *testing.T) {
 	key, err := coins.ReadKey(filepath.Join(w.dir, "00060000000001.key"))
 	w.check(err)
 	caller := wire.Caller{RAIDA: 11, Mailbox: key.Mailbox, AN: key.ANs[11]}
-	tell, _ := caller.AppendTell(nil, qmail.SampleRecord(qmail.GUID{1}, key.Mailbox, 1), key.Mailbox)
+	tell, _ := caller.AppendTellEnvelope(nil, qmail.SampleRecord(qmail.GUID{1}, key.Mailbox, 1), qmail.EnvelopeTo(key.Mailbox))
 	for flags, want := range map[string]wire.Status{
 		"--daily-allowance 1":                wire.StatusLimited,
 		"--daily-allowance 1 --rate-limit 0": wire.StatusOK,

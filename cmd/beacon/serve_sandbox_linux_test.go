@@ -133,7 +133,7 @@ func (w workplace) fillAndRead(address string) {
 		w.check(err)
 	}
 	for i := range 400 {
-		ask(caller.AppendTell(nil, qmail.SampleRecord(qmail.GUID{byte(i), byte(i >> 8)}, key.Mailbox, 1), key.Mailbox))
+		ask(caller.AppendTellEnvelope(nil, qmail.SampleRecord(qmail.GUID{byte(i), byte(i >> 8)}, key.Mailbox, 1), qmail.EnvelopeTo(key.Mailbox)))
 	}
 	for range 2 {
 		ask(caller.AppendWait(nil, wire.Wait{}))

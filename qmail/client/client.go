@@ -111,20 +111,13 @@ func (c *Client) Echo(ctx context.Context) error {
 // the beacon's disk for every recipient; [Send] also says who got it after an error. Repeating it
 // is harmless; sending other bytes under the same GUID is an edit.
 func (c *Client) Tell(ctx context.Context, record qmail.Record, to ...qmail.Mailbox) error {
-	return c.TellEnvelope(ctx, record, envelopeTo(to))
+	return c.TellEnvelope(ctx, record, qmail.EnvelopeTo(to...))
 }
 
 // TellEnvelope is Tell with fees, and with recipients marked as to, cc or bcc.
 func (c *Client) TellEnvelope(ctx context.Context, record qmail.Record, e qmail.Envelope) error {
 	_, err := SendEnvelope(ctx, []*Client{c}, record, e)
 	return err
-}
-
-func envelopeTo(to []qmail.Mailbox) (e qmail.Envelope) {
-	for _, mailbox := range to {
-		e.Recipients = append(e.Recipients, qmail.Recipient{Mailbox: mailbox})
-	}
-	return e
 }
 
 func (c *Client) checkTell(record qmail.Record, to []qmail.Recipient) error {

@@ -44,7 +44,7 @@ var refusalsOfSender = []wire.Status{
 //
 // A beacon that failed may have delivered the Tell too, and a [Listener] then reports it once.
 func Send(ctx context.Context, beacons []*Client, record qmail.Record, to ...qmail.Mailbox) (Receipt, error) {
-	return SendEnvelope(ctx, beacons, record, envelopeTo(to))
+	return SendEnvelope(ctx, beacons, record, qmail.EnvelopeTo(to...))
 }
 
 // SendEnvelope is Send with fees, and with recipients marked as to, cc or bcc.

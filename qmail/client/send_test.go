@@ -172,7 +172,7 @@ func TestInterruptedSendSaysWhoGotTheTell(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
 		receipt, err := Send(ctx, []*Client{b.client(t)}, recordAt(1, time.Now()), to...)
-		if missed := receipt.Missed(); !errors.Is(err, context.DeadlineExceeded) || !reflect.DeepEqual(missed, envelopeTo(to[2:])) {
+		if missed := receipt.Missed(); !errors.Is(err, context.DeadlineExceeded) || !reflect.DeepEqual(missed, qmail.EnvelopeTo(to[2:]...)) {
 			t.Errorf("missed %v, %v", missed, err)
 		}
 	})

@@ -40,7 +40,7 @@ func TestChangesIssueRekeyAndWithdrawAndCanBeRepeated(t *testing.T) {
 
 func TestOneStaleChangeStopsAllUnlessOverwriting(t *testing.T) {
 	dir, a, b, c := t.TempDir(), qmail.AN{1}, qmail.AN{2}, qmail.AN{3}
-	if err := Issue(dir, coin(1), a); err != nil {
+	if err := issue(dir, coin(1), a); err != nil {
 		t.Fatal(err)
 	}
 	changes := []Change{{coin(1), &b, &c}, {coin(5000), nil, &c}}

@@ -20,6 +20,10 @@ func derivedAN(m qmail.Mailbox) (an qmail.AN) {
 	return an
 }
 
+func issue(dir string, m qmail.Mailbox, an qmail.AN) error {
+	return Apply(dir, []Change{{Mailbox: m, To: &an}})
+}
+
 // testFolder has coins 1 to count and a clock that only the test moves.
 type testFolder struct {
 	*Folder
@@ -107,7 +111,7 @@ func TestNewCoinWorksAtOnce(t *testing.T) {
 	f.settle(coin(5))
 	for _, m := range []qmail.Mailbox{coin(10), coin(11), coin(70000)} {
 		f.want(m, qmail.AN{}, ErrNotIssued)
-		f.must(Issue(f.dir, m, qmail.AN{3}))
+		f.must(issue(f.dir, m, qmail.AN{3}))
 		f.want(m, qmail.AN{3}, nil)
 	}
 }
@@ -210,8 +214,8 @@ func TestCachedLookUpAllocatesNothing(t *testing.T) {
 
 func TestIssueNeverOverwrites(t *testing.T) {
 	f := newTestFolder(t, 9)
-	f.must(Issue(f.dir, coin(5), derivedAN(coin(5))))
-	if err := Issue(f.dir, coin(5), qmail.AN{1}); !errors.Is(err, ErrIssued) {
+	f.must(issue(f.dir, coin(5), derivedAN(coin(5))))
+	if err := issue(f.dir, coin(5), qmail.AN{1}); !errors.Is(err, ErrIssued) {
 		t.Errorf("issuing again: %v", err)
 	}
 	if err := IssueRange(f.dir, coin(MaxSerial), 2, derivedAN); err == nil {

@@ -12,7 +12,7 @@ func TestConcurrentIssuersLoseNoCoin(t *testing.T) {
 	var issuers sync.WaitGroup
 	for serial := range qmail.Serial(16) {
 		issuers.Go(func() {
-			if err := Issue(f.dir, coin(serial), derivedAN(coin(serial))); err != nil {
+			if err := issue(f.dir, coin(serial), derivedAN(coin(serial))); err != nil {
 				t.Error(err)
 			}
 		})

@@ -83,7 +83,7 @@ func examples() []example {
 	}
 	return []example{
 		{packetOf(c.AppendEcho(nil)), status(StatusOK)},
-		{packetOf(c.AppendTell(nil, record, c.Mailbox)), status(StatusOK)},
+		{packetOf(c.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(c.Mailbox))), status(StatusOK)},
 		{packetOf(c.AppendPeek(nil, 1700000000)), func(r *Request) []byte { return r.AppendList(nil, List{Records: []qmail.Record{record}}, spent) }},
 		{packetOf(c.AppendPing(nil, 1700000001)), status(StatusHoldEnded)},
 		{packetOf(c.AppendBeaconStatus(nil)), func(r *Request) []byte { return r.AppendInfo(nil, &info, spent) }},

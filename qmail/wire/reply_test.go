@@ -193,7 +193,7 @@ func TestTimeSpentSaturates(t *testing.T) {
 }
 
 func TestOnlyEarlyRefusalsMayBeUnsigned(t *testing.T) {
-	request, call := alice.AppendTell(nil, record, bob)
+	request, call := alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob))
 	unopened, _ := beacon.ParseHeader(request)
 	for status, believed := range map[Status]bool{5: true, 37: true, 252: true, 250: false, 18: false, 200: false, 236: false} {
 		if got, err := call.Open(unopened.AppendStatus(nil, status, 0), nil); (err == nil) != believed || got.Signed {

@@ -111,7 +111,7 @@ func TestHeaderIsCheckedInOrder(t *testing.T) {
 
 func TestEachBodyGetsItsStatus(t *testing.T) {
 	echo, status := packetOf(alice.AppendEcho(nil)), packetOf(alice.AppendBeaconStatus(nil))
-	tell, wait := packetOf(alice.AppendTell(nil, record, bob)), packetOf(alice.AppendWait(nil, Wait{}))
+	tell, wait := packetOf(alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob))), packetOf(alice.AppendWait(nil, Wait{}))
 	plainEcho := slices.Concat(echo[:16], []byte{0}, echo[17:32], plainOf(echo), []byte(terminator))
 	stranger := alice
 	stranger.AN[0]++
@@ -136,7 +136,7 @@ func TestEachBodyGetsItsStatus(t *testing.T) {
 		},
 		198: {
 			"wait flag": withByte(wait, 48+16, 4), "no acks": packetOf(alice.AppendAck(nil)),
-			"no recipient": packetOf(alice.AppendTell(nil, record)), "other GUID": withByte(tell, 48, 9),
+			"no recipient": packetOf(alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo())), "other GUID": withByte(tell, 48, 9),
 			"other sender": withByte(tell, atRecord+22, 9), "record M": withByte(tell, atRecord+29, 7),
 			"manifest version": withByte(tell, atRecord+51, 0), "files": withByte(tell, atRecord+52, 3),
 		},
@@ -168,21 +168,19 @@ func TestRequestsCarryTheirFields(t *testing.T) {
 	if got, _ := opened(t, beacon, packetOf(alice.AppendPing(nil, 77))).Since(); got != 77 {
 		t.Errorf("since is %d", got)
 	}
-	tell, _ := opened(t, beacon, packetOf(alice.AppendTell(nil, record, bob, carol))).Tell()
+	tell, _ := opened(t, beacon, packetOf(alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob, carol)))).Tell()
 	if !bytes.Equal(tell.Record, record) || tell.Recipients() != 2 || tell.Recipient(0) != bob || tell.Recipient(1) != carol {
 		t.Errorf("the Tell is %v", tell)
 	}
 }
 
 func TestForwardedTellKeepsTheSendersBytesForOneAddress(t *testing.T) {
-	request := packetOf(alice.AppendTell(nil, record, bob, carol))
+	request := packetOf(alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob, carol)))
 	for _, at := range []int{16, 48 + 31, 96 + 8, 128 + 8} { // The session id and the three fee lockers.
 		request = withByte(request, at, byte(at))
 	}
 	r := opened(t, beacon, request)
 	tell, _ := r.Tell()
-	tell = tell.Clone()
-	clear(r.plain)
 	forwarded, plain := packetOf(tell.AppendForward(nil, 1)), plainOf(request)
 
 	plain[48+29] = 1
@@ -201,7 +199,7 @@ func TestParkedPollRemembersLittle(t *testing.T) {
 }
 
 func TestNoValuePrintsItsKey(t *testing.T) {
-	request, call := alice.AppendTell(nil, record, bob)
+	request, call := alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob))
 	r := opened(t, beacon, request)
 	tell, _ := r.Tell()
 	preamble, _ := r.Preamble()
@@ -212,7 +210,7 @@ func TestNoValuePrintsItsKey(t *testing.T) {
 }
 
 func BenchmarkServeTell(b *testing.B) {
-	request := packetOf(alice.AppendTell(nil, record, bob))
+	request := packetOf(alice.AppendTellEnvelope(nil, record, qmail.EnvelopeTo(bob)))
 	var body, out []byte
 	b.ReportAllocs()
 	for b.Loop() {

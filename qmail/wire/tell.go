@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 
@@ -60,13 +59,6 @@ func (t *Tell) Recipient(i int) qmail.Mailbox { return qmail.DecodeMailbox(t.add
 
 func (t *Tell) address(i int) []byte { return t.envelope[atAddresses+i*addressSize:][:addressSize] }
 
-// Clone returns a Tell with memory of its own.
-func (t *Tell) Clone() Tell {
-	clone := *t
-	clone.Record, clone.envelope = bytes.Clone(t.Record), bytes.Clone(t.envelope)
-	return clone
-}
-
 // AppendForward appends the Tell as a request for address i alone. It has a fresh nonce and
 // challenge; its key and the rest of its body, fee lockers included, are the sender's.
 func (t *Tell) AppendForward(dst []byte, i int) ([]byte, Call) {
@@ -81,19 +73,8 @@ func (t *Tell) AppendForward(dst []byte, i int) ([]byte, Call) {
 // Format prints the record's GUID under every verb, because the rest is secret.
 func (t Tell) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "Tell with %v", t.Record) }
 
-// AppendTell appends a Tell that offers no fee. The record must have passed qmail.ParseRecord.
-// It panics if there are more than MaxRecipients.
-func (c *Caller) AppendTell(dst []byte, record qmail.Record, to ...qmail.Mailbox) ([]byte, Call) {
-	start := len(dst)
-	dst = c.beginTell(dst, record, len(to), qmail.Locker{})
-	for _, mailbox := range to {
-		dst = appendAddress(dst, qmail.Recipient{Mailbox: mailbox})
-	}
-	return c.seal(append(dst, record...), start)
-}
-
-// AppendTellEnvelope is AppendTell with the recipients' kinds and fees. The routing header gets the
-// envelope's fee locker, or else the first that a recipient has, since the standard mirrors it there.
+// AppendTellEnvelope appends a Tell. The record must have passed qmail.ParseRecord. It panics if
+// the envelope has more than MaxRecipients.
 func (c *Caller) AppendTellEnvelope(dst []byte, record qmail.Record, e qmail.Envelope) ([]byte, Call) {
 	start, fee := len(dst), e.FeeLocker
 	for _, r := range e.Recipients {

@@ -79,11 +79,12 @@ func (p *qmailProtocol) call(b []byte, r load.Request) ([]byte, wire.Call) {
 	}
 	switch r.Kind {
 	case load.Publish:
-		recipients := make([]qmail.Mailbox, 0, 16)
+		recipients := make([]qmail.Recipient, 0, 16)
 		for m := range r.Tell.Recipients() {
-			recipients = append(recipients, m.Coin())
+			recipients = append(recipients, qmail.Recipient{Mailbox: m.Coin()})
 		}
-		return as(r.Tell.From).AppendTell(b, r.Tell.AppendRecord(make([]byte, 0, load.RecordSize)), recipients...)
+		record := r.Tell.AppendRecord(make([]byte, 0, load.RecordSize))
+		return as(r.Tell.From).AppendTellEnvelope(b, record, qmail.Envelope{Recipients: recipients})
 	case load.Ack, load.Confirm:
 		return as(r.Tell.To).AppendAck(b, qmail.Ack{GUID: r.Tell.GUID(), Version: 1})
 	case load.AckHeld:
