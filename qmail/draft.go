@@ -36,15 +36,6 @@ const (
 	TellDeleted     TellType = 2
 )
 
-// ServerEntry names a storage server, which holds one stripe of each file.
-type ServerEntry struct {
-	Stripe     uint8
-	StripeType uint8
-	RAIDA      RAIDA
-	// Rest is the bytes whose meaning is not confirmed.
-	Rest [ServerEntrySize - 3]byte
-}
-
 // FileEntry describes one file of a mail.
 type FileEntry struct {
 	Type FileType
@@ -107,7 +98,8 @@ func (d Draft) Record() (Record, error) {
 
 	r = r[:RecordHeaderSize]
 	for _, s := range d.Servers {
-		r = append(append(r, s.Stripe, s.StripeType, byte(s.RAIDA)), s.Rest[:]...)
+		entry := s.Bytes()
+		r = append(r, entry[:]...)
 	}
 	for _, f := range d.Files {
 		r = append(r, byte(f.Type), byte(cmp.Or(f.Flags, f.Type.flags())), 0, 0)
@@ -162,7 +154,7 @@ func (r Record) ServerEntries() []ServerEntry {
 	entries := make([]ServerEntry, r.Servers())
 	for i := range entries {
 		b := r[RecordHeaderSize+i*ServerEntrySize:]
-		entries[i] = ServerEntry{b[0], b[1], RAIDA(b[2]), [ServerEntrySize - 3]byte(b[3:])}
+		entries[i] = ParseServerEntry([ServerEntrySize]byte(b))
 	}
 	return entries
 }

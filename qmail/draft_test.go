@@ -15,7 +15,7 @@ func mailDraft() Draft {
 	return Draft{
 		GUID: GUID{0x11, 15: 0x12}, Sender: Mailbox{-2, 13310}, Device: 7, Timestamp: 1700000000, Type: TellReadReceipt,
 		Locker:  Locker{0xcc, 15: 0xcd},
-		Servers: []ServerEntry{{0, 0, 3, [29]byte{0xaa, 28: 0xab}}, {1, 1, 24, [29]byte{}}},
+		Servers: []ServerEntry{{RAIDA: 3, Reserved: [11]byte{0xaa, 10: 0xab}}, {Stripe: 1, StripeType: StripeParity, RAIDA: 24}},
 		Files:   []FileEntry{{Type: FileMeta, Size: 16, CRC: 0xdeadbeef}, {Type: FileBody, Size: 256}, {Type: FileAttachment + 1, Size: 4096, CRC: 1}},
 		HasCRCs: true,
 	}

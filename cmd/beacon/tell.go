@@ -28,7 +28,7 @@ type tellVerb struct {
 	Timestamp  *draft.Timestamp  `placeholder:"TIME" xor:"time" help:"Date the record: Unix seconds, or a time like 2026-01-31T09:00:00Z."`
 
 	Locker   qmail.Locker   `placeholder:"CODE" help:"The locker code that downloads the mail."`
-	Stripe   []draft.Server `placeholder:"RAIDA[:TYPE[:HEX]]" help:"A storage server; repeat it in the order of the stripes."`
+	Stripe   []draft.Server `placeholder:"RAIDA[:TYPE][@IP:PORT]" help:"A storage server, like 20:parity@192.0.2.20:50020; repeat it in the order of the stripes. RAIDA:TYPE:HEX gives the rest of its entry as bytes."`
 	File     []draft.File   `placeholder:"TYPE:SIZE[:CRC]" help:"A file of the mail: meta, then body, then each attachment."`
 	FileSize uint32         `placeholder:"BYTES" help:"The record's total file size (default: the sum of the files)."`
 	Type     *draft.Type    `placeholder:"TYPE" help:"new_mail (the default), read_receipt or deleted."`

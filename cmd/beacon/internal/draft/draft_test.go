@@ -101,7 +101,7 @@ func TestAttachmentsAreNumberedOnAndStripesMayBeGiven(t *testing.T) {
 		t.Fatal(err)
 	}
 	servers, files := r.ServerEntries(), r.FileEntries()
-	if want := []qmail.ServerEntry{{Stripe: 7, RAIDA: 1, Rest: [29]byte{0xab}}, {Stripe: 1, StripeType: 2, RAIDA: 10, Rest: [29]byte{0xcd}}}; !reflect.DeepEqual(servers, want) {
+	if want := []qmail.ServerEntry{{Stripe: 7, RAIDA: 1, Reserved: [11]byte{0xab}}, {Stripe: 1, StripeType: 2, RAIDA: 10, Reserved: [11]byte{0xcd}}}; !reflect.DeepEqual(servers, want) {
 		t.Errorf("servers %v", servers)
 	}
 	if files[2].Type != 10 || files[4].Type != 21 || r.HasCRCs() || r.Type() != 2 || r.SenderDevice() != 9 || r.FileSize() != 5 {

@@ -1,8 +1,6 @@
 package draft
 
 import (
-	"cmp"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
@@ -60,28 +58,6 @@ func (t *Type) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a Tell type: write new_mail, read_receipt, deleted or a number", text)
 	}
 	return nil
-}
-
-// Server is RAIDA[:STRIPE_TYPE[:REST]]. Unless JSON gives its stripe, that is its place in the list.
-type Server struct {
-	entry  qmail.ServerEntry
-	stripe *uint8
-}
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Server) UnmarshalText(text []byte) error {
-	return s.parse(splitInThree(text))
-}
-
-func (s *Server) parse(raida, stripeType, rest string) error {
-	b, err := hex.DecodeString(strings.TrimSpace(rest))
-	if err != nil || len(b) > len(s.entry.Rest) {
-		return fmt.Errorf("the rest of a server's entry must be up to %d bytes in hex", len(s.entry.Rest))
-	}
-	copy(s.entry.Rest[:], b)
-	return cmp.Or(
-		parseNumber(&s.entry.RAIDA, raida, "a storage server's RAIDA id", qmail.RAIDACount-1),
-		parseNumber(&s.entry.StripeType, cmp.Or(stripeType, "0"), "a stripe type", math.MaxUint8))
 }
 
 // File is TYPE:SIZE[:CRC].

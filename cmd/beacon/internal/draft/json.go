@@ -135,13 +135,14 @@ func (s *Server) UnmarshalJSON(text []byte) error {
 		RAIDA      scalar `json:"raida"`
 		Stripe     *uint8 `json:"stripe"`
 		StripeType scalar `json:"stripe_type"`
+		Address    string `json:"address"`
 		Rest       string `json:"rest"`
 	}
 	if err := decodeObject(text, &o); err != nil {
 		return err
 	}
 	s.stripe = o.Stripe
-	return s.parse(string(o.RAIDA), string(o.StripeType), o.Rest)
+	return s.parse(string(o.RAIDA), string(o.StripeType), o.Rest, o.Address)
 }
 
 // UnmarshalJSON takes an object, or the text of a flag.
