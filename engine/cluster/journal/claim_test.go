@@ -1,0 +1,155 @@
+package journal_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/beacon/beacon/engine/cluster/journal"
+)
+
+func TestOnlyTheActiveNodeCommitsAndItsHeartbeatsKeepItActive(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
+		active.commit("one")
+		time.Sleep(time.Minute)
+		c.wantActive(active)
+		wantErr(t, standby.tryCommit("two"), journal.ErrStandby)
+		equal(t, "the active node's name", standby.ActiveName(), "node0")
+		equal(t, "claims", active.Status().Claims+standby.Status().Claims, 1)
+		c.wantLogs("one")
+	})
+}
+
+func TestExactlyOneStandbyClaimsAfterASilence(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
+		other := c.join()
+		active.commit("one")
+		active.link.Cut.Store(true)
+		time.Sleep(2900 * time.Millisecond)
+		equal(t, "early activations", standby.replica.activations.Load()+other.replica.activations.Load(), 0)
+		time.Sleep(time.Minute)
+		equal(t, "activations", standby.replica.activations.Load()+other.replica.activations.Load(), 1)
+	})
+}
+
+func TestReplacedNodeIsFencedAndStoresNothing(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, old, successor *node) {
+		old.commit("one")
+		old.link.Cut.Store(true)
+		refused := make(chan error)
+		go func() {
+			stale := piece(3, "stale")
+			refused <- old.Commit(timeout(t, time.Minute), stale, func() error { return errors.New("it was stored") })
+		}()
+		time.Sleep(failover)
+		successor.commit("two")
+		old.link.Cut.Store(false)
+
+		wantErrText(t, <-refused, "another node has written")
+		c.wantActive(successor)
+		c.wantLogs("onetwo")
+	})
+}
+
+func TestAppendThatLandedDespiteItsErrorCounts(t *testing.T) {
+	withTwoNodes(t, func(_ *testing.T, c *cluster, active, _ *node) {
+		active.link.appendsFail.Store(true)
+		active.commit("one")
+		c.wantActive(active)
+		c.wantLogs("one")
+	})
+}
+
+func TestCommitOfUnknownOutcomeEndsTheTermAndIsAppliedLikeAnybodys(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, _ *node) {
+		active.link.Deaf.Store(true)
+		wantErr(t, active.tryCommit("one"), journal.ErrUnknown)
+		equal(t, "it is active", active.Active(), false)
+		equal(t, "its log", active.replica.text(), "")
+		active.link.Deaf.Store(false)
+		c.wantLogs("one")
+	})
+}
+
+func TestCommitThatCannotBeStoredEndsTheTerm(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
+		diskFull := errors.New("the disk is full")
+		active.replica.failWith(diskFull)
+		wantErr(t, active.tryCommit("one"), diskFull)
+		time.Sleep(failover)
+		c.wantActive(standby)
+		active.replica.failWith(nil)
+		c.wantLogs("one")
+	})
+}
+
+func TestPieceThatDoesNotFitIsRefusedAndCostsNoTerm(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, _ *node) {
+		wantErrText(t, active.tryCommit(strings.Repeat("x", journal.MaxBody+1)), "does not fit")
+		wantErrText(t, active.Commit(t.Context(), piece(1, "x"), nil), "made for offset 1 cannot go at 0")
+		active.commit(strings.Repeat("x", journal.MaxBody))
+		c.wantActive(active)
+	})
+}
+
+func TestNodeDoesNotClaimWhileAPeerHasMoreOfTheJournal(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, ahead, behind *node) {
+		ahead.commit("one")
+		time.Sleep(100 * time.Millisecond)
+		behind.link.Cut.Store(true)
+		end := c.last()
+		ahead.commit("two")
+		c.truncate(end)
+		behind.link.Cut.Store(false)
+
+		time.Sleep(time.Minute)
+		equal(t, "the journal's last sequence", c.last(), end)
+		c.wantActive()
+		wantErr(t, ahead.Status().Trouble, journal.ErrShorter)
+
+		// Without that peer, nothing shows that the journal has lost its end.
+		ahead.Stop()
+		time.Sleep(failover)
+		c.wantActive(behind)
+	})
+}
+
+func TestStoppedNodeHandsOverWithoutASilence(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
+		active.commit("one")
+		active.Stop()
+		time.Sleep(100 * time.Millisecond)
+		c.wantActive(standby)
+		standby.commit("two")
+		equal(t, "the log", standby.replica.text(), "onetwo")
+		equal(t, "peers", len(standby.Status().Peers), 0)
+	})
+}
+
+func TestStrainedNodeIsActiveOnlyWhileNoOtherIsFit(t *testing.T) {
+	withTwoNodes(t, func(_ *testing.T, c *cluster, first, second *node) {
+		second.replica.setFitness(journal.Strained)
+		time.Sleep(time.Second)
+		first.replica.setFitness(journal.Strained)
+		time.Sleep(time.Minute)
+		c.wantActive(first)
+
+		second.replica.setFitness(journal.Fit)
+		time.Sleep(time.Second)
+		c.wantActive(second)
+
+		second.Stop()
+		time.Sleep(2 * time.Second)
+		c.wantActive(first)
+	})
+}
+
+func TestBrokenNodeIsNeverActive(t *testing.T) {
+	onJournal(t, func(_ *testing.T, c *cluster) {
+		c.found()
+		c.join().replica.setFitness(journal.Broken)
+		time.Sleep(time.Minute)
+		c.wantActive()
+	})
+}
