@@ -6,24 +6,25 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/beacon/beacon/internal/binread"
 	"github.com/beacon/beacon/log"
 )
 
-// An entry is:
+// An entry has these fields, with their sizes in bytes. Integers are big-endian.
 //
-//	| format (1) | kind (1) | place (8) | writer (8) | start (8) | end (8) | previous hash (16) | body | hash (16) |
+//	| format (1) | kind (1) | sequence (8) | writer (8) | start (8) | end (8) | previous hash (16) | body | hash (16) |
+//
+// The body is the piece of the log from the offset start to end. The hash covers all before it.
 const (
 	entryFormat     = 1
 	hashSize        = 16
-	entryHeaderSize = 34 + hashSize
+	entryHeaderSize = 1 + 1 + 4*8 + hashSize
 
 	// MaxBody leaves room for headers in a NATS message of 1 MiB.
 	MaxBody = 1<<20 - 4096
 	// FullBody is the size at which a batch should end.
 	FullBody = 512 << 10
 )
-
-var be = binary.BigEndian
 
 // Kind says who wrote an entry, and so who may write the next.
 type Kind uint8
@@ -38,98 +39,80 @@ const (
 // Hash is the start of the SHA-256 of an entry, and so of all before it.
 type Hash [hashSize]byte
 
-// Entry is one message of the journal.
+// Entry is one message of the journal. Its piece is empty in a claim, a heartbeat and a resignation.
 type Entry struct {
 	log.Piece
-	Kind           Kind
-	Seq            Seq
-	Writer         NodeID
-	Previous, Hash Hash
+	Kind     Kind
+	Seq      Seq
+	Writer   NodeID // Zero for the founder.
+	Previous Hash
+	Hash     Hash
 }
 
 var (
-	errBadEntry   = errors.New("an entry is garbled")
-	errNewerEntry = errors.New("an entry is from a newer version of Beacon: upgrade this node")
+	errGarbledEntry = errors.New("an entry is garbled")
+	errNewerEntry   = errors.New("an entry is from a newer version of Beacon: upgrade this node")
 )
 
 // Encode sets the entry's Hash and returns its bytes.
 func (e *Entry) Encode() []byte {
-	b := append(make([]byte, 0, entryHeaderSize+len(e.Data)+hashSize), entryFormat, byte(e.Kind))
-	for _, field := range []uint64{uint64(e.Seq), uint64(e.Writer), uint64(e.Start), uint64(e.End)} {
-		b = be.AppendUint64(b, field)
-	}
-	b = append(append(b, e.Previous[:]...), e.Data...)
-	e.Hash = hash(b)
+	b := make([]byte, 0, entryHeaderSize+len(e.Data)+hashSize)
+	b = append(b, entryFormat, byte(e.Kind))
+	b = binary.BigEndian.AppendUint64(b, uint64(e.Seq))
+	b = binary.BigEndian.AppendUint64(b, uint64(e.Writer))
+	b = binary.BigEndian.AppendUint64(b, uint64(e.Start))
+	b = binary.BigEndian.AppendUint64(b, uint64(e.End))
+	b = append(b, e.Previous[:]...)
+	b = append(b, e.Data...)
+	e.Hash = hashOf(b)
 	return append(b, e.Hash[:]...)
 }
 
-// Decode checks that a message is whole and in its place. Body shares its memory.
+// Decode checks that a message is a whole entry, written for the sequence at which it lies. The
+// entry's Data shares the message's memory.
 func Decode(m Message) (Entry, error) {
-	b, end := m.Data, len(m.Data)-hashSize
-	if len(b) > 0 && b[0] > entryFormat {
+	r := binread.New(m.Data)
+	format := r.Byte()
+	if format > entryFormat {
 		return Entry{}, errNewerEntry
-	} else if end < entryHeaderSize || b[0] != entryFormat || hash(b[:end]) != Hash(b[end:]) {
-		return Entry{}, fmt.Errorf("place %d of the journal: %w", m.Seq, errBadEntry)
 	}
-	e := Entry{
-		Kind: Kind(b[1]), Seq: Seq(be.Uint64(b[2:])), Writer: NodeID(be.Uint64(b[10:])),
-		Piece:    log.Piece{Start: Offset(be.Uint64(b[18:])), End: Offset(be.Uint64(b[26:])), Data: b[entryHeaderSize:end:end]},
-		Previous: Hash(b[34:]), Hash: Hash(b[end:]),
+	bodySize := len(m.Data) - entryHeaderSize - hashSize
+	if format != entryFormat || bodySize < 0 {
+		return Entry{}, garbledAt(m.Seq)
 	}
-	if e.Seq != m.Seq || e.Kind < Copied || e.Kind > Resigned || e.End < e.Start || (e.End == e.Start) != (len(e.Data) == 0) {
-		return Entry{}, fmt.Errorf("place %d of the journal: %w", m.Seq, errBadEntry)
+
+	var e Entry
+	e.Kind = Kind(r.Byte())
+	e.Seq = Seq(r.Uint64())
+	e.Writer = NodeID(r.Uint64())
+	e.Start = log.Offset(r.Uint64())
+	e.End = log.Offset(r.Uint64())
+	e.Previous = Hash(r.Take(hashSize))
+	e.Data = r.Take(bodySize)
+	e.Hash = Hash(r.Take(hashSize))
+
+	intact := e.Hash == hashOf(m.Data[:entryHeaderSize+bodySize])
+	if !intact || e.Seq != m.Seq || !e.isWellFormed() {
+		return Entry{}, garbledAt(m.Seq)
 	}
 	return e, nil
 }
 
-func hash(b []byte) Hash {
+func (e *Entry) isWellFormed() bool {
+	if e.Kind < Copied || e.Kind > Resigned {
+		return false
+	}
+	if len(e.Data) == 0 {
+		return e.End == e.Start
+	}
+	return e.End > e.Start
+}
+
+func garbledAt(seq Seq) error {
+	return fmt.Errorf("place %d of the journal: %w", seq, errGarbledEntry)
+}
+
+func hashOf(b []byte) Hash {
 	sum := sha256.Sum256(b)
-	return Hash(sum[:])
-}
-
-// place is an entry without its body: all that the next one depends on.
-type place struct {
-	seq    Seq
-	hash   Hash
-	end    Offset
-	kind   Kind
-	writer NodeID
-}
-
-func (e *Entry) place() place { return place{e.Seq, e.Hash, e.End, e.Kind, e.Writer} }
-
-// before is the place that an entry follows.
-func (e *Entry) before() place { return place{seq: e.Seq - 1, hash: e.Previous, end: e.Start} }
-
-func (p place) next(kind Kind, writer NodeID, s log.Piece) Entry {
-	if len(s.Data) == 0 {
-		s.Start, s.End = p.end, p.end
-	}
-	return Entry{Piece: s, Kind: kind, Seq: p.seq + 1, Writer: writer, Previous: p.hash}
-}
-
-var (
-	errHole        = errors.New("the journal lacks an entry")
-	errBrokenChain = errors.New("the journal's chain of hashes is broken")
-)
-
-// chain returns the entries that continue from a place, as far as they do, and why the rest do not.
-func (p place) chain(messages []Message) (entries []Entry, err error) {
-	for _, m := range messages {
-		if m.Seq <= p.seq {
-			continue
-		} else if m.Seq != p.seq+1 {
-			return entries, fmt.Errorf("%w at place %d", errHole, p.seq+1)
-		}
-		e, err := Decode(m)
-		if err != nil {
-			return entries, err
-		}
-		// Only a copied log can have a gap, where its owner gave up on a lost segment.
-		if e.Previous != p.hash || e.Start < p.end || e.Start > p.end && e.Kind != Copied {
-			return entries, fmt.Errorf("%w at place %d", errBrokenChain, m.Seq)
-		}
-		entries, p = append(entries, e), e.place()
-	}
-	return entries, nil
+	return Hash(sum[:hashSize])
 }

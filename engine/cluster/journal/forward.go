@@ -1,158 +1,147 @@
 package journal
 
+// Forwards
+//
+// A standby decides nothing. It sends a write to the node that wrote its last entry, which it takes
+// to be the active one, and three things hold for that request:
+//
+//   - It is decided at most once. The standby sends it again only if it surely was not taken: the
+//     stream says that it did not arrive, or the other node has refused it. After any other failure
+//     the outcome is unknown, and the caller gets an error.
+//   - It is decided only while its sender waits, or not at all. ticket.go says how.
+//   - Its caller can read what it wrote. The reply names an entry that includes the outcome, and
+//     Forward returns only once the standby has applied that.
+//
+// A request without a body asks for nothing but an append, which renews its sender's lease.
+
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 )
 
-// A request is: format (1), the sender's place (8), its patience in milliseconds (4), body.
-// A reply is: whether it was taken (1), the place that has its outcome (8), body.
 const (
-	requestFormat     = 1
-	requestHeaderSize = 13
-	replyHeaderSize   = 9
-
-	// replyGrace lets a reply catch up with the entry in which its sender resigned.
+	// resendPause is the longest wait before a request that was not taken is sent again.
+	resendPause = 100 * time.Millisecond
+	// slowReply is when a standby starts to watch whether the node that it asked has been replaced.
+	// Most replies come sooner, and so cost no goroutine.
+	slowReply = 250 * time.Millisecond
+	// replyGrace lets a reply arrive that was overtaken by the next node's claim.
 	replyGrace = 250 * time.Millisecond
 )
 
 var errNoReply = errors.New("the active node did not answer")
 
-// Ticket allows a forwarded write to be decided only while its sender still waits. One that came
-// later could undo what the client has sent since, by another way.
-type Ticket struct {
-	node     *Node
-	term     Seq
-	deadline time.Time
-}
-
-// Valid is true for the zero Ticket, which is that of a write that was not forwarded.
-func (t Ticket) Valid() bool {
-	return t.node == nil || t.node.view().term == t.term && time.Now().Before(t.deadline)
-}
-
-// Forwarded is false for the zero Ticket.
-func (t Ticket) Forwarded() bool { return t.node != nil }
-
 // Forward has the active node serve a request, and returns its reply once this node has applied
 // the outcome. It waits for a node to become active, and returns ErrActive if that is this one.
-// A request that may have arrived is never sent again. ctx must have a deadline.
-func (n *Node) Forward(ctx context.Context, request []byte) ([]byte, error) {
+// ctx must have a deadline.
+func (n *Node) Forward(ctx context.Context, body []byte) ([]byte, error) {
 	for {
-		v, changed := n.watch()
-		if v.term != 0 {
+		s, changed := n.watch()
+		if s.isActive() {
 			return nil, ErrActive
 		}
-		if v.kind == Written && v.writer != n.id {
-			if reply, err := n.ask(ctx, v, request); !errors.Is(err, ErrNotTaken) {
-				return reply, err
+		anotherIsActive := s.tip.kind == Written && s.tip.writer != n.id
+		if anotherIsActive {
+			answer, err := n.forwardOnce(ctx, s.tip, body)
+			if !errors.Is(err, ErrNotTaken) {
+				return answer, err
 			}
 		}
 		select {
 		case <-changed:
-		case <-time.After(2 * retryPause):
+		case <-time.After(resendPause):
 		case <-ctx.Done():
 			return nil, ErrNoActive
 		}
 	}
 }
 
-func (n *Node) ask(ctx context.Context, v view, body []byte) ([]byte, error) {
-	began := time.Now()
+// forwardOnce sends a request to the writer of the node's tip, and waits for the outcome.
+func (n *Node) forwardOnce(ctx context.Context, seen tip, body []byte) ([]byte, error) {
+	sentAt := time.Now()
 	deadline, _ := ctx.Deadline()
-	request := append(make([]byte, 0, requestHeaderSize+len(body)), requestFormat)
-	request = be.AppendUint32(be.AppendUint64(request, uint64(v.seq)), uint32(max(0, deadline.Sub(began).Milliseconds())))
-
-	asking, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// Once another node has written, the one that was asked can no longer commit this.
-	defer time.AfterFunc(pollInterval, func() {
-		if n.await(asking, func(now view) bool { return now.writer != v.writer }) && sleep(asking, replyGrace) {
-			cancel()
-		}
-	}).Stop()
-	reply, err := n.stream.Ask(asking, v.writer, append(request, body...))
-	switch {
-	case errors.Is(err, ErrNotTaken) || err == nil && len(reply) == replyHeaderSize && reply[0] == 0:
-		return nil, ErrNotTaken
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", errNoReply, err)
-	case len(reply) < replyHeaderSize:
-		return nil, errNoReply
+	r, err := n.ask(ctx, seen.writer, request{seen: seen.seq, timeout: max(0, deadline.Sub(sentAt)), body: body})
+	if err != nil {
+		return nil, err
 	}
-	outcome := Seq(be.Uint64(reply[1:]))
-	if !n.await(ctx, func(now view) bool { return now.seq >= outcome }) {
+	hasOutcome := n.await(ctx, func(t tip) bool { return t.seq >= r.outcome })
+	if !hasOutcome {
 		return nil, errors.New("this node did not catch up with the active one in time")
 	}
 	// Only an append that began after the request proves that the other node was still active.
 	if len(body) == 0 {
-		n.touch(began)
+		n.lease.renew(sentAt)
 	}
 	n.mu.Lock()
 	n.counts.Forwards++
 	n.mu.Unlock()
-	return reply[replyHeaderSize:], nil
+	return r.body, nil
 }
 
-// await reports whether the view came to meet a condition before ctx ended.
-func (n *Node) await(ctx context.Context, met func(view) bool) bool {
-	for {
-		v, changed := n.watch()
-		if met(v) {
-			return true
+// ask returns the reply of a node that has taken the request, or ErrNotTaken if it surely has not.
+func (n *Node) ask(ctx context.Context, active NodeID, req request) (reply, error) {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	// Once another node has written, the one that was asked cannot commit the request any more.
+	watchdog := time.AfterFunc(slowReply, func() {
+		replaced := n.await(ctx, func(t tip) bool { return t.writer != active })
+		if replaced {
+			sleep(ctx, replyGrace)
+			giveUp()
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return false
-		}
+	})
+	defer watchdog.Stop()
+
+	answer, err := n.stream.Ask(ctx, active, req.encode())
+	if errors.Is(err, ErrNotTaken) {
+		return reply{}, ErrNotTaken
 	}
+	if err != nil {
+		return reply{}, fmt.Errorf("%w: %w", errNoReply, err)
+	}
+	r, ok := parseReply(answer)
+	if !ok {
+		return reply{}, errNoReply
+	}
+	if !r.taken {
+		return reply{}, ErrNotTaken
+	}
+	return r, nil
 }
 
-// serve answers a standby. An empty request asks for nothing but an append.
-func (n *Node) serve(request []byte, reply func([]byte)) {
+// receiveRequest is the active node's side of a forward. It runs on the stream's goroutine, so the
+// answer comes from another.
+func (n *Node) receiveRequest(data []byte, send func([]byte)) {
+	refuse := func() { send(reply{}.encode()) }
 	answer := func(body []byte) {
-		reply(append(be.AppendUint64([]byte{1}, uint64(n.view().seq)), body...))
+		r := reply{taken: true, outcome: n.current().tip.seq, body: body}
+		send(r.encode())
 	}
-	refuse := func() { reply(make([]byte, replyHeaderSize)) }
-	switch ticket, ok := n.admit(request); {
-	case !ok:
+
+	req, ok := parseRequest(data)
+	if !ok {
 		refuse()
-	case len(request) == requestHeaderSize:
+		return
+	}
+	ticket, ok := n.issueTicket(req)
+	if !ok {
+		refuse()
+		return
+	}
+	if len(req.body) == 0 {
 		go func() {
-			if n.heartbeat(context.Background()) == nil {
-				answer(nil)
-			} else {
+			if err := n.heartbeat(context.Background()); err != nil {
 				refuse()
+				return
 			}
+			answer(nil)
 		}()
-	case !n.replica.Serve(request[requestHeaderSize:], ticket, answer):
+		return
+	}
+	taken := n.replica.Serve(req.body, ticket, answer)
+	if !taken {
 		refuse()
 	}
-}
-
-// admit needs no shared clock: the request was sent no earlier than this node began to append the
-// entry that its sender had last.
-func (n *Node) admit(request []byte) (Ticket, bool) {
-	if len(request) < requestHeaderSize || request[0] != requestFormat {
-		return Ticket{}, false
-	}
-	seen, patience := Seq(be.Uint64(request[1:])), time.Duration(be.Uint32(request[9:]))*time.Millisecond
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, m := range slices.Backward(n.marks) {
-		if m.seq <= seen {
-			t := Ticket{n, n.term, m.began.Add(patience)}
-			return t, n.term != 0 && time.Until(t.deadline) > markInterval
-		}
-	}
-	return Ticket{}, false
-}
-
-// AwaitEnd reports whether the node's log came to hold an offset before ctx ended.
-func (n *Node) AwaitEnd(ctx context.Context, past Offset) bool {
-	return n.await(ctx, func(v view) bool { return v.end > past })
 }

@@ -15,12 +15,12 @@ type forwardResult struct {
 	err   error
 }
 
-// forward sends a request in the background.
-func (n *node) forward(body string, wait time.Duration) <-chan forwardResult {
+// forward sends the request "ask" in the background.
+func (n *node) forward(wait time.Duration) <-chan forwardResult {
 	ctx := timeout(n.t, wait)
 	result := make(chan forwardResult, 1)
 	go func() {
-		reply, err := n.Forward(ctx, []byte(body))
+		reply, err := n.Forward(ctx, []byte("ask"))
 		result <- forwardResult{string(reply), err}
 	}()
 	return result
@@ -50,7 +50,7 @@ func (n *node) wantRefuses(request []byte) {
 func TestRequestsAndRepliesHaveTheBytesThatEveryVersionReads(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		want := rawRequest(c.last(), 2*time.Second, "ask")
-		standby.forward("ask", 2*time.Second)
+		standby.forward(2*time.Second)
 		(<-active.replica.requests).reply(nil)
 		equal(t, "the request", hex.EncodeToString(*standby.link.lastRequest.Load()), hex.EncodeToString(want))
 
@@ -73,7 +73,7 @@ func TestMalformedRequestIsRefusedAndSoIsAnyOnAStandby(t *testing.T) {
 
 func TestForwardReturnsTheReplyOnlyOnceTheStandbyHasTheOutcome(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, _ *cluster, active, standby *node) {
-		result := standby.forward("ask", journal.WriteTimeout)
+		result := standby.forward(journal.WriteTimeout)
 		r := <-active.replica.requests
 		equal(t, "the request", string(r.body), "ask")
 		standby.link.Deaf.Store(true) // It misses the entry, and has to read it.
@@ -88,10 +88,10 @@ func TestForwardReturnsTheReplyOnlyOnceTheStandbyHasTheOutcome(t *testing.T) {
 
 func TestForwardSaysWhenThisNodeIsActiveOrNoneIs(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, _ *cluster, active, standby *node) {
-		wantErr(t, (<-active.forward("ask", time.Second)).err, journal.ErrActive)
+		wantErr(t, (<-active.forward(time.Second)).err, journal.ErrActive)
 		standby.replica.setFitness(journal.Broken)
 		active.Stop()
-		wantErr(t, (<-standby.forward("ask", time.Second)).err, journal.ErrNoActive)
+		wantErr(t, (<-standby.forward(time.Second)).err, journal.ErrNoActive)
 	})
 }
 
@@ -100,7 +100,7 @@ func TestForwardWaitsForTheNextActiveNode(t *testing.T) {
 		successor := c.join()
 		standby.replica.setFitness(journal.Broken)
 		active.Stop()
-		result := standby.forward("ask", journal.WriteTimeout)
+		result := standby.forward(journal.WriteTimeout)
 		(<-successor.replica.requests).reply([]byte("done"))
 		equal(t, "the result", <-result, forwardResult{reply: "done"})
 	})
@@ -110,7 +110,7 @@ func TestRequestThatMayHaveArrivedIsGivenUpAtAHandOverAndNotSentAgain(t *testing
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		successor := c.join()
 		standby.replica.setFitness(journal.Broken)
-		result := standby.forward("ask", time.Hour)
+		result := standby.forward(time.Hour)
 		<-active.replica.requests
 		active.Stop()
 
@@ -124,7 +124,7 @@ func TestRequestThatMayHaveArrivedIsGivenUpAtAHandOverAndNotSentAgain(t *testing
 func TestTicketExpiresBeforeItsSenderGivesUp(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		standby.link.Delay.Store(int64(time.Second))
-		result := standby.forward("ask", journal.WriteTimeout)
+		result := standby.forward(journal.WriteTimeout)
 		ticket := (<-active.replica.requests).ticket
 		equal(t, "forwarded", ticket.Forwarded(), true)
 		equal(t, "valid on arrival", ticket.Valid(), true)
@@ -138,7 +138,7 @@ func TestTicketExpiresBeforeItsSenderGivesUp(t *testing.T) {
 func TestTicketExpiresWithItsTerm(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		standby.replica.setFitness(journal.Broken)
-		standby.forward("ask", time.Hour)
+		standby.forward(time.Hour)
 		ticket := (<-active.replica.requests).ticket
 		for _, fitness := range []journal.Fitness{journal.Broken, journal.Fit} {
 			active.replica.setFitness(fitness)

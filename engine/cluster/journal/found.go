@@ -3,57 +3,74 @@ package journal
 import (
 	"context"
 	"errors"
-	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/beacon/beacon/log"
 )
 
-// foundingPatience outlasts the replacement of the stream's leader.
-const foundingPatience = 30 * time.Second
+// Source visits a log's bytes from an offset on, in pieces of at most MaxBody.
+type Source func(from log.Offset, visit func(log.Piece) error) error
 
-// Source visits a log's bytes from an offset on, in stretches of at most MaxBody.
-type Source func(from Offset, visit func(log.Piece) error) error
-
-// Founded reports whether a call of Found has finished.
-func Founded(ctx context.Context, s Stream) (bool, error) {
-	at, err := lastPlace(ctx, s)
-	return at.founded(), err
-}
-
-func (p place) founded() bool { return p.seq > 0 && p.kind != Copied }
-
-func lastPlace(ctx context.Context, s Stream) (place, error) {
-	_, last, err := bounds(ctx, s)
-	if err != nil || last == 0 {
-		return place{}, err
-	}
-	e, err := fetch(ctx, s, last)
-	return e.place(), err
-}
-
-// Found copies a log into a stream, and then opens the journal to claims. Called again after an
-// interruption, it goes on where the stream ends.
+// Found copies a log into a stream, and then opens the journal to claims by resigning.
+//
+// Called again after an interruption, it goes on where the stream ends. An append of the
+// interrupted run may still land then. It has the same bytes as the new one, so that does no harm.
 func Found(ctx context.Context, s Stream, source Source) error {
-	at, err := lastPlace(ctx, s)
-	for start := time.Now(); err != nil && time.Since(start) < foundingPatience && sleep(ctx, pollInterval); {
-		at, err = lastPlace(ctx, s)
-	}
+	at, err := backoff.Retry(ctx, func() (tip, error) { return streamTip(ctx, s) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(pollInterval)), backoff.WithMaxElapsedTime(electionTimeout))
 	if err != nil {
 		return err
-	} else if at.founded() {
+	}
+	if at.isFounded() {
 		return errors.New("the journal is founded already")
 	}
-	// An append of the interrupted run may still land. It has the same bytes, so that does no harm.
-	add := func(kind Kind, stretch log.Piece) error {
-		ctx, cancel := context.WithTimeout(ctx, foundingPatience)
+
+	const founder NodeID = 0
+	add := func(kind Kind, piece log.Piece) error {
+		ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 		defer cancel()
-		e := at.next(kind, 0, stretch)
-		err := put(ctx, s, &e)
-		at = e.place()
-		return err
+		e := at.next(kind, founder, piece)
+		if err := appendEntry(ctx, s, &e); err != nil {
+			return err
+		}
+		at = e.tip()
+		return nil
 	}
-	if err := source(at.end, func(stretch log.Piece) error { return add(Copied, stretch) }); err != nil {
+	if err := source(at.end, func(piece log.Piece) error { return add(Copied, piece) }); err != nil {
 		return err
 	}
 	return add(Resigned, log.Piece{})
+}
+
+// Founded reports whether a call of Found has finished.
+func Founded(ctx context.Context, s Stream) (bool, error) {
+	at, err := streamTip(ctx, s)
+	if err != nil {
+		return false, err
+	}
+	return at.isFounded(), nil
+}
+
+func (t tip) isFounded() bool { return t.seq > 0 && t.kind != Copied }
+
+// streamTip returns the stream's last entry.
+func streamTip(ctx context.Context, s Stream) (tip, error) {
+	_, last, err := bounds(ctx, s, readTimeout)
+	if err != nil {
+		return tip{}, err
+	}
+	return fetchTip(ctx, s, last)
+}
+
+// fetchTip returns the tip at a sequence, which is zero in an empty stream.
+func fetchTip(ctx context.Context, s Stream, seq Seq) (tip, error) {
+	if seq == 0 {
+		return tip{}, nil
+	}
+	e, err := fetch(ctx, s, seq)
+	if err != nil {
+		return tip{}, err
+	}
+	return e.tip(), nil
 }

@@ -1,17 +1,28 @@
-// Package journal makes several nodes keep one log. Replication is the Stream's; this is the
-// protocol on top of it, and it knows neither NATS nor what the log holds.
+// Package journal makes several nodes keep one log. Replication is the Stream's job. This package
+// is the protocol on top of it, and it knows neither NATS nor what the log holds.
 //
-// The stream is a chain of entries, each with a stretch of the log's bytes. An append names the
-// entry that it follows, and fails if there is a later one: that is the fence. The node that wrote
-// the last entry is active. It shows that it lives by an empty entry in each idle second, and after
-// a silence a standby claims the journal by appending one of its own.
+// The stream is a chain of entries, each with a piece of the log or with none. One node at a time
+// is active and appends them. The others are standbys, which apply the entries and forward their
+// writes to the active node.
 //
 //	standby --- its claim lands ---> active
 //	   ^                               |
-//	   +--- fenced, or outcome unknown-+
+//	   +-------------------------------+
+//	    it is fenced, does not learn the outcome of an append, or resigns
 //
-// A node that has stepped down decides nothing, and follows. If its last append lands after all, it
-// applies it like anybody's. So clocks affect only who is active when, never what the log holds.
+// Clocks affect only who is active when, and never what the log holds.
+//
+// A program calls Found once for a cluster. Each node then calls New, Download and Start, and
+// writes with Commit while it is active and with Forward while it is not.
+//
+// Each mechanism has a file, which opens with an account of its invariants:
+//
+//	chain.go    the chain of hashes, and the fence that keeps it from forking
+//	claim.go    how a node becomes active, and stops being so
+//	lease.go    how a node knows that its log is recent
+//	forward.go  how a standby has the active node decide a write
+//	ticket.go   why a forwarded write is never decided too late
+//	purge.go    when old entries are removed
 package journal
 
 import (
@@ -22,7 +33,8 @@ import (
 	"github.com/beacon/beacon/log"
 )
 
-// Seq is an entry's place in the stream. The first is 1.
+// Seq is an entry's sequence: its number in the stream. The first is 1. Messages to the operator
+// and a Note's JSON call it a place.
 type Seq uint64
 
 // Offset is the log's.
@@ -31,43 +43,9 @@ type Offset = log.Offset
 // NodeID names one run of one node. It is random, and never zero.
 type NodeID uint64
 
-// Message is an entry as the stream holds it.
-type Message struct {
-	Seq  Seq
-	Data []byte
-}
-
-// Stream is the replicated journal, and a way for its nodes to reach each other.
-type Stream interface {
-	// Append stores an entry at after+1 if after is the last. Nil means that a quorum has synced
-	// it. An error says nothing: the entry may be there, or arrive later.
-	Append(ctx context.Context, after Seq, entry []byte) error
-	// Read returns up to limit committed entries from a place on, or none. The replica that answers
-	// may be behind, and may lack some.
-	Read(ctx context.Context, from Seq, limit int) ([]Message, error)
-	// Bounds returns the first and the last place, which may be out of date, or ErrGone.
-	Bounds(ctx context.Context) (first, last Seq, err error)
-	// Purge removes the entries before a place.
-	Purge(ctx context.Context, before Seq) error
-
-	// Listen delivers to a node until stop is called. Anything may be lost or late.
-	Listen(id NodeID, inbox Inbox) (stop func(), err error)
-	// Ask sends a request to a node at most once. The error is ErrNotTaken only if it surely did not arrive.
-	Ask(ctx context.Context, id NodeID, request []byte) ([]byte, error)
-	// Announce sends a note to every node.
-	Announce(note []byte)
-}
-
-// Inbox takes what a Stream delivers. Its functions do not block, and keep what they are given.
-type Inbox struct {
-	Entry   func(Message) // Each entry, once it is committed.
-	Request func(request []byte, reply func([]byte))
-	Note    func(note []byte)
-}
-
 // Log is a node's own copy of the log.
 type Log interface {
-	End() Offset
+	End() log.Offset
 	// Matches reports whether the log has an entry's bytes, as far as it reaches into the entry.
 	Matches(Entry) (bool, error)
 	// Apply makes entries durable. It skips what the log has already, so it can be repeated.
@@ -75,13 +53,15 @@ type Log interface {
 }
 
 // Replica is the log of a node that serves it. Its Apply makes the entries visible too.
+// The node calls its methods without holding a lock.
 type Replica interface {
 	Log
 	// Activate is called when a claim has landed, before the node may commit.
 	Activate()
-	// Serve takes a forwarded request and calls reply once, later; or it returns false, having done nothing.
+	// Serve takes a forwarded request and calls reply once, later; or it returns false, having done
+	// nothing. It does not block.
 	Serve(request []byte, ticket Ticket, reply func([]byte)) bool
-	// LeaseExpired is called when the node can no longer vouch that its log is recent.
+	// LeaseExpired is called when the node has stopped knowing that its log is recent.
 	LeaseExpired()
 	// Report describes the node. It does not block.
 	Report() Report
@@ -90,9 +70,9 @@ type Replica interface {
 // Report is what a replica says of itself.
 type Report struct {
 	Fitness   Fitness
-	Keep      Offset        // The base of the oldest segment that a new node needs.
+	Keep      log.Offset    // The base of the oldest segment that a new node needs.
 	Retention time.Duration // As its log has it. It is only shown.
-	Quota     int
+	Quota     int           // It is only shown, and compared with that of other nodes.
 }
 
 // Fitness is how well a node would do as the active one.
@@ -105,38 +85,42 @@ const (
 	Broken           // It is never active.
 )
 
-// Errors that callers act on.
+// Errors about one write.
 var (
-	ErrGone     = errors.New("the journal's stream is gone")
 	ErrNotTaken = errors.New("the active node did not take the request")
 	ErrActive   = errors.New("this node is the active one")
 	ErrStandby  = errors.New("this node is not the active one")
 	ErrUnknown  = errors.New("the journal did not confirm the write in time")
 	ErrNoActive = errors.New("no node is active")
-	ErrPurged   = errors.New("the journal was purged past this node's place")
-	ErrDiverged = errors.New("this node's log is not the start of the journal's")
-	ErrShorter  = errors.New("the journal is shorter than this node's log")
+)
 
+// Errors about a journal that this node cannot follow.
+var (
+	ErrGone       = errors.New("the journal's stream is gone")
+	ErrPurged     = errors.New("the journal was purged past this node's place")
+	ErrDiverged   = errors.New("this node's log is not the start of the journal's")
+	ErrShorter    = errors.New("the journal is shorter than this node's log")
 	ErrUnfinished = errors.New("the journal is not founded yet: let beacon cluster init finish, or run it again")
 )
 
-// The promises that the timing keeps.
-const (
-	// WriteTimeout is how long a write is tried, so that its failure is answered within 5 s.
-	WriteTimeout = 4250 * time.Millisecond
-	// LeaseDuration is how old a node's knowledge may be before it stops vouching for it.
-	LeaseDuration = 15 * time.Second
-)
+// logError is a failure of the node's own log, which waiting for the journal will not mend.
+type logError struct{ error }
+
+func (e logError) Unwrap() error { return e.error }
+
+func isLogError(err error) bool {
+	_, ok := errors.AsType[logError](err)
+	return ok
+}
+
+// WriteTimeout is how long a write is tried, so that its failure is answered within 5 s.
+const WriteTimeout = 4250 * time.Millisecond
 
 const (
-	heartbeatInterval = time.Second
-	claimSilence      = 3 * time.Second
-	claimJitter       = 400 * time.Millisecond
-	pollInterval      = 250 * time.Millisecond
-	retryPause        = 50 * time.Millisecond
-	appendTimeout     = time.Second
-	readTimeout       = 2 * time.Second
-	readLimit         = 2048
+	// pollInterval is how often a node looks for what it may not have been told.
+	pollInterval = 250 * time.Millisecond
+	// retryPause follows an attempt that failed.
+	retryPause = 50 * time.Millisecond
 )
 
 // sleep reports whether the time passed before ctx ended.

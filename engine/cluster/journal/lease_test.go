@@ -76,7 +76,7 @@ func TestReplyThatNeededNoAppendRestoresNoLease(t *testing.T) {
 		time.Sleep(journal.WriteTimeout + time.Second)
 
 		standby.link.Delay.Store(0)
-		result := standby.forward("ask", journal.WriteTimeout)
+		result := standby.forward(journal.WriteTimeout)
 		(<-active.replica.requests).reply(nil)
 		must(t, (<-result).err)
 		equal(t, "it has the lease", standby.HasLease(), false)

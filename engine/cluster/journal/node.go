@@ -1,12 +1,10 @@
 package journal
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -18,183 +16,190 @@ type Config struct {
 	Node    string // This node's name, which should stay the same from one run to the next.
 	Version string
 
-	Replicas  func() (current, all int) // Counts the stream's, without waiting. It may be nil.
-	OnFailure func(error)               // Gets the error that only a new start can mend. It may be nil.
-	OnLease   func(inTouch bool)        // Is told when the node loses touch, and when it has it. It may be nil.
-	Trouble   func() error              // Says, without waiting, what else keeps the node from being ready. It may be nil.
+	// Each of these may be nil, and none may block.
+	Replicas  func() (current, all int) // Counts the stream's replicas.
+	OnFailure func(error)               // Gets the error that only a new start can mend.
+	OnLease   func(held bool)           // Is told when the node gets its lease, and when that expires.
+	Trouble   func() error              // Says what else keeps the node from being ready.
 }
 
 // Node is one member's part in the protocol.
+//
+// Its only lock that is held for long is appendLock. The others are taken for a moment, one at a
+// time, and never around a call of the Stream or the Replica.
 type Node struct {
 	config  Config
 	stream  Stream
 	id      NodeID
 	logger  *slog.Logger
-	started time.Time
-	replica Replica
+	replica Replica // Set by Start.
 
-	turn    chan struct{} // Held for an append, so that one is in flight at a time.
-	live    liveEntries
-	peers   peers
-	touched atomic.Int64 // Since started: all that was committed before then is applied. Zero before the first time.
+	// appendLock is held by the active node from the reading of its tip until it has moved the tip
+	// or stepped down, so that one append is in flight at a time. It is a channel, so that a wait
+	// for it can time out.
+	appendLock chan struct{}
 
-	mu       sync.Mutex    // Guards what follows.
-	at       place         // The last entry that was applied.
-	moved    time.Time     // When at last changed.
-	term     Seq           // The place of this node's claim while it is active, or else zero.
-	marks    []mark        // Of this term's latest appends.
-	changed  chan struct{} // Closed when at or term changes; nil if nobody waits.
-	trouble  error         // What keeps the node from following or claiming.
-	troubled time.Time     // Since when, or when it was last logged.
-	counts   Counts
+	lease    lease
+	arrivals arrivals
+	peers    peers
 
-	checkedOnce bool // Belongs to keepJournal.
+	mu      sync.Mutex // Guards the fields in this group.
+	state   state
+	changed chan struct{} // Closed when state changes. It is nil while nobody waits.
+	appends appendTimes   // Of this term.
+	trouble *trouble      // Nil unless something has gone wrong since the tip last moved.
+	counts  Counts
 
 	stop    func()
 	workers sync.WaitGroup
 	failed  chan error // Holds the error that only a new start can mend.
 }
 
-// Counts are totals since the node started.
-type Counts struct {
-	Claims   uint64 // Times that it became active.
-	Forwards uint64 // Requests that the active node answered.
-	Faults   uint64 // Entries that a replica lacked or had garbled, as found by the background check.
+// state is where a node stands in the journal.
+type state struct {
+	tip     tip       // The last entry that it has applied.
+	movedAt time.Time // When tip last changed.
+	term    Seq       // The sequence of its claim while it is active, and otherwise zero.
 }
+
+func (s state) isActive() bool { return s.term != 0 }
+
+// silence is how long the node has seen no new entry.
+func (s state) silence() time.Duration { return time.Since(s.movedAt) }
 
 // New returns a node that has yet to Download and Start.
 func New(config Config, logger *slog.Logger) *Node {
 	return &Node{
-		config: config, stream: config.Stream, id: NodeID(rand.Uint64() | 1), logger: logger, started: time.Now(),
-		turn: make(chan struct{}, 1), live: liveEntries{arrived: make(chan struct{}, 1)}, failed: make(chan error, 1),
-		stop: func() {},
+		config:     config,
+		stream:     config.Stream,
+		id:         NodeID(rand.Uint64() | 1),
+		logger:     logger,
+		appendLock: make(chan struct{}, 1),
+		lease:      lease{origin: time.Now()},
+		arrivals:   arrivals{signal: make(chan struct{}, 1)},
+		peers:      peers{byName: map[string]peer{}},
+		stop:       func() {},
+		failed:     make(chan error, 1),
 	}
 }
 
 // Start has the node follow the journal, and claim it when that is due. It returns once the
-// replica has all that was committed before the call, which takes an active node.
+// replica has all that was committed before the call, which takes an active node. Stop must follow
+// it even if it fails.
 func (n *Node) Start(ctx context.Context, replica Replica) error {
 	n.replica = replica
-	n.advance(n.view().place) // The time that the replica took to open was no silence.
-	unlisten, err := n.stream.Listen(n.id, Inbox{Entry: n.receive, Request: n.serve, Note: n.hear})
+	// The time that the replica took to open was no silence of the journal, so count from here.
+	n.advance(n.current().tip)
+
+	unlisten, err := n.stream.Listen(n.id, Inbox{Entry: n.receiveEntry, Request: n.receiveRequest, Note: n.receiveNote})
 	if err != nil {
 		return err
 	}
-	life, end := context.WithCancel(context.Background())
+	running, stopWorkers := context.WithCancel(context.Background())
 	n.stop = sync.OnceFunc(func() {
-		end()
+		stopWorkers()
 		n.workers.Wait()
 		n.resign(slog.LevelInfo, "it is stopping")
-		n.announce(true)
+		n.announceStop()
 		unlisten()
 	})
-	for _, work := range []func(context.Context){n.run, n.keepInTouch, n.keepAnnouncing, n.keepJournal} {
-		n.workers.Go(func() { work(life) })
-	}
-	for !n.HasLease() {
-		select {
-		case <-time.After(retryPause / 5):
-		case err := <-n.failed:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
+	n.workers.Go(func() { n.followAndLead(running) })
+	n.workers.Go(func() { n.keepLease(running) })
+	n.workers.Go(func() { n.keepAnnouncing(running) })
+	n.workers.Go(func() { n.keepStream(running) })
+	return n.awaitLease(ctx)
 }
 
 // Stop hands the journal over, if the node is active, and ends its work.
 func (n *Node) Stop() { n.stop() }
 
 // Active reports whether the node believes that it is the active one. Only an append proves it.
-func (n *Node) Active() bool { return n.view().term != 0 }
+func (n *Node) Active() bool { return n.current().isActive() }
 
-func (n *Node) run(ctx context.Context) {
+// followAndLead alternates between the two roles. Since one goroutine does both, the node never
+// applies another's entries while it is active.
+func (n *Node) followAndLead(ctx context.Context) {
 	for ctx.Err() == nil {
 		n.follow(ctx)
 		n.lead(ctx)
 	}
 }
 
-// view is the node's state at one moment.
-type view struct {
-	place
-	moved time.Time
-	term  Seq
+// upkeepInterval is how often the active node looks after the stream.
+const upkeepInterval = time.Second
+
+// keepStream has the node, whenever it is active, purge the stream and audit what is left.
+func (n *Node) keepStream(ctx context.Context) {
+	purger := purger{node: n}
+	auditor := auditor{node: n}
+	for sleep(ctx, upkeepInterval) {
+		purger.schedule(n.replica.Report().Keep)
+		if !n.Active() {
+			continue
+		}
+		purged := purger.purgeIfDue(ctx)
+		if purged {
+			auditor.endPass()
+		}
+		auditor.step(ctx)
+	}
 }
 
-func (n *Node) view() view {
+func (n *Node) current() state {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return view{n.at, n.moved, n.term}
+	return n.state
 }
 
-// watch returns the view, and a channel that is closed when it is out of date.
-func (n *Node) watch() (view, <-chan struct{}) {
+// watch returns the state, and a channel that is closed when that is out of date.
+func (n *Node) watch() (state, <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.changed == nil {
 		n.changed = make(chan struct{})
 	}
-	return view{n.at, n.moved, n.term}, n.changed
+	return n.state, n.changed
 }
 
-func (n *Node) changeLocked() {
+// await reports whether the tip came to meet a condition before ctx ended.
+func (n *Node) await(ctx context.Context, met func(tip) bool) bool {
+	for {
+		s, changed := n.watch()
+		if met(s.tip) {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// AwaitEnd reports whether the node's log came to hold an offset before ctx ended.
+func (n *Node) AwaitEnd(ctx context.Context, past Offset) bool {
+	return n.await(ctx, func(t tip) bool { return t.end > past })
+}
+
+// advance moves the tip to an entry that the node's log has.
+func (n *Node) advance(to tip) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.advanceLocked(to)
+}
+
+// advanceLocked is advance for a caller that holds mu.
+func (n *Node) advanceLocked(to tip) {
+	n.state.tip = to
+	n.state.movedAt = time.Now()
+	n.trouble = nil
+	n.wakeWatchersLocked()
+}
+
+// wakeWatchersLocked follows each change of the state. The caller holds mu.
+func (n *Node) wakeWatchersLocked() {
 	if n.changed != nil {
 		close(n.changed)
 		n.changed = nil
 	}
-}
-
-func (n *Node) advance(to place) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.at, n.moved, n.trouble = to, time.Now(), nil
-	n.changeLocked()
-}
-
-// noteTrouble logs a trouble once it has lasted longer than a failover, and then once a minute.
-func (n *Node) noteTrouble(err error) {
-	n.mu.Lock()
-	if n.trouble == nil {
-		n.troubled = time.Now().Add(WriteTimeout - time.Minute)
-	}
-	n.trouble = err
-	due := time.Since(n.troubled) >= time.Minute
-	if due {
-		n.troubled = time.Now()
-	}
-	n.mu.Unlock()
-	if due {
-		n.logger.Error("cannot keep up with the cluster's journal; still trying", "cluster", n.config.Cluster, "error", err)
-	}
-}
-
-// Status describes a node and the others that it hears.
-type Status struct {
-	Note
-	Counts
-	Peers   []Note
-	Silence time.Duration // Since the node last knew that it had all that was committed.
-	Trouble error
-}
-
-// Status never waits for the journal.
-func (n *Node) Status() Status {
-	s := Status{Note: n.note(), Peers: n.peers.live(), Silence: n.silence()}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	s.Counts, s.Trouble = n.counts, n.trouble
-	return s
-}
-
-// ActiveName is what the operator calls the node that wrote the last entry.
-func (n *Node) ActiveName() string {
-	writer, name := n.view().writer, ""
-	for _, peer := range n.peers.live() {
-		if peer.ID == writer {
-			name = peer.Name
-		}
-	}
-	return cmp.Or(name, "unknown")
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/beacon/beacon/log"
 )
 
 const (
@@ -16,115 +18,141 @@ const (
 	maxPeers         = 1024
 )
 
-// Note is what a node says of itself. Notes are advice: what the log holds never depends on one arriving.
+// Note is what a node says of itself. Notes are advice: they can put off a claim, but no node
+// applies or skips an entry because of one.
 type Note struct {
 	ID        NodeID        `json:"id"`
 	Name      string        `json:"name"`
 	Version   string        `json:"version"`
 	Active    bool          `json:"active"`
-	InTouch   bool          `json:"in_touch"`
-	Stopped   bool          `json:"stopped"`
+	InTouch   bool          `json:"in_touch"` // It has its lease.
+	Stopped   bool          `json:"stopped"`  // This is its last note.
 	Fitness   Fitness       `json:"fitness"`
-	Seq       Seq           `json:"place"`
-	End       Offset        `json:"end"`
+	Seq       Seq           `json:"place"` // Of the last entry that it has applied.
+	End       log.Offset    `json:"end"`
 	Quota     int           `json:"quota"`
 	Retention time.Duration `json:"retention"`
 }
 
 // ParseNote returns false for what is no note.
-func ParseNote(b []byte) (note Note, ok bool) {
-	return note, json.Unmarshal(b, &note) == nil && note.ID != 0
+func ParseNote(b []byte) (Note, bool) {
+	var note Note
+	if err := json.Unmarshal(b, &note); err != nil {
+		return Note{}, false
+	}
+	return note, note.ID != 0
 }
 
-type peer struct {
-	Note
-	heard time.Time
+// Ready reports whether the node answers every request, and could take over as the active one.
+func (note Note) Ready() bool { return note.InTouch && note.Fitness == Fit }
+
+func (n *Node) note() Note {
+	s := n.current()
+	report := n.replica.Report()
+	return Note{
+		ID:        n.id,
+		Name:      n.config.Node,
+		Version:   n.config.Version,
+		Active:    s.isActive(),
+		InTouch:   n.HasLease(),
+		Fitness:   report.Fitness,
+		Seq:       s.tip.seq,
+		End:       s.tip.end,
+		Quota:     report.Quota,
+		Retention: report.Retention,
+	}
 }
 
-func (p peer) isLive() bool { return !p.Stopped && time.Since(p.heard) < peerTimeout }
-
-// peers has the last note under each name.
-type peers struct {
-	mu     sync.Mutex
-	byName map[string]peer
+// keepAnnouncing tells the other nodes about this one, and this node's own program about its lease.
+func (n *Node) keepAnnouncing(ctx context.Context) {
+	hadLease := false
+	for {
+		n.announce()
+		hasLease := n.HasLease()
+		if hasLease != hadLease {
+			n.reportLease(hasLease)
+			hadLease = hasLease
+		}
+		if !sleep(ctx, AnnounceInterval) {
+			return
+		}
+	}
 }
 
-func (n *Node) hear(b []byte) {
+func (n *Node) announce() { n.sendNote(n.note()) }
+
+// announceStop has the others forget this node at once.
+func (n *Node) announceStop() {
+	note := n.note()
+	note.Stopped = true
+	n.sendNote(note)
+}
+
+func (n *Node) sendNote(note Note) {
+	b, _ := json.Marshal(note) // It cannot fail, since a note has only plain fields.
+	n.stream.Announce(b)
+}
+
+// receiveNote runs on the stream's goroutine.
+func (n *Node) receiveNote(b []byte) {
 	note, ok := ParseNote(b)
 	if !ok || note.ID == n.id {
 		return
 	}
-	started := n.peers.add(note)
-	if own := n.replica.Report(); started && note.Quota != own.Quota {
-		n.logger.Warn("another node has another quota; the active node's holds", "node", note.Name, "its_quota", note.Quota, "own_quota", own.Quota)
+	isFirst := n.peers.add(note)
+	ownQuota := n.replica.Report().Quota
+	if isFirst && note.Quota != ownQuota {
+		n.logger.Warn("another node has another quota; the active node's holds", "node", note.Name, "its_quota", note.Quota, "own_quota", ownQuota)
 	}
+}
+
+// peer is another node's last note.
+type peer struct {
+	note    Note
+	heardAt time.Time
+}
+
+func (p peer) isLive() bool { return !p.note.Stopped && time.Since(p.heardAt) < peerTimeout }
+
+// peers has the last note under each name, so a node's new run replaces its old one.
+type peers struct {
+	mu     sync.Mutex // Guards byName.
+	byName map[string]peer
 }
 
 // add reports whether the note is the first from that run of its node.
-func (p *peers) add(note Note) (first bool) {
+func (p *peers) add(note Note) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.byName == nil {
-		p.byName = map[string]peer{}
-	}
 	old, known := p.byName[note.Name]
 	if known || len(p.byName) < maxPeers {
-		p.byName[note.Name] = peer{note, time.Now()}
+		p.byName[note.Name] = peer{note: note, heardAt: time.Now()}
 	}
-	return old.ID != note.ID
+	return old.note.ID != note.ID
 }
 
-func (p *peers) live() (notes []Note) {
+// live returns the notes of the nodes that are running, by name.
+func (p *peers) live() []Note {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	var notes []Note
 	for _, peer := range p.byName {
 		if peer.isLive() {
-			notes = append(notes, peer.Note)
+			notes = append(notes, peer.note)
 		}
 	}
 	slices.SortFunc(notes, func(a, b Note) int { return cmp.Compare(a.Name, b.Name) })
 	return notes
 }
 
-// latest is the furthest that a live node has got. Nobody claims short of it, so that a journal
-// that has lost its end is not continued from there.
-func (p *peers) latest() (seq Seq) {
+// latest is the highest sequence that a live peer has applied.
+func (p *peers) latest() Seq {
+	var latest Seq
 	for _, note := range p.live() {
-		seq = max(seq, note.Seq)
+		latest = max(latest, note.Seq)
 	}
-	return seq
+	return latest
 }
 
-func (p *peers) anyFit() bool {
-	return slices.ContainsFunc(p.live(), func(note Note) bool { return note.Fitness == Fit && note.InTouch })
-}
-
-func (n *Node) note() Note {
-	v, r := n.view(), n.replica.Report()
-	return Note{
-		ID: n.id, Name: n.config.Node, Version: n.config.Version, Active: v.term != 0, InTouch: n.HasLease(),
-		Fitness: r.Fitness, Seq: v.seq, End: v.end, Quota: r.Quota, Retention: r.Retention,
-	}
-}
-
-func (n *Node) announce(stopped bool) {
-	note := n.note()
-	note.Stopped = stopped
-	b, _ := json.Marshal(note) // It has only plain fields.
-	n.stream.Announce(b)
-}
-
-func (n *Node) keepAnnouncing(ctx context.Context) {
-	inTouch := false
-	for pause := time.Duration(0); sleep(ctx, pause); pause = AnnounceInterval {
-		n.announce(false)
-		was := inTouch
-		if inTouch = n.HasLease(); was && !inTouch {
-			n.logger.Error("out of touch with the cluster, and not ready", "cluster", n.config.Cluster, "cause", n.Status().Trouble)
-			n.replica.LeaseExpired()
-		}
-		if was != inTouch && n.config.OnLease != nil {
-			n.config.OnLease(inTouch)
-		}
-	}
-}
+// anyFit reports whether a live peer could take over. One without its lease may be unable to.
+func (p *peers) anyFit() bool { return slices.ContainsFunc(p.live(), Note.Ready) }

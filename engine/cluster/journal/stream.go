@@ -1,37 +1,64 @@
 package journal
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/beacon/beacon/log"
 )
 
-var errFenced = errors.New("another node has written to the journal")
-
-// put appends an entry, and finds out what became of it. Neither a timeout nor a refusal says, so
-// it reads the place, and sends the same bytes again for as long as that is empty.
-func put(ctx context.Context, s Stream, e *Entry) error {
-	data := e.Encode()
-	for {
-		attempt, cancel := context.WithTimeout(ctx, appendTimeout)
-		err := s.Append(attempt, e.Seq-1, data)
-		cancel()
-		if err == nil {
-			return nil
-		}
-		if found, _ := read(ctx, s, e.Seq, 1, pollInterval); len(found) > 0 && found[0].Seq == e.Seq {
-			if bytes.Equal(found[0].Data, data) {
-				return nil
-			}
-			return errFenced
-		}
-		if !sleep(ctx, retryPause) {
-			return fmt.Errorf("%w: %w", ErrUnknown, err)
-		}
-	}
+// Message is an entry as the stream holds it.
+type Message struct {
+	Seq  Seq
+	Data []byte
 }
+
+// Stream is the replicated journal, and a way for its nodes to reach each other.
+type Stream interface {
+	// Append stores an entry at after+1 if after is the last. Nil means that a quorum has synced
+	// it. An error says nothing: the entry may be there, or arrive later.
+	Append(ctx context.Context, after Seq, entry []byte) error
+	// Read returns up to limit committed entries from a sequence on, or none. The replica that
+	// answers may be behind, and may lack some. What it returns beside an error is committed too.
+	Read(ctx context.Context, from Seq, limit int) ([]Message, error)
+	// Bounds returns the first and the last sequence, which may be out of date, or ErrGone.
+	Bounds(ctx context.Context) (first, last Seq, err error)
+	// Purge removes the entries before a sequence.
+	Purge(ctx context.Context, before Seq) error
+
+	// Listen delivers to a node until stop is called. Anything may be lost or late.
+	Listen(id NodeID, inbox Inbox) (stop func(), err error)
+	// Ask sends a request to a node at most once. The error is ErrNotTaken only if it surely did not arrive.
+	Ask(ctx context.Context, id NodeID, request []byte) ([]byte, error)
+	// Announce sends a note to every node.
+	Announce(note []byte)
+}
+
+// Inbox takes what a Stream delivers. Its functions do not block, and keep what they are given.
+type Inbox struct {
+	Entry   func(Message) // Each entry, once it is committed.
+	Request func(request []byte, reply func([]byte))
+	Note    func(note []byte)
+}
+
+const (
+	appendTimeout = time.Second
+	readTimeout   = 2 * time.Second
+	// probeTimeout is for a question that a write or a claim waits for. A replica that does not
+	// answer must not hold those up for long.
+	probeTimeout = 250 * time.Millisecond
+	// electionTimeout outlasts the replacement of the stream's leader.
+	electionTimeout = 30 * time.Second
+
+	// readLimit is how many entries a node that is behind asks for at a time.
+	readLimit = 2048
+
+	// fetchAttempts is enough to meet a good replica, if one of three is good.
+	fetchAttempts = 12
+	fetchPause    = 10 * time.Millisecond
+)
 
 func read(ctx context.Context, s Stream, from Seq, limit int, timeout time.Duration) ([]Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -39,43 +66,53 @@ func read(ctx context.Context, s Stream, from Seq, limit int, timeout time.Durat
 	return s.Read(ctx, from, limit)
 }
 
-func bounds(ctx context.Context, s Stream) (first, last Seq, err error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+// readOne asks one replica for the message at a sequence. The error wraps errHole if that lacks it.
+func readOne(ctx context.Context, s Stream, seq Seq, timeout time.Duration) (Message, error) {
+	messages, err := read(ctx, s, seq, 1, timeout)
+	if len(messages) > 0 && messages[0].Seq == seq {
+		return messages[0], nil
+	}
+	if err != nil {
+		return Message{}, err
+	}
+	return Message{}, holeAt(seq)
+}
+
+func bounds(ctx context.Context, s Stream, timeout time.Duration) (first, last Seq, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return s.Bounds(ctx)
 }
 
-// fetchAttempts is enough to meet a good replica, if one of three is.
-const fetchAttempts = 12
-
-// fetch returns an entry that should be there, from whichever replica has it.
-func fetch(ctx context.Context, s Stream, seq Seq) (e Entry, err error) {
-	for range fetchAttempts {
-		var found []Message
-		if found, err = read(ctx, s, seq, 1, readTimeout); len(found) > 0 && found[0].Seq == seq {
-			if e, err = Decode(found[0]); err == nil {
-				return e, nil
-			}
-		} else if err == nil {
-			err = fmt.Errorf("%w at place %d", errHole, seq)
+// fetch returns an entry that should be there, from whichever replica has it whole.
+func fetch(ctx context.Context, s Stream, seq Seq) (Entry, error) {
+	attempt := func() (Entry, error) {
+		m, err := readOne(ctx, s, seq, readTimeout)
+		if err != nil {
+			return Entry{}, err
 		}
-		if !sleep(ctx, retryPause/5) {
-			break
-		}
+		return Decode(m)
 	}
-	return e, err
+	return backoff.Retry(ctx, attempt, backoff.WithBackOff(backoff.NewConstantBackOff(fetchPause)), backoff.WithMaxTries(fetchAttempts))
 }
 
-// search returns the last entry that starts before an offset, or else the first.
-func search(ctx context.Context, s Stream, first, last Seq, before Offset) (Entry, error) {
-	found, err := fetch(ctx, s, first)
-	for err == nil && found.Start < before && found.Seq < last {
-		var middle Entry
-		if middle, err = fetch(ctx, s, last-(last-found.Seq)/2); middle.Start < before {
-			found = middle
+// search returns the last entry from first to last that starts before an offset, or else the first.
+// It bisects, since offsets grow with the sequences.
+func search(ctx context.Context, s Stream, first, last Seq, before log.Offset) (Entry, error) {
+	best, err := fetch(ctx, s, first)
+	if err != nil {
+		return Entry{}, err
+	}
+	for best.Start < before && best.Seq < last {
+		middle, err := fetch(ctx, s, last-(last-best.Seq)/2)
+		if err != nil {
+			return Entry{}, err
+		}
+		if middle.Start < before {
+			best = middle
 		} else {
 			last = middle.Seq - 1
 		}
 	}
-	return found, err
+	return best, nil
 }

@@ -113,24 +113,35 @@ func (n *Network) Link(dead func() bool) *Link {
 func (l *Link) Suffer(o Outage, d time.Duration) {
 	l.net.mu.Lock()
 	defer l.net.mu.Unlock()
-	l.outage, l.ends = o, time.Now().Add(d)
+	l.outage = o
+	l.ends = time.Now().Add(d)
+}
+
+// currentOutage returns the link's outage, and how much longer that lasts.
+func (l *Link) currentOutage() (Outage, time.Duration) {
+	l.net.mu.Lock()
+	defer l.net.mu.Unlock()
+	left := time.Until(l.ends)
+	if left <= 0 {
+		return None, 0
+	}
+	return l.outage, left
 }
 
 type direction bool
 
-const outward, inward direction = true, false
+const (
+	outward direction = true
+	inward  direction = false
+)
 
 // carry has a message arrive, sooner or later, or not at all.
 func (l *Link) carry(way direction, arrive func()) {
-	l.net.mu.Lock()
-	outage, left := l.outage, time.Until(l.ends)
-	l.net.mu.Unlock()
-	if left <= 0 {
-		outage = None
-	}
+	outage, left := l.currentOutage()
+	blocked := outage == Cut || (outage == Deaf && way == inward)
 	var delay time.Duration
 	switch {
-	case l.dead() || outage == Cut || outage == Deaf && way == inward || l.net.befalls(Lost):
+	case l.dead() || blocked || l.net.befalls(Lost):
 		return
 	case outage == Stalled:
 		delay = left
@@ -141,7 +152,7 @@ func (l *Link) carry(way direction, arrive func()) {
 }
 
 // call carries a request out, and its reply back. The request does not care whether its sender still waits.
-func call[T any](ctx context.Context, l *Link, do func(context.Context) (T, error)) (none T, err error) {
+func call[T any](ctx context.Context, l *Link, do func(context.Context) (T, error)) (T, error) {
 	type reply struct {
 		value T
 		err   error
@@ -157,6 +168,7 @@ func call[T any](ctx context.Context, l *Link, do func(context.Context) (T, erro
 	case r := <-replies:
 		return r.value, r.err
 	case <-ctx.Done():
+		var none T
 		return none, ctx.Err()
 	}
 }
@@ -169,7 +181,8 @@ func (l *Link) Append(ctx context.Context, after journal.Seq, entry []byte) erro
 		if l.net.befalls(Refused) {
 			time.AfterFunc(l.net.delay(), again)
 			return false, errRefused
-		} else if l.net.befalls(Doubled) {
+		}
+		if l.net.befalls(Doubled) {
 			time.AfterFunc(l.net.delay(), again)
 		}
 		err := l.sound.Append(ctx, after, entry)
@@ -188,7 +201,8 @@ func (l *Link) Read(ctx context.Context, from journal.Seq, limit int) ([]journal
 		found, err := l.sound.Read(ctx, from, limit+1)
 		if len(found) > 0 && l.net.befalls(Hidden) {
 			at := l.net.upTo(len(found) - 1)
-			found = slices.Delete(found, at, at+1+l.net.upTo(len(found)-1-at)/2)
+			hidden := 1 + l.net.upTo(len(found)-1-at)/2
+			found = slices.Delete(found, at, at+hidden)
 		}
 		if len(found) > 0 && l.net.befalls(Stale) {
 			found = found[:l.net.upTo(len(found)-1)]
@@ -200,14 +214,15 @@ func (l *Link) Read(ctx context.Context, from journal.Seq, limit int) ([]journal
 // Bounds implements journal.Stream. A stale answer still shows a journal that is founded.
 func (l *Link) Bounds(ctx context.Context) (first, last journal.Seq, err error) {
 	const founded, behind = 10, 10
-	bounds, err := call(ctx, l, func(ctx context.Context) ([2]journal.Seq, error) {
+	type bounds struct{ first, last journal.Seq }
+	answer, err := call(ctx, l, func(ctx context.Context) (bounds, error) {
 		first, last, err := l.sound.Bounds(ctx)
 		if last > first+founded+behind && l.net.befalls(Stale) {
 			last -= journal.Seq(l.net.upTo(behind))
 		}
-		return [2]journal.Seq{first, last}, err
+		return bounds{first, last}, err
 	})
-	return bounds[0], bounds[1], err
+	return answer.first, answer.last, err
 }
 
 // Purge implements journal.Stream.
@@ -228,12 +243,15 @@ func (l *Link) Announce(note []byte) { l.carry(outward, func() { l.sound.Announc
 func (l *Link) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
 	return l.sound.Listen(id, journal.Inbox{
 		Entry: func(m journal.Message) {
-			if l.carry(inward, func() { inbox.Entry(m) }); l.net.befalls(Doubled) {
-				time.AfterFunc(l.net.delay(), func() { l.carry(inward, func() { inbox.Entry(m) }) })
+			send := func() { l.carry(inward, func() { inbox.Entry(m) }) }
+			send()
+			if l.net.befalls(Doubled) {
+				time.AfterFunc(l.net.delay(), send)
 			}
 		},
 		Request: func(request []byte, reply func([]byte)) {
-			l.carry(inward, func() { inbox.Request(request, func(b []byte) { l.carry(outward, func() { reply(b) }) }) })
+			carryReply := func(b []byte) { l.carry(outward, func() { reply(b) }) }
+			l.carry(inward, func() { inbox.Request(request, carryReply) })
 		},
 		Note: func(note []byte) { l.carry(inward, func() { inbox.Note(note) }) },
 	})

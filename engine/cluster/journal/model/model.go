@@ -22,9 +22,9 @@ var errTooLarge = errors.New("maximum payload exceeded")
 
 // Journal is the stream that the nodes share. The zero value is an empty one.
 type Journal struct {
-	mu      sync.Mutex
-	purged  journal.Seq
-	entries [][]byte // From place 1 on.
+	mu      sync.Mutex  // Guards all fields.
+	purged  journal.Seq // The last sequence that is purged.
+	entries [][]byte    // From sequence 1 on.
 	nodes   map[journal.NodeID]listener
 }
 
@@ -47,12 +47,15 @@ type Link struct {
 // Link returns a new connection.
 func (j *Journal) Link() *Link { return &Link{journal: j} }
 
-// Bounds returns the first and the last place.
+// Bounds returns the first and the last sequence.
 func (j *Journal) Bounds() (first, last journal.Seq) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.purged + 1, journal.Seq(len(j.entries))
+	return j.purged + 1, j.last()
 }
+
+// last is the last sequence. The caller holds mu.
+func (j *Journal) last() journal.Seq { return journal.Seq(len(j.entries)) }
 
 // Harm lets a test change the entries. One that is nil is skipped by reads.
 func (j *Journal) Harm(change func(entries [][]byte) [][]byte) {
@@ -61,8 +64,12 @@ func (j *Journal) Harm(change func(entries [][]byte) [][]byte) {
 	j.entries = change(j.entries)
 }
 
-func (l *Link) call(ctx context.Context, do func(j *Journal) error) (err error) {
-	if time.Sleep(latency); !l.Cut.Load() {
+// call runs do under the journal's lock, unless the link is cut. If no answer can come back, it
+// waits for ctx to end.
+func (l *Link) call(ctx context.Context, do func(j *Journal) error) error {
+	time.Sleep(latency)
+	var err error
+	if !l.Cut.Load() {
 		l.journal.mu.Lock()
 		err = do(l.journal)
 		l.journal.mu.Unlock()
@@ -76,13 +83,15 @@ func (l *Link) call(ctx context.Context, do func(j *Journal) error) (err error) 
 
 func (l *Link) hears() bool { return !l.Cut.Load() && !l.Deaf.Load() }
 
+func (l *Link) reaches(other *Link) bool { return !l.Cut.Load() && other.hears() }
+
 // Append implements journal.Stream.
 func (l *Link) Append(ctx context.Context, after journal.Seq, entry []byte) error {
 	if len(entry) > maxMessage {
 		return errTooLarge
 	}
 	return l.call(ctx, func(j *Journal) error {
-		if after != journal.Seq(len(j.entries)) {
+		if after != j.last() {
 			return errors.New("wrong last sequence")
 		}
 		j.entries = append(j.entries, slices.Clone(entry))
@@ -96,10 +105,12 @@ func (l *Link) Append(ctx context.Context, after journal.Seq, entry []byte) erro
 }
 
 // Read implements journal.Stream.
-func (l *Link) Read(ctx context.Context, from journal.Seq, limit int) (found []journal.Message, err error) {
-	err = l.call(ctx, func(j *Journal) error {
-		for seq := max(from, j.purged+1); int(seq) <= len(j.entries) && len(found) < limit; seq++ {
-			if entry := j.entries[seq-1]; entry != nil {
+func (l *Link) Read(ctx context.Context, from journal.Seq, limit int) ([]journal.Message, error) {
+	var found []journal.Message
+	err := l.call(ctx, func(j *Journal) error {
+		for seq := max(from, j.purged+1); seq <= j.last() && len(found) < limit; seq++ {
+			entry := j.entries[seq-1]
+			if entry != nil {
 				found = append(found, journal.Message{Seq: seq, Data: slices.Clone(entry)})
 			}
 		}
@@ -113,9 +124,11 @@ func (l *Link) Read(ctx context.Context, from journal.Seq, limit int) (found []j
 
 // Bounds implements journal.Stream.
 func (l *Link) Bounds(ctx context.Context) (first, last journal.Seq, err error) {
-	err = l.call(ctx, func(*Journal) error { return nil })
+	if err := l.call(ctx, func(*Journal) error { return nil }); err != nil {
+		return 0, 0, err
+	}
 	first, last = l.journal.Bounds()
-	return first, last, err
+	return first, last, nil
 }
 
 // Purge implements journal.Stream.
@@ -134,7 +147,7 @@ func (l *Link) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
 	if j.nodes == nil {
 		j.nodes = map[journal.NodeID]listener{}
 	}
-	j.nodes[id] = listener{inbox, l}
+	j.nodes[id] = listener{Inbox: inbox, link: l}
 	return func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -153,13 +166,14 @@ func (l *Link) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]by
 		if !ok {
 			return journal.ErrNotTaken
 		}
+		answer := func(reply []byte) {
+			if node.link.reaches(l) {
+				replies <- reply
+			}
+		}
 		time.AfterFunc(time.Duration(l.Delay.Load()), func() {
 			if node.link.hears() {
-				node.Request(slices.Clone(request), func(reply []byte) {
-					if !node.link.Cut.Load() && l.hears() {
-						replies <- reply
-					}
-				})
+				node.Request(slices.Clone(request), answer)
 			}
 		})
 		return nil
@@ -181,7 +195,7 @@ func (l *Link) Announce(note []byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, node := range j.nodes {
-		if !l.Cut.Load() && node.link.hears() {
+		if l.reaches(node.link) {
 			node.Note(note)
 		}
 	}
