@@ -3,12 +3,13 @@
 package osfile
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // PartialSuffix ends the name under which a file is written. A crash can leave such a file behind.
@@ -34,33 +35,36 @@ type Disk interface {
 // Replace makes files durable, with one sync of their directory for all. A reader or a crash finds
 // each as it was or as it should be. The caller keeps other writers of these names out.
 func Replace(d Disk, files ...File) error {
-	err := writePartials(d, files)
-	for err == nil && len(files) > 0 {
-		if err = d.Rename(files[0].Name+PartialSuffix, files[0].Name); err == nil {
-			files = files[1:]
-		}
-	}
-	if err != nil {
-		for _, f := range files {
-			_ = d.Remove(f.Name + PartialSuffix) // If it stays, it only takes space.
-		}
+	if err := writePartials(d, files); err != nil {
+		removePartials(d, files)
 		return err
+	}
+	for i, f := range files {
+		if err := d.Rename(f.Name+PartialSuffix, f.Name); err != nil {
+			removePartials(d, files[i:])
+			return err
+		}
 	}
 	return d.Sync()
 }
 
+// writePartials begins no further file once one has failed.
 func writePartials(d Disk, files []File) error {
-	errs := make([]error, min(len(files), concurrentWrites))
-	var wg sync.WaitGroup
-	for worker := range errs {
-		wg.Go(func() {
-			for i := worker; i < len(files) && errs[worker] == nil; i += len(errs) {
-				errs[worker] = d.Write(files[i].Name+PartialSuffix, files[i].Contents)
-			}
-		})
+	writers, failed := errgroup.WithContext(context.Background())
+	writers.SetLimit(concurrentWrites)
+	for _, f := range files {
+		if failed.Err() != nil {
+			break
+		}
+		writers.Go(func() error { return d.Write(f.Name+PartialSuffix, f.Contents) })
 	}
-	wg.Wait()
-	return cmp.Or(errs...)
+	return writers.Wait()
+}
+
+func removePartials(d Disk, files []File) {
+	for _, f := range files {
+		_ = d.Remove(f.Name + PartialSuffix) // If it stays, it only takes space.
+	}
 }
 
 // Dir is a real directory. What it creates is private to its owner.
@@ -83,9 +87,13 @@ func (d Dir) created(path string) error {
 // Make is os.MkdirAll that makes each new directory durable.
 func (d Dir) Make() error {
 	path := filepath.Clean(d.Path)
-	parent := Dir{filepath.Dir(path), d.OnCreate}
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent.Path == path {
+	_, err := os.Stat(path)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	parent := Dir{Path: filepath.Dir(path), OnCreate: d.OnCreate}
+	if parent.Path == path {
+		return err // The root itself is missing, as for a drive that does not exist.
 	}
 	if err := parent.Make(); err != nil {
 		return err
@@ -99,19 +107,34 @@ func (d Dir) Make() error {
 // Write implements Disk. It always makes a new file, so that what had the name passes on neither
 // its mode nor, if it was a link, the write.
 func (d Dir) Write(name string, contents []byte) error {
-	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
-	path := d.join(name)
-	f, err := os.OpenFile(path, flags, 0o600)
-	if errors.Is(err, fs.ErrExist) && os.Remove(path) == nil {
-		f, err = os.OpenFile(path, flags, 0o600)
-	}
+	f, err := createAfresh(d.join(name))
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(contents); err == nil {
-		err = cmp.Or(d.created(path), f.Sync())
+	defer f.Close()
+	if _, err := f.Write(contents); err != nil {
+		return err
 	}
-	return cmp.Or(err, f.Close())
+	if err := d.created(f.Name()); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// createAfresh makes a private file, in place of any that has the name.
+func createAfresh(path string) (*os.File, error) {
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	f, err := os.OpenFile(path, flags, 0o600)
+	if !errors.Is(err, fs.ErrExist) {
+		return f, err
+	}
+	if err := os.Remove(path); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, flags, 0o600)
 }
 
 // Rename implements Disk.

@@ -77,7 +77,7 @@ func TestRenameOnWindowsOutlastsAVirusScannerButNotALastingFault(t *testing.T) {
 		{windowsAccessDenied, 3 * time.Second, nil, 3 * time.Second, 3*time.Second + longestPause},
 		{windowsSharingViolation, time.Millisecond, nil, time.Millisecond, 5 * time.Millisecond},
 		{windowsLockViolation, time.Millisecond, nil, time.Millisecond, 5 * time.Millisecond},
-		{windowsAccessDenied, time.Hour, windowsAccessDenied, retryFor, retryFor + longestPause},
+		{windowsAccessDenied, time.Hour, windowsAccessDenied, retryFor - longestPause, retryFor},
 		{pathNotFound, time.Millisecond, pathNotFound, 0, 0},
 	} {
 		bubble.Test(t, func(t *testing.T) {

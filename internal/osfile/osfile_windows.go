@@ -1,28 +1,11 @@
 package osfile
 
-import (
-	"os"
+import "github.com/natefinch/atomic"
 
-	"golang.org/x/sys/windows"
-)
-
-// rename writes the new name through, since Windows cannot sync a directory.
+// rename makes the new name durable by itself, since Windows cannot sync a directory. ReplaceFile
+// does that with MOVEFILE_WRITE_THROUGH, which os.Rename leaves out.
 func rename(from, to string) error {
-	source, err := windows.UTF16PtrFromString(from)
-	if err != nil {
-		return err
-	}
-	target, err := windows.UTF16PtrFromString(to)
-	if err != nil {
-		return err
-	}
-	err = retryWhileInUse(func() error {
-		return windows.MoveFileEx(source, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
-	})
-	if err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	return nil
+	return retryWhileInUse(func() error { return atomic.ReplaceFile(from, to) })
 }
 
 func syncDir(string) error { return nil }

@@ -1,9 +1,12 @@
 package osfile
 
 import (
+	"context"
 	"errors"
 	"syscall"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // Windows refuses a rename with one of these while another program has either file open, as virus
@@ -16,19 +19,25 @@ const (
 )
 
 const (
-	retryFor                 = 10 * time.Second
-	firstPause, longestPause = time.Millisecond, 250 * time.Millisecond
+	retryFor     = 10 * time.Second
+	firstPause   = time.Millisecond
+	longestPause = 250 * time.Millisecond
 )
 
 // retryWhileInUse repeats a Windows call for as long as a file may only be in another's use.
 func retryWhileInUse(call func() error) error {
-	start := time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	try := func() (struct{}, error) {
 		err := call()
-		inUse := errors.Is(err, windowsAccessDenied) || errors.Is(err, windowsSharingViolation) || errors.Is(err, windowsLockViolation)
-		if !inUse || time.Since(start) >= retryFor {
-			return err
+		if !isInUse(err) {
+			return struct{}{}, backoff.Permanent(err)
 		}
-		time.Sleep(pause)
+		return struct{}{}, err
 	}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longestPause}
+	_, err := backoff.Retry(context.Background(), try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(retryFor))
+	return err
+}
+
+func isInUse(err error) bool {
+	return errors.Is(err, windowsAccessDenied) || errors.Is(err, windowsSharingViolation) || errors.Is(err, windowsLockViolation)
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gofrs/flock"
+
 	"github.com/beacon/beacon/internal/osfile"
 )
 
@@ -50,13 +52,14 @@ func lockInbox(dir string) (io.Closer, error) {
 	if err := (osfile.Dir{Path: dir}).Make(); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	// NFS grants an exclusive lock only on a file that is open for writing.
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, err
 	}
-	if err := tryLock(f); err != nil {
-		_ = f.Close()
-		return nil, err
+	if !locked {
+		return nil, ErrInboxInUse
 	}
-	return f, nil
+	return lock, nil
 }

@@ -41,14 +41,11 @@ func change(dir string, changes []Change, check bool) error {
 	if err := folderAt(dir).Make(); err != nil {
 		return err
 	}
-	lock, err := os.Open(dir)
+	lock, err := lockFolder(dir)
 	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := lockFolder(lock); err != nil {
 		return fmt.Errorf("lock %s: %w", dir, err)
 	}
+	defer lock.Close()
 	if check {
 		for id, changes := range pages {
 			if err := checkPage(dir, id, changes); err != nil {

@@ -1,10 +1,12 @@
 package coins
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 )
 
@@ -41,8 +43,14 @@ func reserve(size int) []byte {
 
 func release(b []byte) { _ = unix.Munmap(b) }
 
-// lockFolder keeps other issuers out until dir is closed.
-func lockFolder(dir *os.File) error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX) }
+// lockFolder waits for the lock of the directory itself, which keeps other issuers out.
+func lockFolder(dir string) (io.Closer, error) {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if err := lock.Lock(); err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
 
 // inheritOwner gives a file that root made to the owner of its folder, so that a server running
 // as that user can read it.

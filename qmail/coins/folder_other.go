@@ -2,7 +2,10 @@
 
 package coins
 
-import "os"
+import (
+	"io"
+	"os"
+)
 
 // No beacon serves on these systems, so a coin folder gets the portable minimum.
 
@@ -18,5 +21,6 @@ func stampOf(path string) (stamp, error) {
 func readAt(string, []byte, int) bool { return false }
 func reserve(int) []byte              { return nil }
 func release([]byte)                  {}
-func lockFolder(*os.File) error       { return nil }
 func inheritOwner(string) error       { return nil }
+
+func lockFolder(string) (io.Closer, error) { return io.NopCloser(nil), nil }

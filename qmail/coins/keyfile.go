@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/beacon/beacon/qmail"
 )
@@ -96,22 +98,13 @@ func ParseKey(name string, contents []byte) (key Key, err error) {
 
 func isBinary(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }
 
-// decodeKeyText undoes what editors on Windows do: UTF-16, and Ctrl-Z at the end.
+// decodeKeyText undoes what tools on Windows do: they save UTF-16, and append a Ctrl-Z.
 func decodeKeyText(b []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(b, []byte{0xFF, 0xFE}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(b, []byte{0xFE, 0xFF}):
-		order = binary.BigEndian
-	default:
-		return strings.TrimSuffix(string(b), "\x1a")
-	}
-	units := make([]uint16, len(b)/2)
-	for i := range units {
-		units[i] = order.Uint16(b[2*i:])
-	}
-	return string(utf16.Decode(units))
+	// It never fails, since what it cannot decode becomes U+FFFD. So does a lone byte that was
+	// appended to UTF-16.
+	text, _, _ := transform.Bytes(textunicode.BOMOverride(transform.Nop), b)
+	text = bytes.TrimSuffix(text, []byte("\ufffd"))
+	return strings.TrimSuffix(string(text), "\x1a")
 }
 
 func parseTextKey(name, text string) (key Key, err error) {

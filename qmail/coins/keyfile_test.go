@@ -47,6 +47,7 @@ func TestKeyFileIsReadAsPeopleSaveIt(t *testing.T) {
 		"byte-order mark":   "\ufeff" + crlf,
 		"UTF-16LE":          "\xff\xfe" + utf16 + "\x00",
 		"UTF-16BE":          "\xfe\xff\x00" + utf16,
+		"UTF-16 and Ctrl-Z": "\xff\xfe" + utf16 + "\x00\x1a",
 		"upper case":        strings.ToUpper(text),
 		"no last newline":   strings.TrimSpace(text),
 		"blank lines":       "\n\n" + strings.ReplaceAll(text, "\n", "\n \n"),
