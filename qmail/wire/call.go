@@ -31,20 +31,34 @@ func (c Call) Format(f fmt.State, verb rune) { c.exchange.Format(f, verb) }
 
 // beginRequest appends a header and a challenge.
 func beginRequest(dst []byte, raida qmail.RAIDA, command Command, keyCoin qmail.Mailbox) []byte {
-	dst = be.AppendUint16(append(dst, 1, 0, byte(raida), 0), uint16(command))
-	dst = append(dst, 0, coinID, 0, 0, 0, 0, 0, 0, 0, 0, 1)
-	dst = appendZeros(keyCoin.Append(dst), 2+8+12)
-	_, _ = rand.Read(dst[len(dst)-8-12:]) // The nonce and the challenge. It never fails.
-	return be.AppendUint32(dst, crc32.ChecksumIEEE(dst[len(dst)-12:]))
+	start := len(dst)
+	dst = appendZeros(dst, HeaderSize+challengeSize)
+	request := dst[start:]
+	request[atVersion] = protocolVersion
+	request[atRAIDA] = byte(raida)
+	be.PutUint16(request[atCommand:], uint16(command))
+	be.PutUint16(request[atCoinID:], coinID)
+	request[atEncryption] = encryptionAES
+	keyCoin.Append(request[:atKeyCoin])
+
+	// The challenge follows the nonce, so one call fills both. It never fails.
+	_, _ = rand.Read(request[atNonce : HeaderSize+atChallengeCRC])
+	challenge := request[HeaderSize:]
+	be.PutUint32(challenge[atChallengeCRC:], crc32.ChecksumIEEE(challenge[:atChallengeCRC]))
+	return dst
 }
 
 // sealRequest finishes the request that starts at dst[start].
 func sealRequest(dst []byte, start int, key qmail.AN) ([]byte, Call) {
-	header, plain := dst[start:], dst[start+HeaderSize:]
-	be.PutUint16(header[22:], uint16(len(plain)+len(terminator)))
+	header := dst[start:]
+	plain := dst[start+HeaderSize:]
+	be.PutUint16(header[atBodySize:], uint16(len(plain)+len(terminator)))
 	call := Call{exchange: Exchange{
-		Command: CommandOf(header), encryptedSize: uint16(len(plain)),
-		raida: qmail.RAIDA(header[2]), nonce: [8]byte(header[24:]), key: key,
+		Command:       CommandOf(header),
+		encryptedSize: uint16(len(plain)),
+		raida:         qmail.RAIDA(header[atRAIDA]),
+		nonce:         [nonceSize]byte(header[atNonce:]),
+		key:           key,
 	}}
 	call.exchange.sign(plain)
 	call.stream.cryptRequest(&call.exchange, plain)
@@ -53,9 +67,12 @@ func sealRequest(dst []byte, start int, key qmail.AN) ([]byte, Call) {
 
 // begin appends a header and a preamble.
 func (c *Caller) begin(dst []byte, command Command) []byte {
-	dst = appendZeros(beginRequest(dst, c.RAIDA, command, c.Mailbox), 8)
-	dst = c.Mailbox.Append(append(dst, 0, coinID))
-	return append(append(dst, byte(c.Device)), c.AN[:]...)
+	dst = beginRequest(dst, c.RAIDA, command, c.Mailbox)
+	dst = appendZeros(dst, sessionIDSize)
+	dst = be.AppendUint16(dst, coinID)
+	dst = c.Mailbox.Append(dst)
+	dst = append(dst, byte(c.Device))
+	return append(dst, c.AN[:]...)
 }
 
 func (c *Caller) seal(dst []byte, start int) ([]byte, Call) {
@@ -66,31 +83,45 @@ func (c *Caller) seal(dst []byte, start int) ([]byte, Call) {
 
 // AppendEcho appends an encrypted Echo, whose reply proves that the server holds the AN.
 func (c *Caller) AppendEcho(dst []byte) ([]byte, Call) {
-	return c.seal(beginRequest(dst, c.RAIDA, CommandEcho, c.Mailbox), len(dst))
+	start := len(dst)
+	dst = beginRequest(dst, c.RAIDA, CommandEcho, c.Mailbox)
+	return c.seal(dst, start)
 }
 
 // AppendPing appends a Ping.
 func (c *Caller) AppendPing(dst []byte, since qmail.Timestamp) ([]byte, Call) {
-	return c.seal(be.AppendUint32(c.begin(dst, CommandPing), uint32(since)), len(dst))
+	start := len(dst)
+	dst = c.begin(dst, CommandPing)
+	dst = be.AppendUint32(dst, uint32(since))
+	return c.seal(dst, start)
 }
 
 // AppendPeek appends a Peek.
 func (c *Caller) AppendPeek(dst []byte, since qmail.Timestamp) ([]byte, Call) {
-	return c.seal(be.AppendUint32(c.begin(dst, CommandPeek), uint32(since)), len(dst))
+	start := len(dst)
+	dst = c.begin(dst, CommandPeek)
+	dst = be.AppendUint32(dst, uint32(since))
+	return c.seal(dst, start)
 }
 
 // AppendBeaconStatus appends a beacon_status.
 func (c *Caller) AppendBeaconStatus(dst []byte) ([]byte, Call) {
-	return c.seal(c.begin(dst, CommandBeaconStatus), len(dst))
+	start := len(dst)
+	dst = c.begin(dst, CommandBeaconStatus)
+	return c.seal(dst, start)
 }
 
 // AppendWait appends a wait.
 func (c *Caller) AppendWait(dst []byte, w Wait) ([]byte, Call) {
 	start := len(dst)
-	dst = append(append(c.begin(dst, CommandWait), w.Cursor[:]...), flags(w.NoPark, w.HideAcked), 0)
+	dst = c.begin(dst, CommandWait)
+	dst = append(dst, w.Cursor[:]...)
+	dst = append(dst, bitIf(w.NoPark, flagNoPark)|bitIf(w.HideAcked, flagHideAcked))
+	dst = appendZeros(dst, 1)
 	dst = be.AppendUint16(dst, saturate[uint16](wholeSeconds(w.MaxHold)))
 	dst = be.AppendUint16(dst, saturate[uint16](w.MaxRecords))
-	return c.seal(append(dst, 0, 0), start)
+	dst = appendZeros(dst, 2)
+	return c.seal(dst, start)
 }
 
 // AppendAck appends an ack. It panics if there are more than MaxAcks entries.
@@ -99,9 +130,12 @@ func (c *Caller) AppendAck(dst []byte, acks ...qmail.Ack) ([]byte, Call) {
 		panic("wire: more than MaxAcks acks")
 	}
 	start := len(dst)
-	dst = append(be.AppendUint16(c.begin(dst, CommandAck), uint16(len(acks))), 0, 0)
+	dst = c.begin(dst, CommandAck)
+	dst = be.AppendUint16(dst, uint16(len(acks)))
+	dst = appendZeros(dst, 2)
 	for _, ack := range acks {
-		dst = be.AppendUint32(append(dst, ack.GUID[:]...), uint32(ack.Version))
+		dst = append(dst, ack.GUID[:]...)
+		dst = be.AppendUint32(dst, uint32(ack.Version))
 	}
 	return c.seal(dst, start)
 }
@@ -114,7 +148,7 @@ func ReplySize(header []byte) (int, error) {
 	if len(header) < HeaderSize {
 		return 0, fmt.Errorf("%w: a header of %d bytes", ErrReply, len(header))
 	}
-	size := int(be.Uint32(header[8:]) & 0xFFFFFF)
+	size := int(be.Uint32(header[atReplySize:]) & replySizeMask)
 	if size > MaxReplySize {
 		return 0, fmt.Errorf("%w: it claims %d bytes, more than %d", ErrReply, size, MaxReplySize)
 	}
@@ -136,12 +170,14 @@ func (c *Call) Open(header, body []byte) (Reply, error) {
 	if err := c.checkHeader(header, len(body)); err != nil {
 		return Reply{}, err
 	}
-	e, unsigned := &c.exchange, c.checkSignature(header)
-	reply := Reply{Status: Status(header[2]), Signed: unsigned == nil, RAIDA: qmail.RAIDA(header[0])}
+	signatureErr := c.checkSignature(header)
+	reply := Reply{Status: Status(header[atStatus]), Signed: signatureErr == nil, RAIDA: qmail.RAIDA(header[atReplyRAIDA])}
 	if !reply.Signed && !reply.Status.mayBeUnsigned() {
-		return Reply{}, unsigned
+		return Reply{}, signatureErr
 	}
-	if reply.Status != StatusOK || e.Command == CommandEcho || e.Command == CommandTell {
+	e := &c.exchange
+	hasPayload := reply.Status == StatusOK && e.Command != CommandEcho && e.Command != CommandTell
+	if !hasPayload {
 		if len(body) > 0 {
 			return Reply{}, fmt.Errorf("%w: status %d to %s has no payload, but %d bytes came", ErrReply, reply.Status, e.Command, len(body))
 		}
@@ -164,25 +200,33 @@ func (c *Call) checkHeader(header []byte, bodySize int) error {
 	if err != nil {
 		return err
 	}
-	// raidax refuses some headers before it has read the nonce, and then echoes and signs nothing.
-	refusedEarly := Status(header[2]).mayBeUnsigned() && be.Uint16(header[6:]) == 0 && [challengeSize]byte(header[16:]) == [challengeSize]byte{}
-	switch e := &c.exchange; {
-	case size != bodySize:
+	if size != bodySize {
 		return fmt.Errorf("%w: it claims %d bytes, but %d came", ErrReply, size, bodySize)
-	case !refusedEarly && (header[6] != e.nonce[6] || header[7] != e.nonce[7]):
+	}
+	echoesNonce := be.Uint16(header[atNonceEcho:]) == c.exchange.nonceEcho()
+	if !echoesNonce && !refusedBeforeNonce(header) {
 		return fmt.Errorf("%w: it does not echo the request's nonce", ErrReply)
 	}
 	return nil
 }
 
+// refusedBeforeNonce reports whether a reply echoes and signs nothing. That is how raidax refuses
+// some headers, before it has read the nonce.
+func refusedBeforeNonce(header []byte) bool {
+	noEcho := be.Uint16(header[atNonceEcho:]) == 0
+	noSignature := [challengeSize]byte(header[atSignature:]) == [challengeSize]byte{}
+	return noEcho && noSignature && Status(header[atStatus]).mayBeUnsigned()
+}
+
 func (c *Call) checkSignature(header []byte) error {
-	switch e := &c.exchange; {
-	case subtle.ConstantTimeCompare(header[16:HeaderSize], e.signature[:]) != 1:
-		return fmt.Errorf("%w: status %d has the wrong signature", ErrReply, header[2])
-	case qmail.RAIDA(header[0]) != e.raida:
-		return fmt.Errorf("%w: it comes from RAIDA %d, not %d", ErrReply, header[0], e.raida)
-	case Group(header[3]) != e.Command.Group():
-		return fmt.Errorf("%w: it answers group %d, not %d", ErrReply, header[3], e.Command.Group())
+	e := &c.exchange
+	switch {
+	case subtle.ConstantTimeCompare(header[atSignature:HeaderSize], e.signature[:]) != 1:
+		return fmt.Errorf("%w: status %d has the wrong signature", ErrReply, header[atStatus])
+	case qmail.RAIDA(header[atReplyRAIDA]) != e.raida:
+		return fmt.Errorf("%w: it comes from RAIDA %d, not %d", ErrReply, header[atReplyRAIDA], e.raida)
+	case Group(header[atReplyGroup]) != e.Command.Group():
+		return fmt.Errorf("%w: it answers group %d, not %d", ErrReply, header[atReplyGroup], e.Command.Group())
 	}
 	return nil
 }

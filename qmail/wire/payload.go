@@ -27,39 +27,62 @@ func ParsePage(payload []byte, from qmail.Cursor, page *Page) error {
 	if len(payload) < pageHeaderSize {
 		return tooShort(payload, "page")
 	}
-	truncated, count, rest := payload[0]&1 != 0, int(be.Uint16(payload[2:])), payload[pageHeaderSize:]
-	*page = Page{Entries: page.Entries[:0], Total: number(payload[4:]), Next: qmail.Cursor(payload[8:]), CursorExpired: payload[0]&2 != 0}
+	truncated := payload[0]&flagTruncated != 0
+	count := int(be.Uint16(payload[2:]))
+	*page = Page{
+		Entries:       page.Entries[:0],
+		Total:         number(payload[4:]),
+		Next:          qmail.Cursor(payload[8:]),
+		CursorExpired: payload[0]&flagCursorExpired != 0,
+	}
+	rest := payload[pageHeaderSize:]
 	last := from
 	for i := range count {
 		entry, after, err := cutEntry(rest)
 		if err != nil {
 			return fmt.Errorf("%w: entry %d of %d: %w", ErrReply, i+1, count, err)
 		}
-		if entry.Cursor.IsZero() || entry.Cursor == from && !page.CursorExpired {
+		repeatsCursor := entry.Cursor == from && !page.CursorExpired
+		if entry.Cursor.IsZero() || repeatsCursor {
 			return fmt.Errorf("%w: entry %d of %d does not follow the request's cursor", ErrReply, i+1, count)
 		}
-		page.Entries, last, rest = append(page.Entries, entry), entry.Cursor, after
+		page.Entries = append(page.Entries, entry)
+		last = entry.Cursor
+		rest = after
 	}
+	// A truncated page without entries would have its reader ask for the same page for ever.
+	stuck := truncated && count == 0
 	switch {
 	case page.Next != last:
 		return fmt.Errorf("%w: next_cursor is %s, not %s", ErrReply, page.Next, last)
-	case page.Total < count || truncated != page.Truncated() || truncated && count == 0:
+	case page.Total < count, truncated != page.Truncated(), stuck:
 		return fmt.Errorf("%w: it lists %d of %d Tells with truncated=%t", ErrReply, count, page.Total, truncated)
+	case len(rest) > 0:
+		return fmt.Errorf("%w: %d bytes follow the last of its %d records", ErrReply, len(rest), count)
 	}
-	return consumed(rest, count)
+	return nil
 }
 
-func cutEntry(b []byte) (e Entry, rest []byte, err error) {
-	if len(b) < EntryHeaderSize || len(b) < EntryHeaderSize+int(be.Uint16(b[30:])) {
+// cutEntry reads the entry at the start of b.
+func cutEntry(b []byte) (entry Entry, rest []byte, err error) {
+	end := EntryHeaderSize
+	if len(b) >= EntryHeaderSize {
+		end += int(be.Uint16(b[30:])) // The record's length.
+	}
+	if len(b) < end {
 		return Entry{}, nil, fmt.Errorf("the payload ends after %d of its bytes", len(b))
 	}
-	end := EntryHeaderSize + int(be.Uint16(b[30:]))
-	e = Entry{
-		Cursor: qmail.Cursor(b), Version: qmail.Version(be.Uint32(b[16:])),
-		Published: time.UnixMilli(int64(be.Uint64(b[20:]))), Acked: b[28]&1 != 0,
+	record, err := qmail.ParseRecord(b[EntryHeaderSize:end])
+	if err != nil {
+		return Entry{}, nil, err
 	}
-	e.Record, err = qmail.ParseRecord(b[EntryHeaderSize:end])
-	return e, b[end:], err
+	return Entry{
+		Cursor:    qmail.Cursor(b),
+		Version:   qmail.Version(be.Uint32(b[16:])),
+		Published: time.UnixMilli(int64(be.Uint64(b[20:]))),
+		Acked:     b[28]&flagAcked != 0,
+		Record:    record,
+	}, b[end:], nil
 }
 
 // ParseInfo reads the payload of a beacon_status. It ignores what a newer server adds at the end.
@@ -104,11 +127,4 @@ func number(b []byte) int { return int(min(uint64(be.Uint32(b)), math.MaxInt)) }
 
 func tooShort(payload []byte, what string) error {
 	return fmt.Errorf("%w: %d bytes are too few for a %s", ErrReply, len(payload), what)
-}
-
-func consumed(rest []byte, count int) error {
-	if len(rest) > 0 {
-		return fmt.Errorf("%w: %d bytes follow the last of its %d records", ErrReply, len(rest), count)
-	}
-	return nil
 }

@@ -9,20 +9,24 @@ import (
 // AppendStatus appends a reply with no payload: a refusal, the success of an Echo or a Tell, or
 // the end of a Ping's hold. spent is the time that the server took.
 func (r *Request) AppendStatus(dst []byte, status Status, spent time.Duration) []byte {
-	dst = append(dst, byte(r.raida), 0, byte(status), byte(r.Command.Group()), 0, 1, r.nonce[6], r.nonce[7], 0, 0, 0, 0)
+	dst = append(dst, byte(r.raida), 0, byte(status), byte(r.Command.Group()), 0, 1)
+	dst = be.AppendUint16(dst, r.nonceEcho())
+	dst = be.AppendUint32(dst, 0) // The size of a payload, which sealPayload fills in.
 	dst = be.AppendUint32(dst, saturate[uint32](spent.Microseconds()))
 	return append(dst, r.signature[:]...)
 }
 
+// beginPayload appends the header of a success, and the gap.
 func (r *Request) beginPayload(dst []byte, spent time.Duration) []byte {
-	return appendZeros(r.AppendStatus(dst, StatusOK, spent), r.gap())
+	dst = r.AppendStatus(dst, StatusOK, spent)
+	return appendZeros(dst, r.gap())
 }
 
 // sealPayload finishes the reply that starts at dst[start].
 func (r *Request) sealPayload(dst []byte, start int) []byte {
 	r.stream.cryptReply(&r.Exchange, dst[start+HeaderSize+r.gap():])
 	dst = append(dst, terminator...)
-	be.PutUint32(dst[start+8:], uint32(len(dst)-start-HeaderSize))
+	be.PutUint32(dst[start+atReplySize:], uint32(len(dst)-start-HeaderSize))
 	return dst
 }
 
@@ -51,18 +55,28 @@ type List struct {
 
 // AppendList appends the reply to a Ping or a Peek. Records that do not fit count as left out.
 func (r *Request) AppendList(dst []byte, list List, spent time.Duration) []byte {
-	count, room := 0, r.Room()
-	for count < min(len(list.Records), MaxListRecords) && len(list.Records[count]) <= room {
-		room -= len(list.Records[count])
-		count++
-	}
+	records := recordsThatFit(list.Records, r.Room())
+	leftOut := list.LeftOut + len(list.Records) - len(records)
+
 	start := len(dst)
-	dst = append(r.beginPayload(dst, spent), byte(count))
-	dst = appendZeros(be.AppendUint16(dst, saturate[uint16](list.LeftOut+len(list.Records)-count)), 5)
-	for _, record := range list.Records[:count] {
+	dst = r.beginPayload(dst, spent)
+	dst = append(dst, byte(len(records)))
+	dst = be.AppendUint16(dst, saturate[uint16](leftOut))
+	dst = appendZeros(dst, 5)
+	for _, record := range records {
 		dst = append(dst, record...)
 	}
 	return r.sealPayload(dst, start)
+}
+
+func recordsThatFit(records []qmail.Record, room int) []qmail.Record {
+	for i, record := range records {
+		room -= len(record)
+		if room < 0 || i == MaxListRecords {
+			return records[:i]
+		}
+	}
+	return records
 }
 
 // Entry is one Tell of a Page.
@@ -91,24 +105,39 @@ func (p *Page) Truncated() bool { return p.Total > len(p.Entries) }
 // AppendPage appends the reply to a wait, ending it before the first entry that does not fit.
 // It reads page.Next only if there is no entry.
 func (r *Request) AppendPage(dst []byte, page *Page, spent time.Duration) []byte {
-	count, room, next := 0, r.Room(), page.Next
-	for ; count < min(len(page.Entries), MaxPageEntries); count++ {
-		if room -= EntryHeaderSize + len(page.Entries[count].Record); room < 0 {
-			break
-		}
-		next = page.Entries[count].Cursor
+	entries := entriesThatFit(page.Entries, r.Room())
+	total := max(page.Total, len(page.Entries))
+	next := page.Next
+	if len(entries) > 0 {
+		next = entries[len(entries)-1].Cursor
 	}
-	start, total := len(dst), max(page.Total, len(page.Entries))
-	dst = append(r.beginPayload(dst, spent), flags(total > count, page.CursorExpired), 0)
-	dst = be.AppendUint32(be.AppendUint16(dst, uint16(count)), saturate[uint32](total))
+
+	start := len(dst)
+	dst = r.beginPayload(dst, spent)
+	dst = append(dst, bitIf(total > len(entries), flagTruncated)|bitIf(page.CursorExpired, flagCursorExpired), 0)
+	dst = be.AppendUint16(dst, uint16(len(entries)))
+	dst = be.AppendUint32(dst, saturate[uint32](total))
 	dst = append(dst, next[:]...)
-	for i := range count {
-		e := &page.Entries[i]
-		dst = be.AppendUint32(append(dst, e.Cursor[:]...), uint32(e.Version))
-		dst = append(be.AppendUint64(dst, uint64(e.Published.UnixMilli())), flags(e.Acked, false), 0)
-		dst = append(be.AppendUint16(dst, uint16(len(e.Record))), e.Record...)
+	for i := range entries {
+		e := &entries[i]
+		dst = append(dst, e.Cursor[:]...)
+		dst = be.AppendUint32(dst, uint32(e.Version))
+		dst = be.AppendUint64(dst, uint64(e.Published.UnixMilli()))
+		dst = append(dst, bitIf(e.Acked, flagAcked), 0)
+		dst = be.AppendUint16(dst, uint16(len(e.Record)))
+		dst = append(dst, e.Record...)
 	}
 	return r.sealPayload(dst, start)
+}
+
+func entriesThatFit(entries []Entry, room int) []Entry {
+	for i := range entries {
+		room -= EntryHeaderSize + len(entries[i].Record)
+		if room < 0 || i == MaxPageEntries {
+			return entries[:i]
+		}
+	}
+	return entries
 }
 
 // CommandSet has bit n set if command n of group 22 is served.
@@ -144,16 +173,18 @@ const infoSize = 60
 // AppendInfo appends the reply to a beacon_status.
 func (r *Request) AppendInfo(dst []byte, info *Info, spent time.Duration) []byte {
 	start := len(dst)
-	dst = be.AppendUint32(r.beginPayload(dst, spent), uint32(info.Commands))
+	dst = r.beginPayload(dst, spent)
+	dst = be.AppendUint32(dst, uint32(info.Commands))
 	dst = be.AppendUint64(dst, uint64(info.ServerTime.UnixMilli()))
 	dst = be.AppendUint32(dst, saturate[uint32](info.Retained))
 	dst = be.AppendUint32(dst, saturate[uint32](info.Unacked))
 	dst = append(dst, info.NewestCursor[:]...)
 	dst = be.AppendUint16(dst, saturate[uint16](wholeSeconds(info.MaxHold)))
 	dst = be.AppendUint16(dst, saturate[uint16](wholeSeconds(info.Sweep)))
-	for _, n := range [...]int{info.ParkedPolls, info.MaxParkedPolls, info.MaxRecords, info.MaxAckEntries} {
-		dst = be.AppendUint16(dst, saturate[uint16](n))
-	}
+	dst = be.AppendUint16(dst, saturate[uint16](info.ParkedPolls))
+	dst = be.AppendUint16(dst, saturate[uint16](info.MaxParkedPolls))
+	dst = be.AppendUint16(dst, saturate[uint16](info.MaxRecords))
+	dst = be.AppendUint16(dst, saturate[uint16](info.MaxAckEntries))
 	dst = be.AppendUint32(dst, saturate[uint32](info.MaxReplyBytes))
 	dst = be.AppendUint32(dst, saturate[uint32](wholeSeconds(info.Retention)))
 	dst = be.AppendUint32(dst, saturate[uint32](info.MaxTells))
@@ -171,7 +202,9 @@ func wholeSeconds(d time.Duration) int64 {
 // AppendAckResults appends the reply to an ack, which has a result for each of its entries.
 func (r *Request) AppendAckResults(dst []byte, results []qmail.AckResult, spent time.Duration) []byte {
 	start := len(dst)
-	dst = append(be.AppendUint16(r.beginPayload(dst, spent), uint16(len(results))), 0, 0)
+	dst = r.beginPayload(dst, spent)
+	dst = be.AppendUint16(dst, uint16(len(results)))
+	dst = appendZeros(dst, 2)
 	for _, result := range results {
 		dst = append(dst, byte(result))
 	}

@@ -39,29 +39,35 @@ func (e Exchange) Resume() Request { return Request{Exchange: e} }
 // StatusUnknownKeyCoin, which it gives itself if KeyCoin is not issued.
 func (s Server) ParseHeader(b []byte) (Request, Status) {
 	r := Request{
-		Exchange:  Exchange{Command: CommandOf(b), raida: s.RAIDA, continueReply: s.ContinueLegacyCounter, nonce: [8]byte(b[24:])},
-		Encrypted: b[16] != 0,
-		KeyCoin:   qmail.DecodeMailbox(b[17:]),
-		BodySize:  int(be.Uint16(b[22:])),
+		Exchange: Exchange{
+			Command:       CommandOf(b),
+			raida:         s.RAIDA,
+			continueReply: s.ContinueLegacyCounter,
+			nonce:         [nonceSize]byte(b[atNonce:]),
+		},
+		Encrypted: b[atEncryption] != encryptionNone,
+		KeyCoin:   qmail.DecodeMailbox(b[atKeyCoin:]),
+		BodySize:  int(be.Uint16(b[atBodySize:])),
 	}
-	switch group := r.Command.Group(); {
-	case b[0] != 1:
+	group := r.Command.Group()
+	switch {
+	case b[atVersion] != protocolVersion:
 		return r, StatusBadVersion
-	case b[1] != 0:
+	case b[atSplit] != 0:
 		return r, StatusBadSplit
-	case qmail.RAIDA(b[2]) != s.RAIDA:
+	case qmail.RAIDA(b[atRAIDA]) != s.RAIDA:
 		return r, StatusWrongRAIDA
 	case group != GroupEcho && group != GroupQMail && group != GroupBeacon:
 		return r, StatusUnknownGroup
-	case b[3] > 3:
+	case b[atShard] > maxShard:
 		return r, StatusBadShard
-	case r.Command.name() == "" || s.RefuseLegacy && r.Command.Legacy():
+	case r.Command.name() == "", s.RefuseLegacy && r.Command.Legacy():
 		return r, StatusUnknownCommand
-	case be.Uint16(b[6:]) != coinID:
+	case be.Uint16(b[atCoinID:]) != coinID:
 		return r, StatusBadCoinID
-	case b[16] == 0 && r.Command != CommandEcho:
+	case !r.Encrypted && r.Command != CommandEcho:
 		return r, StatusUnknownKeyCoin
-	case b[16] > 1:
+	case b[atEncryption] > encryptionAES:
 		return r, StatusBadEncryption
 	}
 	return r, StatusOK
@@ -86,10 +92,11 @@ func (r *Request) Open(body []byte, key qmail.AN) Status {
 		r.key = key
 		r.stream.cryptRequest(&r.Exchange, plain)
 	}
-	if crc32.ChecksumIEEE(plain[:12]) != be.Uint32(plain[12:]) {
+	if crc32.ChecksumIEEE(plain[:atChallengeCRC]) != be.Uint32(plain[atChallengeCRC:]) {
 		return StatusBadChallenge
 	}
-	r.plain, r.encryptedSize = plain, uint16(size)
+	r.plain = plain
+	r.encryptedSize = uint16(size)
 	r.sign(plain)
 	if r.Command == CommandEcho && size != challengeSize {
 		return StatusBadLength
@@ -110,9 +117,9 @@ func (r *Request) Preamble() (Preamble, Status) {
 	if len(b) < preambleSize {
 		return Preamble{}, StatusBadLength
 	}
-	p := Preamble{qmail.DecodeMailbox(b[26:]), qmail.Device(b[31]), qmail.AN(b[32:])}
+	p := Preamble{Mailbox: qmail.DecodeMailbox(b[atMailbox:]), Device: qmail.Device(b[atDevice]), AN: qmail.AN(b[atAN:])}
 	switch {
-	case be.Uint16(b[24:]) != coinID:
+	case be.Uint16(b[atMailboxCoin:]) != coinID:
 		return Preamble{}, StatusBadCoinID
 	case !p.Mailbox.Denomination.Valid():
 		return Preamble{}, StatusBadDenomination
@@ -159,13 +166,14 @@ func (r *Request) Wait() (Wait, Status) {
 		return Wait{}, StatusBadLength
 	}
 	b := r.plain[preambleSize:]
-	if b[16]&^3 != 0 {
+	flags := b[16]
+	if flags&^(flagNoPark|flagHideAcked) != 0 {
 		return Wait{}, StatusBadField
 	}
 	w := Wait{
 		Cursor:     qmail.Cursor(b),
-		NoPark:     b[16]&1 != 0,
-		HideAcked:  b[16]&2 != 0,
+		NoPark:     flags&flagNoPark != 0,
+		HideAcked:  flags&flagHideAcked != 0,
 		MaxHold:    time.Duration(be.Uint16(b[18:])) * time.Second,
 		MaxRecords: int(be.Uint16(b[20:])),
 	}
@@ -185,15 +193,17 @@ func (r *Request) Acks(dst []qmail.Ack) ([]qmail.Ack, Status) {
 	if len(r.plain) < preambleSize+ackHeaderSize {
 		return dst, StatusBadLength
 	}
-	count, entries := int(be.Uint16(r.plain[preambleSize:])), r.plain[preambleSize+ackHeaderSize:]
+	count := int(be.Uint16(r.plain[preambleSize:]))
+	entries := r.plain[preambleSize+ackHeaderSize:]
 	switch {
 	case len(entries) != count*ackEntrySize:
 		return dst, StatusBadLength
 	case count < 1 || count > MaxAcks:
 		return dst, StatusBadField
 	}
-	for ; len(entries) > 0; entries = entries[ackEntrySize:] {
-		dst = append(dst, qmail.Ack{GUID: qmail.GUID(entries), Version: qmail.Version(be.Uint32(entries[16:]))})
+	for i := range count {
+		entry := entries[i*ackEntrySize:]
+		dst = append(dst, qmail.Ack{GUID: qmail.GUID(entry), Version: qmail.Version(be.Uint32(entry[16:]))})
 	}
 	return dst, StatusOK
 }

@@ -32,7 +32,8 @@ func (r *Request) Tell() (Tell, Status) {
 	if len(b) < atAddresses {
 		return Tell{}, StatusBadLength
 	}
-	recipients, servers := int(b[atRecipientCount]), int(b[atServerCount])
+	recipients := int(b[atRecipientCount])
+	servers := int(b[atServerCount])
 	atRecord := atAddresses + recipients*addressSize
 	if len(b) < atRecord+qmail.RecordHeaderSize {
 		return Tell{}, StatusBadLength
@@ -44,11 +45,12 @@ func (r *Request) Tell() (Tell, Status) {
 	if _, err := qmail.ParseRecord(record); err != nil || !record.HasManifest() {
 		return Tell{}, StatusBadField
 	}
-	if recipients == 0 || record.Servers() != servers ||
-		record.GUID() != qmail.GUID(b[atRouting:]) || record.Sender() != qmail.DecodeMailbox(b[26:]) {
+	matchesRouting := record.Servers() == servers && record.GUID() == qmail.GUID(b[atRouting:])
+	isOwnRecord := record.Sender() == qmail.DecodeMailbox(b[atMailbox:])
+	if recipients == 0 || !matchesRouting || !isOwnRecord {
 		return Tell{}, StatusBadField
 	}
-	return Tell{record, b[:atRecord], r.raida, r.KeyCoin, r.key}, StatusOK
+	return Tell{Record: record, envelope: b[:atRecord], raida: r.raida, keyCoin: r.KeyCoin, key: r.key}, StatusOK
 }
 
 // Recipients is the number of addresses. They may repeat, and need not name coins that exist.
@@ -66,7 +68,8 @@ func (t *Tell) AppendForward(dst []byte, i int) ([]byte, Call) {
 	dst = beginRequest(dst, t.raida, CommandTell, t.keyCoin)
 	dst = append(dst, t.envelope[challengeSize:atAddresses]...)
 	dst[start+HeaderSize+atRecipientCount] = 1
-	dst = append(append(dst, t.address(i)...), t.Record...)
+	dst = append(dst, t.address(i)...)
+	dst = append(dst, t.Record...)
 	return sealRequest(dst, start, t.key)
 }
 
@@ -76,32 +79,41 @@ func (t Tell) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "Tell with %v", t.Rec
 // AppendTellEnvelope appends a Tell. The record must have passed qmail.ParseRecord. It panics if
 // the envelope has more than MaxRecipients.
 func (c *Caller) AppendTellEnvelope(dst []byte, record qmail.Record, e qmail.Envelope) ([]byte, Call) {
-	start, fee := len(dst), e.FeeLocker
-	for _, r := range e.Recipients {
-		fee = cmp.Or(fee, r.FeeLocker)
-	}
-	dst = c.beginTell(dst, record, len(e.Recipients), fee)
-	for _, r := range e.Recipients {
-		r.FeeLocker = cmp.Or(r.FeeLocker, e.FeeLocker)
-		dst = appendAddress(dst, r)
-	}
-	return c.seal(append(dst, record...), start)
-}
-
-// beginTell appends all that comes before the addresses.
-func (c *Caller) beginTell(dst []byte, record qmail.Record, recipients int, fee qmail.Locker) []byte {
-	if recipients > MaxRecipients {
+	if len(e.Recipients) > MaxRecipients {
 		panic("wire: more than MaxRecipients recipients")
 	}
+	start := len(dst)
+	dst = c.begin(dst, CommandTell)
+	dst = appendRouting(dst, record, e)
+	for _, recipient := range e.Recipients {
+		recipient.FeeLocker = cmp.Or(recipient.FeeLocker, e.FeeLocker)
+		dst = appendAddress(dst, recipient)
+	}
+	dst = append(dst, record...)
+	return c.seal(dst, start)
+}
+
+// appendRouting appends the routing header. It gets the envelope's fee locker, or else the first
+// that a recipient has, since the standard mirrors it there.
+func appendRouting(dst []byte, record qmail.Record, e qmail.Envelope) []byte {
+	fee := e.FeeLocker
+	for _, recipient := range e.Recipients {
+		fee = cmp.Or(fee, recipient.FeeLocker)
+	}
 	guid := record.GUID()
-	dst = append(c.begin(dst, CommandTell), guid[:]...)
-	dst = appendZeros(be.AppendUint32(dst, record.FileSize()), 4)
+	dst = append(dst, guid[:]...)
+	dst = be.AppendUint32(dst, record.FileSize())
+	dst = appendZeros(dst, 4)
 	dst = be.AppendUint32(dst, uint32(record.Timestamp()))
-	dst = append(dst, record.Type(), byte(recipients), byte(record.Servers()))
-	return append(append(dst, fee[:]...), 0)
+	dst = append(dst, record.Type(), byte(len(e.Recipients)), byte(record.Servers()))
+	dst = append(dst, fee[:]...)
+	return appendZeros(dst, 1)
 }
 
 func appendAddress(dst []byte, r qmail.Recipient) []byte {
-	dst = r.Mailbox.Append(append(dst, byte(r.Kind), 0, coinID))
-	return appendZeros(append(dst, r.FeeLocker[:]...), 8)
+	dst = append(dst, byte(r.Kind))
+	dst = be.AppendUint16(dst, coinID)
+	dst = r.Mailbox.Append(dst)
+	dst = append(dst, r.FeeLocker[:]...)
+	return appendZeros(dst, 8)
 }

@@ -39,13 +39,6 @@ const (
 	MaxAcks        = 1024    // In one ack.
 )
 
-const (
-	coinID        = 6
-	challengeSize = 16
-	preambleSize  = 48
-	terminator    = "\x3e\x3e"
-)
-
 var be = binary.BigEndian
 
 // Command is a command group in the high byte and a command's code in the low one.
@@ -73,7 +66,7 @@ const (
 )
 
 // CommandOf reads the command from the first six bytes of any RAIDA request, checking nothing.
-func CommandOf(request []byte) Command { return Command(be.Uint16(request[4:])) }
+func CommandOf(request []byte) Command { return Command(be.Uint16(request[atCommand:])) }
 
 // Group is the command's family.
 func (c Command) Group() Group { return Group(c >> 8) }
@@ -117,7 +110,7 @@ type Exchange struct {
 	encryptedSize uint16 // The request's body without its terminator.
 	raida         qmail.RAIDA
 	continueReply bool
-	nonce         [8]byte
+	nonce         [nonceSize]byte
 	key           qmail.AN
 	signature     [challengeSize]byte // Zero until the challenge has passed.
 }
@@ -130,6 +123,9 @@ func (e *Exchange) sign(challenge []byte) {
 		e.signature[i] = challenge[i] ^ e.key[i]
 	}
 }
+
+// nonceEcho is the part of the nonce that a reply repeats.
+func (e *Exchange) nonceEcho() uint16 { return be.Uint16(e.nonce[nonceSize-2:]) }
 
 // gap is the number of zero bytes that keep a group 22 payload off the request's keystream.
 func (e *Exchange) gap() int {
@@ -155,7 +151,8 @@ func (k *keystream) cryptReply(e *Exchange, payload []byte) {
 	stream := k.rest
 	switch {
 	case e.Command.Legacy() && e.continueReply:
-		stream = k.from(e, (int(e.encryptedSize)+aes.BlockSize-1)/aes.BlockSize*aes.BlockSize)
+		blocksUsed := (int(e.encryptedSize) + aes.BlockSize - 1) / aes.BlockSize
+		stream = k.from(e, blocksUsed*aes.BlockSize)
 	case e.gap() == 0 || stream == nil:
 		stream = k.from(e, e.gap())
 	}
@@ -163,33 +160,24 @@ func (k *keystream) cryptReply(e *Exchange, payload []byte) {
 	stream.XORKeyStream(payload, payload)
 }
 
-func (k *keystream) from(e *Exchange, offset int) cipher.Stream {
+// from returns the exchange's keystream without its first skip bytes.
+func (k *keystream) from(e *Exchange, skip int) cipher.Stream {
 	if k.block == nil {
 		key := e.key
 		k.block, _ = aes.NewCipher(key[:]) // Only a key of another length fails.
 	}
 	var counter [aes.BlockSize]byte
 	copy(counter[:], e.nonce[:])
-	be.PutUint64(counter[8:], uint64(offset/aes.BlockSize))
+	be.PutUint64(counter[nonceSize:], uint64(skip/aes.BlockSize))
 	stream := cipher.NewCTR(k.block, counter[:])
-	if skipped := counter[:offset%aes.BlockSize]; len(skipped) > 0 {
-		stream.XORKeyStream(skipped, skipped)
+	if withinBlock := skip % aes.BlockSize; withinBlock > 0 {
+		scratch := counter[:withinBlock] // NewCTR has copied it.
+		stream.XORKeyStream(scratch, scratch)
 	}
 	return stream
 }
 
 func appendZeros(b []byte, n int) []byte { return append(b, make([]byte, n)...) }
-
-// flags packs two flags into the low bits of a byte.
-func flags(bit0, bit1 bool) (b byte) {
-	if bit0 {
-		b |= 1
-	}
-	if bit1 {
-		b |= 2
-	}
-	return b
-}
 
 // saturate returns the value of T that is nearest to n.
 func saturate[T uint16 | uint32, N ~int | ~int64](n N) T {
