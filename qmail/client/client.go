@@ -61,7 +61,7 @@ type Client struct {
 	// lastOnLoopback says whether the latest connection stayed on this machine.
 	lastOnLoopback atomic.Bool
 
-	mu     sync.Mutex
+	mu     sync.Mutex // Guards what follows.
 	idle   []idleConn
 	closed bool
 }
@@ -80,10 +80,13 @@ func New(key coins.Key, server Server, options Options) (*Client, error) {
 	if !mayUseProxy {
 		options.Dial = new(net.Dialer).DialContext
 	}
-	return &Client{server: server, options: options, mayUseProxy: mayUseProxy, caller: wire.Caller{
-		RAIDA: server.RAIDA, Mailbox: key.Mailbox, AN: key.ANs[server.RAIDA],
+	caller := wire.Caller{
+		RAIDA:                 server.RAIDA,
+		Mailbox:               key.Mailbox,
+		AN:                    key.ANs[server.RAIDA],
 		ContinueLegacyCounter: options.ContinueLegacyCounter,
-	}}, nil
+	}
+	return &Client{server: server, caller: caller, options: options, mayUseProxy: mayUseProxy}, nil
 }
 
 // Server is the beacon that the client talks to.
@@ -138,7 +141,11 @@ func (c *Client) checkTell(record qmail.Record, to []qmail.Recipient) error {
 // Peek lists the Tells whose sender's timestamp is at or after since. Like Ping, it lets an
 // eavesdropper work out the AN, so use Wait where the server has it.
 func (c *Client) Peek(ctx context.Context, since qmail.Timestamp) (wire.List, error) {
-	return c.list(c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendPeek(nil, since) }))
+	payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendPeek(nil, since) })
+	if err != nil {
+		return wire.List{}, err
+	}
+	return c.parseList(payload)
 }
 
 // Ping is Peek that parks while there is nothing to list. Its list is empty if the server's hold
@@ -148,16 +155,16 @@ func (c *Client) Ping(ctx context.Context, since qmail.Timestamp) (wire.List, er
 	if hasStatus(err, wire.StatusHoldEnded) {
 		return wire.List{}, nil
 	}
-	return c.list(payload, err)
-}
-
-func (c *Client) list(payload []byte, err error) (wire.List, error) {
 	if err != nil {
 		return wire.List{}, err
 	}
+	return c.parseList(payload)
+}
+
+func (c *Client) parseList(payload []byte) (wire.List, error) {
 	var list wire.List
 	if err := wire.ParseList(payload, &list); err != nil {
-		return wire.List{}, fmt.Errorf("%w; check that the legacy reply counter is set as the server's is", c.disbelieve(err))
+		return wire.List{}, fmt.Errorf("%w; check that the legacy reply counter is set as the server's is", c.badReply(err))
 	}
 	return list, nil
 }
@@ -169,7 +176,10 @@ func (c *Client) Status(ctx context.Context, device qmail.Device) (wire.Info, er
 		return wire.Info{}, err
 	}
 	info, err := wire.ParseInfo(payload)
-	return info, c.disbelieve(err)
+	if err != nil {
+		return wire.Info{}, c.badReply(err)
+	}
+	return info, nil
 }
 
 // Wait lists the Tells after a cursor, and parks while there are none unless w.NoPark is set.
@@ -193,7 +203,7 @@ func (c *Client) wait(ctx context.Context, device qmail.Device, w wire.Wait, swe
 	}
 	var page wire.Page
 	if err := wire.ParsePage(payload, w.Cursor, &page); err != nil {
-		return wire.Page{}, c.disbelieve(err)
+		return wire.Page{}, c.badReply(err)
 	}
 	return page, nil
 }
@@ -207,8 +217,9 @@ func (c *Client) Ack(ctx context.Context, device qmail.Device, acks ...qmail.Ack
 		if err != nil {
 			return nil, err
 		}
-		if results, err = wire.ParseAckResults(payload, len(batch), results); err != nil {
-			return nil, c.disbelieve(err)
+		results, err = wire.ParseAckResults(payload, len(batch), results)
+		if err != nil {
+			return nil, c.badReply(err)
 		}
 	}
 	return results, nil

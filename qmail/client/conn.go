@@ -37,7 +37,8 @@ func (c *Client) do(ctx context.Context, hold time.Duration, build packet) ([]by
 		// Older servers close after every reply, and any may have restarted. Every command is
 		// safe to repeat.
 		payload, err := c.exchange(ctx, conn, hold, build)
-		if !errors.Is(err, ErrUnreachable) || errors.Is(err, os.ErrDeadlineExceeded) {
+		wasClosed := errors.Is(err, ErrUnreachable) && !errors.Is(err, os.ErrDeadlineExceeded)
+		if !wasClosed {
 			return payload, err
 		}
 	}
@@ -52,26 +53,35 @@ func (c *Client) do(ctx context.Context, hold time.Duration, build packet) ([]by
 }
 
 // exchange takes over conn: it is kept for the next command after a success, and else closed.
-func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration, build packet) (payload []byte, err error) {
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	defer func() {
-		if !stop() || err != nil || !c.keepIdle(conn) {
-			_ = conn.Close()
-		}
-	}()
+func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration, build packet) ([]byte, error) {
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	payload, err := c.ask(ctx, conn, hold, build)
+	stillOpen := stopWatching()
+	if stillOpen && err == nil {
+		c.keepIdle(conn)
+	} else {
+		_ = conn.Close()
+	}
+	return payload, err
+}
+
+// ask sends one request over conn, and checks its reply.
+func (c *Client) ask(ctx context.Context, conn net.Conn, hold time.Duration, build packet) ([]byte, error) {
 	request, call := build()
-	sent, in := time.Now(), &replyReader{client: c, conn: conn}
+	sent := time.Now()
+	in := &replyReader{client: c, conn: conn}
 	header, body, err := in.roundTrip(request, hold)
-	if errors.Is(err, wire.ErrReply) {
-		return nil, c.disbelieve(err)
-	} else if err != nil && ctx.Err() != nil {
+	switch {
+	case errors.Is(err, wire.ErrReply):
+		return nil, c.badReply(err)
+	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
-	} else if err != nil {
-		return nil, &brokenExchange{c.unreachable(ctx, err), in.began, time.Since(sent)}
+	case err != nil:
+		return nil, &brokenExchange{error: c.unreachable(ctx, err), replyBegan: in.began, took: time.Since(sent)}
 	}
 	reply, err := call.Open(header, body)
 	if err != nil {
-		return nil, c.disbelieve(err)
+		return nil, c.badReply(err)
 	}
 	if reply.Status != wire.StatusOK {
 		return nil, &StatusError{Server: c.server, Command: wire.CommandOf(request), Status: reply.Status, answeredBy: reply.RAIDA}
@@ -140,14 +150,17 @@ func (c *Client) takeIdle() net.Conn {
 	return nil
 }
 
-func (c *Client) keepIdle(conn net.Conn) bool {
+// keepIdle keeps conn for the next command, or closes it if it is not wanted.
+func (c *Client) keepIdle(conn net.Conn) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed || len(c.idle) == maxIdleConns {
-		return false
+	wanted := !c.closed && len(c.idle) < maxIdleConns
+	if wanted {
+		c.idle = append(c.idle, idleConn{Conn: conn, since: time.Now()})
 	}
-	c.idle = append(c.idle, idleConn{conn, time.Now()})
-	return true
+	c.mu.Unlock()
+	if !wanted {
+		_ = conn.Close()
+	}
 }
 
 // Close closes the idle connections. Commands under way finish, and then close theirs.
@@ -183,10 +196,7 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	return fmt.Errorf("%s is %w (%w); check the address and that it is running", c.server, ErrUnreachable, err)
 }
 
-// disbelieve names the server in an error about its reply.
-func (c *Client) disbelieve(err error) error {
-	if err == nil {
-		return nil
-	}
+// badReply names the server in an error about its reply.
+func (c *Client) badReply(err error) error {
 	return fmt.Errorf("%s sent a %w", c.server, err)
 }

@@ -25,14 +25,16 @@ type StatusError struct {
 
 // Error explains the status in words, with what to do about it.
 func (e *StatusError) Error() string {
-	meaning, advice := e.Status.Meaning(), e.Status.Advice()
+	meaning := e.Status.Meaning()
+	advice := e.Status.Advice()
 	switch {
 	case e.Command == wire.CommandTell && e.Status == wire.StatusNotHere:
 		meaning = "the recipient could not take the Tell"
 		advice = "check the address, that this is its beacon, and that no other sender has used the GUID"
 	case e.Command == wire.CommandWait && (e.Status == wire.StatusNotHere || e.Status == wire.StatusBadField):
-		meaning, advice = "the cursor is not one of this beacon's", "use one that it listed, or none to start at the oldest Tell"
-	case (e.Command == wire.CommandPing || e.Command == wire.CommandPeek) && e.Status == wire.StatusUnknownCommand:
+		meaning = "the cursor is not one of this beacon's"
+		advice = "use one that it listed, or none to start at the oldest Tell"
+	case e.Command.Legacy() && e.Status == wire.StatusUnknownCommand:
 		meaning = "it does not answer Ping and Peek from here, since they give the key away"
 		advice = "use wait or listen, or ask its operator about --legacy=serve"
 	case e.Command.Group() == wire.GroupBeacon && isUnknownCommand(e):
@@ -49,8 +51,8 @@ func hasStatus(err error, statuses ...wire.Status) bool {
 	return ok && slices.Contains(statuses, refusal.Status)
 }
 
-// mayPass reports whether err is anything but a refusal that trying again will not change.
-func mayPass(err error) bool {
+// isTemporary reports whether err is anything but a refusal that trying again will not change.
+func isTemporary(err error) bool {
 	refusal, refused := errors.AsType[*StatusError](err)
 	return !refused || refusal.Status.Retryable()
 }

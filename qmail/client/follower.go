@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/beacon/beacon/qmail/wire"
 )
 
 const (
-	firstBackoff = 250 * time.Millisecond
-	maxBackoff   = 30 * time.Second
 	// steadySession is how long a session without mail must last for its failure to start the
 	// back-off afresh.
 	steadySession = time.Minute
@@ -21,6 +19,20 @@ const (
 )
 
 // follower keeps up with one beacon, in sessions that each last until something fails.
+//
+// No Tell is lost, wherever the process stops, because every page takes these steps in order:
+//
+//  1. The store adds its Tells, as undelivered.
+//  2. The store saves the position after them, with the acks that are owed.
+//  3. OnTell gets the new ones, and the store marks them as delivered.
+//  4. The beacon gets the acks, and the store saves that none are owed.
+//
+// After a crash before step 2 the beacon lists the page again, and the store drops what it has.
+// After a later one, the next run finds the undelivered Tells and the owed acks in the store.
+//
+// Steps 1 to 3 are commit, and run under run.mu, since all followers share the store and the
+// callbacks. A follower's fields belong to its own goroutine, except for reported, which its
+// health checks use too.
 type follower struct {
 	*run
 	index  int
@@ -38,20 +50,30 @@ type follower struct {
 	reported map[EventKind]bool // Conditions that still last. Guarded by run.mu.
 }
 
+// follow runs sessions, with growing pauses between them, until the listener stops.
 func (f *follower) follow(ctx context.Context) {
-	for failed := 0; ; failed++ {
-		started, from := time.Now(), f.position.Cursor
+	pauses := newBackoff(firstBackoff)
+	for {
+		started := time.Now()
+		from := f.position.Cursor
 		err := f.session(ctx)
-		if ctx.Err() != nil || f.setFailure(f.index, err) || f.once {
+		if ctx.Err() != nil {
+			return
+		}
+		allRefuse := f.setFailure(f.index, err)
+		if allRefuse || f.once {
 			return
 		}
 		f.skip = false // From here on, what the beacon holds may be new mail.
 		f.report(Event{Kind: kindOfFailure(err), Err: err})
-		advanced := f.position.Cursor != from && !f.position.Recovering && errors.Is(err, ErrUnreachable)
-		if advanced || f.current && time.Since(started) >= steadySession {
-			failed = 0
+
+		gotMail := f.position.Cursor != from && !f.position.Recovering
+		cutShort := gotMail && errors.Is(err, ErrUnreachable)
+		wasSteady := f.current && time.Since(started) >= steadySession
+		if cutShort || wasSteady {
+			pauses.Reset()
 		}
-		if backOff(ctx, failed) != nil {
+		if err := sleep(ctx, pauses.NextBackOff()); err != nil {
 			return
 		}
 	}
@@ -65,18 +87,6 @@ func kindOfFailure(err error) EventKind {
 		return EventNoFallback
 	}
 	return EventFailed
-}
-
-// backOff sleeps for longer after each failure, and at random so that clients do not all return
-// to a restarted beacon together.
-func backOff(ctx context.Context, failed int) error {
-	limit := min(firstBackoff<<min(failed, 16), maxBackoff)
-	select {
-	case <-time.After(limit/2 + rand.N(limit/2)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // session returns nil only when a single catch-up was asked for and is done. A beacon may gain or
@@ -120,30 +130,35 @@ func (f *follower) followCursor(ctx context.Context) error {
 }
 
 // pollWhileHealthy gives up a parked poll when a health check fails, because a dead connection
-// would otherwise pass for "no mail" until its hold had ended. A check that only lost to a page
-// on a thin link says nothing.
+// would otherwise pass for "no mail" until its hold had ended.
 func (f *follower) pollWhileHealthy(ctx context.Context, info wire.Info) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	checking := make(chan struct{})
-	go func() {
-		defer close(checking)
-		for ticks := time.Tick(f.healthInterval()); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				before := f.beacon.received.Load()
-				_, err := f.health(ctx)
-				crowdedOut := errors.Is(err, ErrUnreachable) && f.beacon.received.Load() > before+wire.HeaderSize
-				if err != nil && !crowdedOut && !hasStatus(err, wire.StatusLimited) {
-					cancel(err)
-				}
-			}
+	ctx, stop := context.WithCancelCause(ctx)
+	var checks sync.WaitGroup
+	checks.Go(func() {
+		stop(f.checkUntilUnhealthy(ctx))
+	})
+	stop(f.poll(ctx, info))
+	checks.Wait()
+	return context.Cause(ctx) // The error of whichever ended first.
+}
+
+// checkUntilUnhealthy returns the error of the first health check that fails, or ctx's. A check
+// that was rate-limited, or only lost to a page on a thin link, says nothing.
+func (f *follower) checkUntilUnhealthy(ctx context.Context) error {
+	ticks := time.Tick(f.healthInterval())
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticks:
 		}
-	}()
-	cancel(f.poll(ctx, info))
-	<-checking
-	return context.Cause(ctx)
+		before := f.beacon.received.Load()
+		_, err := f.health(ctx)
+		crowdedOut := errors.Is(err, ErrUnreachable) && f.beacon.received.Load() > before+wire.HeaderSize
+		if err != nil && !crowdedOut && !hasStatus(err, wire.StatusLimited) {
+			return err
+		}
+	}
 }
 
 func (f *follower) healthInterval() time.Duration {
@@ -160,7 +175,9 @@ func (f *follower) health(ctx context.Context) (wire.Info, error) {
 	if !info.Commands.Has(wire.CommandWait) {
 		return info, &StatusError{Server: f.beacon.server, Command: wire.CommandWait, Status: wire.StatusUnknownCommand}
 	}
-	if skew := info.ServerTime.Sub(sent.Add(time.Since(sent) / 2)); skew.Abs() > maxClockSkew {
+	halfway := sent.Add(time.Since(sent) / 2)
+	skew := info.ServerTime.Sub(halfway)
+	if skew.Abs() > maxClockSkew {
 		f.report(Event{Kind: EventClockSkew, Skew: skew})
 	} else {
 		f.clear(EventClockSkew)
@@ -186,8 +203,12 @@ func (f *follower) report(event Event) {
 	if f.OnEvent == nil || f.reported[event.Kind] {
 		return
 	}
-	f.reported[event.Kind] = event.Kind != EventHealth && event.Kind != EventCaughtUp
-	event.Server, event.Device = f.beacon.server, f.device
+	isCondition := event.Kind != EventHealth && event.Kind != EventCaughtUp
+	if isCondition {
+		f.reported[event.Kind] = true
+	}
+	event.Server = f.beacon.server
+	event.Device = f.device
 	f.OnEvent(event)
 }
 
@@ -201,10 +222,13 @@ func (f *follower) clear(kinds ...EventKind) {
 
 // commit stores Tells, then the position after them, and only then delivers them: a cursor saved
 // first would pass mail that a crash takes back. It returns those that were new.
-func (f *follower) commit(tells []Tell, next Position) (added []Tell, err error) {
-	err = f.withStore(func() error {
+func (f *follower) commit(tells []Tell, next Position) ([]Tell, error) {
+	var added []Tell
+	err := f.withStore(func() error {
 		if len(tells) > 0 {
-			if added, err = f.Store.Add(tells); err != nil {
+			var err error
+			added, err = f.Store.Add(tells)
+			if err != nil {
 				return fmt.Errorf("store %d Tells: %w", len(tells), err)
 			}
 		}
@@ -230,6 +254,7 @@ func (f *follower) save(next Position) error {
 	if err := f.Store.SetPosition(f.beacon.server.RAIDA, next); err != nil {
 		return fmt.Errorf("save the cursor of %s: %w", f.beacon.server, err)
 	}
-	f.position, f.saved = next, true
+	f.position = next
+	f.saved = true
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,7 +30,7 @@ type Inbox struct {
 	disk disk
 	lock io.Closer
 
-	mu          sync.Mutex
+	mu          sync.Mutex // Guards what follows, and is held for the whole of each write.
 	state       inboxState
 	undelivered []Tell
 	known       map[tellID]bool
@@ -45,7 +44,8 @@ func OpenInbox(dir string, mailbox qmail.Mailbox) (*Inbox, error) {
 	lock, err := lockInbox(dir)
 	if errors.Is(err, ErrInboxInUse) {
 		return nil, fmt.Errorf("inbox %s is %w; stop that one, or give this one another directory", dir, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot open inbox %s: %w", dir, err)
 	}
 	in := &Inbox{dir: dir, disk: osDisk{osfile.Dir{Path: dir}}, lock: lock}
@@ -80,15 +80,18 @@ func (in *Inbox) load(mailbox qmail.Mailbox) error {
 	}
 	in.known = map[tellID]bool{}
 	for _, name := range names {
-		if whole, partial := strings.CutSuffix(name, osfile.PartialSuffix); partial && tellFileName.MatchString(whole) {
+		whole, partial := strings.CutSuffix(name, osfile.PartialSuffix)
+		if !tellFileName.MatchString(whole) {
+			continue
+		}
+		if partial {
 			_ = in.disk.Remove(name) // If it stays, it only takes space.
-		} else if tellFileName.MatchString(name) {
+		} else {
 			in.known[idOf(name)] = true
 		}
 	}
 	if !found {
-		// Most clients in the field send 0 or 1.
-		in.state = inboxState{Format: inboxFormat, Mailbox: mailbox, Device: qmail.Device(2 + rand.N(254)), Beacons: map[qmail.RAIDA]savedPosition{}}
+		in.state = newInboxState(mailbox)
 		return in.writeState()
 	}
 	maps.DeleteFunc(in.state.Edits, func(id tellID, _ latestEdit) bool { return !in.known[id] })
@@ -111,10 +114,11 @@ func (in *Inbox) Path(record qmail.Record) string { return filepath.Join(in.dir,
 func (in *Inbox) change(write func() error) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.err == nil {
-		if err := write(); err != nil {
-			in.err = fmt.Errorf("inbox %s: %w; nothing is lost, so mend that and listen again", in.dir, err)
-		}
+	if in.err != nil {
+		return in.err
+	}
+	if err := write(); err != nil {
+		in.err = fmt.Errorf("inbox %s: %w; nothing is lost, so mend that and listen again", in.dir, err)
 	}
 	return in.err
 }
@@ -128,11 +132,16 @@ func (in *Inbox) Device() (qmail.Device, error) {
 
 // Add implements Store. It lists the Tells as undelivered before it writes their files: a file
 // that no list named would pass for delivered after a crash.
-func (in *Inbox) Add(tells []Tell) (added []Tell, err error) {
-	err = in.change(func() error {
+func (in *Inbox) Add(tells []Tell) ([]Tell, error) {
+	var added []Tell
+	err := in.change(func() error {
 		sifted, err := in.sift(tells)
-		if added = sifted.fresh; err != nil || len(added) == 0 && !sifted.editsChanged {
+		if err != nil {
 			return err
+		}
+		added = sifted.fresh
+		if len(added) == 0 && !sifted.editsChanged {
+			return nil
 		}
 		in.undelivered = append(in.undelivered, added...)
 		if err := in.writeState(); err != nil {
@@ -154,29 +163,36 @@ type sifting struct {
 }
 
 // sift picks out the Tells that have no file yet or a damaged one, and the edits that go back to
-// the bytes of an earlier file.
-func (in *Inbox) sift(tells []Tell) (s sifting, err error) {
-	seen := map[string]bool{}
+// the bytes of an earlier file. The caller holds mu.
+func (in *Inbox) sift(tells []Tell) (sifting, error) {
+	var s sifting
+	toWrite := map[string]bool{} // By file name, since a list may hold the same bytes twice.
 	for _, tell := range tells {
 		name := fileOf(tell.Record)
 		id := idOf(name)
-		held, err := in.disk.read(name, qmail.MaxRecordSize)
+		stored, err := in.disk.read(name, qmail.MaxRecordSize)
 		missing := errors.Is(err, fs.ErrNotExist)
 		if err != nil && !missing && !errors.Is(err, errOversize) {
 			return sifting{}, err
 		}
-		switch latest := in.state.Edits[id]; {
-		case !seen[name] && !bytes.Equal(held, tell.Record):
-			tell.Record, tell.Edit = bytes.Clone(tell.Record), missing && in.known[id]
-			seen[name], in.known[id] = true, true
+		needsFile := !toWrite[name] && !bytes.Equal(stored, tell.Record)
+		latest := in.state.Edits[id]
+		switch {
+		case needsFile:
+			tell.Edit = missing && in.known[id]
+			toWrite[name] = true
+			in.known[id] = true
 			s.files = append(s.files, osfile.File{Name: name, Contents: tell.Record})
 		case latest.replacedBy(tell, name):
-			tell.Record, tell.Edit = bytes.Clone(tell.Record), true
+			tell.Edit = true
 		default:
-			s.editsChanged = latest.note(tell, name) || s.editsChanged
+			changed := latest.note(tell, name)
+			s.editsChanged = s.editsChanged || changed
 			continue
 		}
-		if s.fresh = append(s.fresh, tell); tell.Edit {
+		tell.Record = bytes.Clone(tell.Record) // It shares the memory of a whole reply.
+		s.fresh = append(s.fresh, tell)
+		if tell.Edit {
 			in.state.setLatestEdit(tell, name)
 		}
 	}
@@ -212,13 +228,13 @@ func (in *Inbox) Position(beacon qmail.RAIDA) (Position, bool, error) {
 		return Position{}, false, in.err
 	}
 	saved, found := in.state.Beacons[beacon]
-	return Position{saved.Cursor, slices.Clone(saved.Acks), saved.Recovering}, found, nil
+	return Position{Cursor: saved.Cursor, Acks: slices.Clone(saved.Acks), Recovering: saved.Recovering}, found, nil
 }
 
 // SetPosition implements Store.
 func (in *Inbox) SetPosition(beacon qmail.RAIDA, p Position) error {
 	return in.change(func() error {
-		in.state.Beacons[beacon] = savedPosition{p.Cursor, slices.Clone(p.Acks), p.Recovering}
+		in.state.Beacons[beacon] = savedPosition{Cursor: p.Cursor, Acks: slices.Clone(p.Acks), Recovering: p.Recovering}
 		return in.writeState()
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"time"
 
 	"github.com/beacon/beacon/internal/osfile"
@@ -30,6 +31,22 @@ type inboxState struct {
 	Edits       map[tellID]latestEdit         `json:"edits,omitempty"`
 }
 
+// firstRandomDevice is the lowest id that an inbox draws, since most clients in the field send 0 or 1.
+const firstRandomDevice = 2
+
+func newInboxState(mailbox qmail.Mailbox) inboxState {
+	return inboxState{
+		Format:  inboxFormat,
+		Mailbox: mailbox,
+		Device:  qmail.Device(firstRandomDevice + rand.N(256-firstRandomDevice)),
+		Beacons: map[qmail.RAIDA]savedPosition{},
+	}
+}
+
+func (s *inboxState) isComplete() bool {
+	return s.Format == inboxFormat && s.Beacons != nil && s.Device >= firstRandomDevice
+}
+
 type savedPosition struct {
 	Cursor     qmail.Cursor `json:"cursor"`
 	Acks       []qmail.Ack  `json:"acks,omitempty"`
@@ -49,7 +66,13 @@ func (in *Inbox) writeState() error {
 	state := in.state
 	state.Undelivered = nil
 	for _, t := range in.undelivered {
-		state.Undelivered = append(state.Undelivered, savedTell{fileOf(t.Record), t.Beacon, t.Version, t.Published.UnixMilli(), t.Edit})
+		state.Undelivered = append(state.Undelivered, savedTell{
+			File:            fileOf(t.Record),
+			Beacon:          t.Beacon,
+			Version:         t.Version,
+			PublishedMillis: t.Published.UnixMilli(),
+			Edit:            t.Edit,
+		})
 	}
 	text, err := json.MarshalIndent(state, "", "  ")
 	if err != nil {
@@ -68,10 +91,11 @@ func (in *Inbox) readState(mailbox qmail.Mailbox) (found bool, err error) {
 	case err != nil:
 		return false, err
 	}
-	switch err := json.Unmarshal(text, &in.state); {
+	err = json.Unmarshal(text, &in.state)
+	switch {
 	case in.state.Format > inboxFormat:
 		return false, fmt.Errorf("its format is %d, and this program reads %d; use a newer one", in.state.Format, inboxFormat)
-	case err != nil || in.state.Format != inboxFormat || in.state.Beacons == nil || in.state.Device < 2:
+	case err != nil || !in.state.isComplete():
 		return false, fmt.Errorf("%s is damaged; %s", stateFile, refetchAdvice)
 	case in.state.Mailbox != mailbox:
 		return false, fmt.Errorf("it belongs to %s, but the key is that of %s; give each mailbox a directory of its own", in.state.Mailbox, mailbox)
@@ -87,7 +111,8 @@ func (in *Inbox) readUndelivered() error {
 		contents, err := in.disk.read(saved.File, qmail.MaxRecordSize)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // Add was cut short, so no cursor has passed this Tell and it will come again.
-		} else if err != nil && !errors.Is(err, errOversize) {
+		}
+		if err != nil && !errors.Is(err, errOversize) {
 			return err
 		}
 		record, err := qmail.ParseRecord(contents)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -51,12 +52,15 @@ func (f *follower) followLegacy(ctx context.Context) error {
 	if f.once {
 		return nil
 	}
-	if err := l.listen(ctx); !hasStatus(err, wire.StatusUnknownCommand) {
-		return err
+	err := l.listen(ctx)
+	if hasStatus(err, wire.StatusUnknownCommand) {
+		return nil // Peek worked a moment ago, so an upgrade has turned it off.
 	}
-	return nil // Peek worked a moment ago, so an upgrade has turned it off.
+	return err
 }
 
+// listen keeps a Ping parked, and sweeps after each answer to it, each delay and each health check.
+// It returns nil once the beacon has gained group 22.
 func (l *legacyFollower) listen(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var pings sync.WaitGroup
@@ -66,12 +70,14 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 	var pinged chan wire.List // Not nil while a Ping is out.
 	var pingSent time.Time
 	checks := time.Tick(l.healthInterval())
-	for delay := firstPeekDelay; ; {
+	delay := firstPeekDelay
+	for {
 		if pinged == nil && l.newest < math.MaxUint32 {
-			pinged, pingSent = l.ping(ctx, &pings), time.Now()
+			pinged = l.ping(ctx, &pings)
+			pingSent = time.Now()
 		}
-		since, fresh := l.recent(), false
-		var err error
+		since := l.recent()
+		mailByPing := false
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -83,27 +89,41 @@ func (l *legacyFollower) listen(ctx context.Context) error {
 			since = 0
 		case list := <-pinged:
 			pinged = nil
-			if fresh, err = l.keep(list); err == nil && !fresh && time.Since(pingSent) < firstPeekDelay {
-				err = backOff(ctx, 3) // A Ping that answers at once with nothing new may do so every time.
-			}
+			var err error
+			mailByPing, err = l.keepPinged(ctx, list, pingSent)
 			if err != nil {
 				return err
 			}
 		}
-		swept, err := l.sweep(ctx, since)
+		mailByPeek, err := l.sweep(ctx, since)
 		if err != nil {
 			return err
 		}
-		if delay = min(2*delay, maxPeekDelay); fresh || swept {
+		delay = min(2*delay, maxPeekDelay)
+		if mailByPing || mailByPeek {
 			delay = firstPeekDelay
 		}
 	}
 }
 
+// keepPinged is keep for the answer to a Ping. One that answers at once with nothing new may do so
+// every time, so a pause follows it.
+func (l *legacyFollower) keepPinged(ctx context.Context, list wire.List, sent time.Time) (fresh bool, err error) {
+	fresh, err = l.keep(list)
+	if err != nil {
+		return false, err
+	}
+	if !fresh && time.Since(sent) < firstPeekDelay {
+		return false, sleep(ctx, firstPeekDelay+rand.N(firstPeekDelay))
+	}
+	return fresh, nil
+}
+
 // ping parks a Ping beyond every known Tell. Its failure is an empty list: the Peek that follows
 // finds out what is wrong.
 func (l *legacyFollower) ping(ctx context.Context, pings *sync.WaitGroup) chan wire.List {
-	answer, since := make(chan wire.List, 1), l.newest+1
+	answer := make(chan wire.List, 1)
+	since := l.newest + 1
 	pings.Go(func() {
 		list, _ := l.lister.Ping(ctx, since)
 		answer <- list
@@ -116,13 +136,14 @@ func (l *legacyFollower) recent() qmail.Timestamp {
 	if l.size <= smallMailbox {
 		return 0
 	}
-	return qmail.Timestamp(min(max(time.Now().Add(-recentWindow).Unix(), 0), int64(l.newest)))
+	windowStart := max(time.Now().Add(-recentWindow).Unix(), 0)
+	return qmail.Timestamp(min(windowStart, int64(l.newest)))
 }
 
 // sweep lists the mailbox from a timestamp on, page by page, and reports whether it found new mail.
-func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh bool, err error) {
+func (l *legacyFollower) sweep(ctx context.Context, since qmail.Timestamp) (fresh bool, err error) {
 	expected := 0 // What the previous page left out, if this one starts past its last second.
-	for since := from; ; {
+	for {
 		list, err := l.lister.Peek(ctx, since)
 		if err != nil {
 			return false, err
@@ -132,11 +153,13 @@ func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh
 			return false, err
 		}
 		fresh = fresh || added
-		total, last := len(list.Records)+list.LeftOut, newestOf(list)
+		total := len(list.Records) + list.LeftOut
+		last := newestOf(list)
 		if since == 0 {
 			l.size = total
 		}
-		stuck := list.LeftOut > 0 && (len(list.Records) == 0 || last < since || since == math.MaxUint32)
+		canPageOn := len(list.Records) > 0 && last >= since && since < math.MaxUint32
+		stuck := list.LeftOut > 0 && !canPageOn
 		if stuck || total < expected {
 			l.overflowed = true
 			l.report(Event{Kind: EventOverflow})
@@ -145,9 +168,11 @@ func (l *legacyFollower) sweep(ctx context.Context, from qmail.Timestamp) (fresh
 		case stuck || list.LeftOut == 0:
 			return fresh, nil
 		case last > since:
-			since, expected = last, 0 // The page may have ended inside that second.
+			since = last // The page may have ended inside that second.
+			expected = 0
 		default:
-			since, expected = since+1, list.LeftOut
+			since++
+			expected = list.LeftOut
 		}
 	}
 }

@@ -2,17 +2,20 @@ package client
 
 import "time"
 
-// firstPatience is how many successes in a row raise a limit that was lowered only once, or has
+// firstStreak is how many successes in a row raise a limit that was lowered only once, or has
 // risen since.
-const firstPatience = 8
+const firstStreak = 8
+
+// longestStreak bounds how rarely a limit is raised.
+const longestStreak = 1024
 
 // linkLimit is how much the link to a beacon was found to bear. It drops at a failure, and doubles
 // after a run of successes, since the cause may have passed. Each failure doubles the first such
 // run, so a lasting cause is tried ever more rarely.
 type linkLimit[T int | time.Duration] struct {
-	value     T // Zero while there is no limit.
-	successes int
-	patience  int
+	value     T   // Zero while there is no limit.
+	successes int // In a row, since the limit was lowered.
+	needed    int // The successes after which it first rises.
 }
 
 // of is the lesser of wanted and the limit.
@@ -24,10 +27,11 @@ func (l *linkLimit[T]) of(wanted T) T {
 }
 
 func (l *linkLimit[T]) lower(to T) {
-	if l.successes > 0 || l.patience == 0 { // Failures in a row have one cause.
-		l.patience = min(max(2*l.patience, firstPatience), 1024)
+	if l.successes > 0 || l.needed == 0 { // Failures in a row have one cause.
+		l.needed = min(max(2*l.needed, firstStreak), longestStreak)
 	}
-	l.value, l.successes = to, 0
+	l.value = to
+	l.successes = 0
 }
 
 // succeeded notes that the link bore all that the limit allows of wanted.
@@ -35,9 +39,12 @@ func (l *linkLimit[T]) succeeded(wanted T) {
 	if l.value == 0 {
 		return
 	}
-	if l.successes++; l.successes >= l.patience && l.successes%firstPatience == 0 {
-		if l.value *= 2; l.value >= wanted {
-			l.value = 0
-		}
+	l.successes++
+	if l.successes < l.needed || l.successes%firstStreak != 0 {
+		return
+	}
+	l.value *= 2
+	if l.value >= wanted {
+		l.value = 0
 	}
 }

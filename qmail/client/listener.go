@@ -132,39 +132,59 @@ func (l *Listener) check() error {
 }
 
 // load reads the device id and makes a follower for each beacon.
-func (r *run) load() (followers []*follower, err error) {
-	if r.Device != nil {
-		r.device = *r.Device
-	} else if r.device, err = r.Store.Device(); err != nil {
+func (r *run) load() ([]*follower, error) {
+	device, err := r.deviceID()
+	if err != nil {
 		return nil, fmt.Errorf("read the device id: %w", err)
 	}
-	var saved [qmail.RAIDACount]Position
-	var found [qmail.RAIDACount]bool
+	r.device = device
+
+	positions := map[qmail.RAIDA]Position{}
 	for id := range qmail.RAIDA(qmail.RAIDACount) {
-		if saved[id], found[id], err = r.Store.Position(id); err != nil {
+		position, found, err := r.Store.Position(id)
+		if err != nil {
 			return nil, fmt.Errorf("read the cursor of beacon %d: %w", id, err)
 		}
+		if found {
+			positions[id] = position
+		}
 	}
+
+	var followers []*follower
 	for i, beacon := range r.Beacons {
-		position := saved[beacon.server.RAIDA]
+		position, saved := positions[beacon.server.RAIDA]
 		followers = append(followers, &follower{
-			run: r, index: i, beacon: beacon, reported: map[EventKind]bool{},
-			position: position, saved: found[beacon.server.RAIDA],
-			skip:         r.SkipBacklog && !slices.Contains(found[:], true),
+			run:          r,
+			index:        i,
+			beacon:       beacon,
+			position:     position,
+			saved:        saved,
+			skip:         r.SkipBacklog && len(positions) == 0,
 			spokeGroup22: !position.Cursor.IsZero() || position.Recovering,
+			reported:     map[EventKind]bool{},
 		})
 	}
 	return followers, nil
+}
+
+// deviceID is the id that the user chose, or else the store's random one.
+func (l *Listener) deviceID() (qmail.Device, error) {
+	if l.Device != nil {
+		return *l.Device, nil
+	}
+	return l.Store.Device()
 }
 
 // withStore runs steps alone. Their failure stops every follower.
 func (r *run) withStore(steps func() error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.fatal == nil {
-		if r.fatal = steps(); r.fatal != nil {
-			r.stop(r.fatal)
-		}
+	if r.fatal != nil {
+		return r.fatal
+	}
+	r.fatal = steps()
+	if r.fatal != nil {
+		r.stop(r.fatal)
 	}
 	return r.fatal
 }
@@ -175,15 +195,14 @@ func (r *run) deliver() error {
 	if err != nil {
 		return fmt.Errorf("read the undelivered Tells: %w", err)
 	}
-	delivered := 0
-	for ; delivered < len(tells); delivered++ {
-		if r.OnTell != nil {
-			if err = r.OnTell(tells[delivered]); err != nil {
-				break
+	if r.OnTell != nil {
+		for i, tell := range tells {
+			if err := r.OnTell(tell); err != nil {
+				return errors.Join(err, r.markDelivered(i))
 			}
 		}
 	}
-	return errors.Join(err, r.markDelivered(delivered))
+	return r.markDelivered(len(tells))
 }
 
 func (r *run) markDelivered(n int) error {
@@ -201,7 +220,7 @@ func (r *run) isFinal(err error) bool {
 	if isUnknownCommand(err) {
 		return r.NoFallback
 	}
-	return !mayPass(err)
+	return !isTemporary(err)
 }
 
 // setFailure records whether a beacon is down, and reports whether all of them now refuse.

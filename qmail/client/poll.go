@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -19,85 +21,138 @@ const freePolls = 3
 // shortestCutOff is the least silence after which a closed connection may be a proxy's doing.
 const shortestCutOff = 100 * time.Millisecond
 
-// poll follows a beacon with wait and ack. The first wait never parks, so acks left from an earlier
-// session go out promptly, yet only once the beacon has vouched for the cursor they came with.
-func (f *follower) poll(ctx context.Context, info wire.Info) error {
-	fullHold := cmp.Or(f.Hold, DefaultHold)
-	if info.MaxHold > 0 {
-		fullHold = min(fullHold, info.MaxHold)
+// pacer delays polls once too many in a row have achieved nothing.
+type pacer struct {
+	fruitless int
+	pauses    *backoff.ExponentialBackOff
+}
+
+func (p *pacer) wait(ctx context.Context) error {
+	if p.fruitless <= freePolls {
+		return nil
 	}
-	for park, fruitless := false, 0; ; {
-		if fruitless > freePolls {
-			if err := backOff(ctx, fruitless-freePolls); err != nil {
-				return err
-			}
+	return sleep(ctx, p.pauses.NextBackOff())
+}
+
+func (p *pacer) reset() {
+	p.fruitless = 0
+	p.pauses.Reset()
+}
+
+// poll follows a beacon with wait and ack. The first wait never parks, so acks left from an earlier
+// session go out promptly, yet only once the beacon has accepted the cursor they came with.
+func (f *follower) poll(ctx context.Context, info wire.Info) error {
+	pace := &pacer{pauses: newBackoff(2 * firstBackoff)}
+	upToDate := false
+	for {
+		if err := pace.wait(ctx); err != nil {
+			return err
 		}
-		from, hold, sent := f.position.Cursor, f.hold.of(fullHold), time.Now()
-		page, cutOff, err := f.fetch(ctx, wire.Wait{
-			Cursor: from, NoPark: !park, MaxHold: hold, HideAcked: f.Device != nil && !f.position.Recovering,
-		}, info.Sweep)
-		if !from.IsZero() && (page.CursorExpired || hasStatus(err, wire.StatusBadField, wire.StatusNotHere)) {
-			if err := f.startOver(); err != nil {
-				return err
-			}
-			park, fruitless = false, fruitless+1
-			continue
-		}
+		result, err := f.pollOnce(ctx, info, upToDate)
 		if err != nil {
 			return err
 		}
-		if !cutOff && len(page.Entries) == 0 && time.Since(sent) >= hold {
-			f.hold.succeeded(fullHold)
+		switch {
+		case result.fruitful:
+			pace.reset()
+		case upToDate, result.startedOver:
+			pace.fruitless++
 		}
-		if err := f.take(ctx, &page, info); err != nil {
-			return err
-		}
-		if len(page.Entries) > 0 && !from.IsZero() || park && (time.Since(sent) >= hold/2 || cutOff) {
-			fruitless = 0
-		} else if park {
-			fruitless++
-		}
-		if !from.IsZero() {
-			f.clear(EventCursorExpired)
-		}
-		if park = !page.Truncated(); park {
-			if f.caughtUp(); f.once {
+		upToDate = result.upToDate
+		if upToDate {
+			f.caughtUp()
+			if f.once {
 				return nil
 			}
 		}
 	}
 }
 
+// pollResult is what one wait achieved.
+type pollResult struct {
+	startedOver bool // The beacon did not know the cursor.
+	fruitful    bool // The cursor moved on, or the wait was parked for a fair time.
+	upToDate    bool // The beacon has nothing more to list.
+}
+
+// pollOnce sends one wait, and takes its page.
+func (f *follower) pollOnce(ctx context.Context, info wire.Info, park bool) (pollResult, error) {
+	fullHold := cmp.Or(f.Hold, DefaultHold)
+	if info.MaxHold > 0 {
+		fullHold = min(fullHold, info.MaxHold)
+	}
+	w := wire.Wait{
+		Cursor:    f.position.Cursor,
+		NoPark:    !park,
+		MaxHold:   f.hold.of(fullHold),
+		HideAcked: f.Device != nil && !f.position.Recovering,
+	}
+	sent := time.Now()
+	page, cutOff, err := f.fetch(ctx, w, info.Sweep)
+	hadCursor := !w.Cursor.IsZero()
+	cursorUnknown := page.CursorExpired || hasStatus(err, wire.StatusBadField, wire.StatusNotHere)
+	if hadCursor && cursorUnknown {
+		return pollResult{startedOver: true}, f.startOver()
+	}
+	if err != nil {
+		return pollResult{}, err
+	}
+	heldToTheEnd := !cutOff && len(page.Entries) == 0 && time.Since(sent) >= w.MaxHold
+	if heldToTheEnd {
+		f.hold.succeeded(fullHold)
+	}
+	if err := f.take(ctx, &page, info); err != nil {
+		return pollResult{}, err
+	}
+	if hadCursor {
+		f.clear(EventCursorExpired)
+	}
+	// A page from the zero cursor is no progress: a beacon that expires every cursor lists it each time.
+	movedOn := hadCursor && len(page.Entries) > 0
+	wasParked := park && (cutOff || time.Since(sent) >= w.MaxHold/2)
+	return pollResult{fruitful: movedOn || wasParked, upToDate: !page.Truncated()}, nil
+}
+
 // fetch sends a wait, and works round a link that cannot bear it. A page that breaks off is asked
 // for again, smaller. A parked wait that ends in silence is repeated without parking: if the beacon
 // answers that, something on the way cuts off silent connections, and later holds are shorter.
 func (f *follower) fetch(ctx context.Context, w wire.Wait, sweep time.Duration) (page wire.Page, cutOff bool, err error) {
-	var silence time.Duration
+	var silence time.Duration // How long a parked wait lasted before it was cut off.
 	for {
 		w.MaxRecords = f.pageSize.value
-		page, err = f.beacon.wait(ctx, f.device, w, sweep)
+		page, err := f.beacon.wait(ctx, f.device, w, sweep)
+		if err == nil {
+			if page.Truncated() {
+				f.pageSize.succeeded(wire.MaxPageEntries)
+			}
+			if silence > 0 {
+				f.shortenHolds(min(silence, w.MaxHold))
+			}
+			return page, silence > 0, nil
+		}
 		broken, ok := errors.AsType[*brokenExchange](err)
 		if !ok {
-			break
+			return wire.Page{}, false, err
 		}
-		if !w.NoPark && !broken.replyBegan && broken.took >= shortestCutOff {
-			silence, w.NoPark = broken.took, true
+		endedInSilence := !w.NoPark && !broken.replyBegan && broken.took >= shortestCutOff
+		if endedInSilence {
+			silence = broken.took
+			w.NoPark = true
 			_ = f.beacon.closeIdle() // They have been silent too.
-		} else if shrunk := f.shrinkPages(); !shrunk || !broken.replyBegan {
-			break
+			continue
+		}
+		shrunk := f.shrinkPages()
+		if !shrunk || !broken.replyBegan {
+			return wire.Page{}, false, err
 		}
 	}
-	if err != nil {
-		return page, false, err
-	}
-	if page.Truncated() {
-		f.pageSize.succeeded(wire.MaxPageEntries)
-	}
-	if silence > 0 {
-		f.hold.lower(max((min(silence, w.MaxHold) / 2).Truncate(time.Second), time.Second))
-		f.report(Event{Kind: EventCutOff})
-	}
-	return page, silence > 0, nil
+}
+
+// shortenHolds keeps later holds to half of one that was too long, in whole seconds.
+func (f *follower) shortenHolds(tooLong time.Duration) {
+	half := (tooLong / 2).Truncate(time.Second)
+	f.hold.lower(max(half, time.Second))
+	f.report(Event{Kind: EventCutOff})
 }
 
 // shrinkPages reports whether pages could get smaller.
@@ -145,7 +200,8 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 	if !acking {
 		return nil
 	}
-	if slices.ContainsFunc(added, func(t Tell) bool { return bytes.Equal(acked[t.Record.GUID()], t.Record) }) {
+	wasAcked := func(t Tell) bool { return bytes.Equal(acked[t.Record.GUID()], t.Record) }
+	if slices.ContainsFunc(added, wasAcked) {
 		f.report(Event{Kind: EventSharedDevice})
 	}
 	return f.ack(ctx, f.pageSize.of(cmp.Or(info.MaxAckEntries, wire.MaxAcks)))

@@ -37,7 +37,7 @@ func (f Fate) Err() error {
 
 // Retryable reports whether the recipient got nothing, and the same Tell may reach it later.
 func (f Fate) Retryable() bool {
-	return !f.Delivered && slices.ContainsFunc(f.Failures, mayPass)
+	return !f.Delivered && slices.ContainsFunc(f.Failures, isTemporary)
 }
 
 // Missed is the envelope that repeats the Tell for just those who got nothing, with their kinds
@@ -80,22 +80,22 @@ func appendDistinct(list []error, errs ...error) []error {
 // err is nil if every recipient got the Tell.
 func (r Receipt) err() error {
 	var missed []string
-	var passing, final []error
+	var temporary, final []error
 	for _, fate := range r.Fates {
 		if fate.Delivered {
 			continue
 		}
 		missed = append(missed, fate.Recipient.Mailbox.String())
 		for _, err := range fate.Failures {
-			if mayPass(err) {
-				passing = appendDistinct(passing, err)
+			if isTemporary(err) {
+				temporary = appendDistinct(temporary, err)
 			} else {
 				final = appendDistinct(final, err)
 			}
 		}
 	}
-	// Those that may pass come first, so that errors.As finds a status worth a retry if any is.
-	causes := failures(slices.Concat(passing, final))
+	// The temporary ones come first, so that errors.As finds a status worth a retry if any is.
+	causes := failures(slices.Concat(temporary, final))
 	switch {
 	case len(missed) == 0:
 		return nil

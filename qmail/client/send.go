@@ -141,8 +141,10 @@ func (c *Client) tellEach(ctx context.Context, record qmail.Record, attempts []*
 
 // failsForAll reports whether err would be the same for any other recipient.
 func failsForAll(err error) bool {
-	_, refused := errors.AsType[*StatusError](err)
-	return err != nil && !refused || hasStatus(err, refusalsOfSender...)
+	if refusal, refused := errors.AsType[*StatusError](err); refused {
+		return slices.Contains(refusalsOfSender, refusal.Status)
+	}
+	return err != nil
 }
 
 // isOutage reports whether err says that the beacon or its gate is failing. That may hold for one
@@ -157,10 +159,7 @@ func isOutage(err error) bool {
 func (c *Client) retryLimited(ctx context.Context, record qmail.Record, attempts []*attempt) {
 	limited := limitedAmong(attempts)
 	for pauses := 0; len(limited) > 0 && pauses < maxLimitPauses; pauses++ {
-		select {
-		case <-time.After(min(firstLimitPause<<pauses, maxLimitPause)):
-		case <-ctx.Done(): // The attempts then end with its error.
-		}
+		_ = sleep(ctx, min(firstLimitPause<<pauses, maxLimitPause)) // If ctx ends, the attempts get its error.
 		working := c.tellEach(ctx, record, limited)
 		still := limitedAmong(limited)
 		if !working || len(still) == len(limited) {

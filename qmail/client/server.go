@@ -33,30 +33,47 @@ func ParseServer(text string) (Server, error) {
 
 func parseServer(text string) (Server, error) {
 	idText, address, hasID := strings.Cut(text, "=")
+	if !hasID {
+		return serverByPort(text)
+	}
 	id, err := strconv.ParseUint(strings.TrimSpace(idText), 10, 8)
-	switch address = strings.TrimSpace(address); {
-	case !hasID:
-		address = text
-	case err != nil || id >= qmail.RAIDACount:
+	if err != nil || id >= qmail.RAIDACount {
 		return Server{}, errRAIDA
-	case !strings.Contains(address, ":") || strings.HasSuffix(address, "]"):
+	}
+	address = strings.TrimSpace(address)
+	hasPort := strings.Contains(address, ":") && !strings.HasSuffix(address, "]")
+	if !hasPort {
 		address = fmt.Sprintf("%s:%d", address, basePort+id)
 	}
+	if _, err := portOf(address); err != nil {
+		return Server{}, err
+	}
+	return Server{RAIDA: qmail.RAIDA(id), Address: address}, nil
+}
+
+// serverByPort takes the id from the address's port.
+func serverByPort(address string) (Server, error) {
+	port, err := portOf(address)
+	if err != nil {
+		return Server{}, err
+	}
+	if port < basePort || port >= basePort+qmail.RAIDACount {
+		return Server{}, fmt.Errorf("port %d is not 50000 + a RAIDA id, so give the id too, like 11=%s", port, address)
+	}
+	return Server{RAIDA: qmail.RAIDA(port - basePort), Address: address}, nil
+}
+
+// portOf checks that an address is HOST:PORT.
+func portOf(address string) (uint16, error) {
 	host, portText, err := net.SplitHostPort(address)
 	if err != nil || host == "" || strings.ContainsAny(address, "/ ") {
-		return Server{}, errors.New("write it as ID=HOST:PORT, like 11=127.0.0.1:50011")
+		return 0, errors.New("write it as ID=HOST:PORT, like 11=127.0.0.1:50011")
 	}
 	port, err := strconv.ParseUint(portText, 10, 16)
 	if err != nil || port == 0 {
-		return Server{}, errors.New("the port must be a number from 1 to 65535")
+		return 0, errors.New("the port must be a number from 1 to 65535")
 	}
-	if !hasID {
-		if port < basePort || port >= basePort+qmail.RAIDACount {
-			return Server{}, fmt.Errorf("port %d is not 50000 + a RAIDA id, so give the id too, like 11=%s", port, address)
-		}
-		id = port - basePort
-	}
-	return Server{qmail.RAIDA(id), address}, nil
+	return uint16(port), nil
 }
 
 // UnmarshalText reads a server as ParseServer does.
