@@ -27,17 +27,20 @@ func (s *Store) Add(ctx context.Context, selected *Selection, keys string) ([]Re
 	folder := &keyFolder{dir: keys}
 	defer folder.unlock()
 	steps, err := s.plan(ctx, selected, folder, "", s.checkAdd)
-	if err == nil && !s.exists {
-		err = s.create(ctx)
-	}
 	if err != nil {
-		return nil, err
+		return nil, refused(err)
+	}
+	if !s.exists {
+		if err := s.create(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return s.carryOut(ctx, steps, folder, nil)
 }
 
 func (s *Store) checkAdd(st *step) error {
-	switch m := st.Mailbox; {
+	m := st.Mailbox
+	switch {
 	case m.Serial > coins.MaxSerial:
 		return fmt.Errorf("%s cannot be issued: the highest mailbox is %s", m, qmail.Mailbox{Denomination: m.Denomination, Serial: coins.MaxSerial})
 	case st.from == nil && st.to == nil:
@@ -57,48 +60,72 @@ func (s *Store) checkAdd(st *step) error {
 // plan finds each mailbox's coin and key: the selection's, or else the one in the folder under the
 // key's name and suffix. If keys are to be made, it returns with the folder locked.
 func (s *Store) plan(ctx context.Context, selected *Selection, folder *keyFolder, suffix string, check func(*step) error) ([]step, error) {
+	if selected.hasKeys() {
+		return s.planWithKeys(ctx, selected, check)
+	}
+	// The first look leaves no trace of a refusal. If keys are to be written, only the second look,
+	// under the lock, counts.
+	steps, err := s.planInFolder(ctx, selected, folder, suffix, check)
+	if err != nil {
+		return nil, err
+	}
+	lacksKey := func(st step) bool { return st.to == nil }
+	writesKeys := suffix != "" || slices.ContainsFunc(steps, lacksKey)
+	if !writesKeys {
+		return steps, nil
+	}
+	if err := folder.lock(); err != nil {
+		return nil, err
+	}
+	return s.planInFolder(ctx, selected, folder, suffix, check)
+}
+
+func (s *Store) planWithKeys(ctx context.Context, selected *Selection, check func(*step) error) ([]step, error) {
 	steps, err := selected.readKeys(ctx, s.raida)
 	if err != nil {
-		return nil, refused(err)
+		return nil, err
 	}
-	inFolder := len(steps) == 0
-	if inFolder {
-		steps = make([]step, len(selected.mailboxes))
-	}
-	look := func() (err error) {
-		for i := 0; i < len(steps) && err == nil; i++ {
-			if inFolder {
-				steps[i], err = folder.find(selected.mailboxes[i], suffix, s.raida)
-			}
-			if err == nil {
-				steps[i].from, err = s.an(steps[i].Mailbox)
-			}
-			if err == nil {
-				err = errors.Join(check(&steps[i]), ctx.Err())
-			}
+	for i := range steps {
+		if err := s.decide(ctx, &steps[i], check); err != nil {
+			return nil, err
 		}
-		return err
-	}
-	// The first look leaves no trace of a refusal. Only the second, under the lock, counts.
-	if err = look(); err == nil && inFolder && (suffix != "" || slices.ContainsFunc(steps, func(st step) bool { return st.to == nil })) {
-		if err = folder.lock(); err == nil {
-			err = look()
-		}
-	}
-	if err != nil {
-		return nil, refused(err)
 	}
 	return steps, nil
+}
+
+func (s *Store) planInFolder(ctx context.Context, selected *Selection, folder *keyFolder, suffix string, check func(*step) error) ([]step, error) {
+	steps := make([]step, 0, len(selected.mailboxes))
+	for _, m := range selected.mailboxes {
+		st, err := folder.find(m, suffix, s.raida)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.decide(ctx, &st, check); err != nil {
+			return nil, err
+		}
+		steps = append(steps, st)
+	}
+	return steps, nil
+}
+
+// decide looks up a step's coin, and has check refuse the step or set its outcome.
+func (s *Store) decide(ctx context.Context, st *step, check func(*step) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	an, err := s.an(st.Mailbox)
+	if err != nil {
+		return err
+	}
+	st.from = an
+	return check(st)
 }
 
 // carryOut does the steps a batch at a time, and then calls finish, if any, for the batch.
 func (s *Store) carryOut(ctx context.Context, steps []step, folder *keyFolder, finish func([]step) error) ([]Result, error) {
 	results := make([]Result, 0, len(steps))
 	for batch := range slices.Chunk(steps, batchSize) {
-		err := ctx.Err()
-		if err == nil {
-			err = s.change(ctx, batch, folder)
-		}
+		err := s.change(ctx, batch, folder)
 		if err == nil && finish != nil {
 			err = finish(batch)
 		}
@@ -116,19 +143,26 @@ func (s *Store) carryOut(ctx context.Context, steps []step, folder *keyFolder, f
 // change saves the new keys first: a coin issued without its key file could never be used. They
 // stay after a failure, which may have come too late to stop the change.
 func (s *Store) change(ctx context.Context, batch []step, folder *keyFolder) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	var files []osfile.File
 	var changes []coins.Change
 	for _, st := range batch {
 		if st.to == nil {
 			key := newKey(st.Mailbox)
-			st.to, files = new(key.ANs[s.raida]), append(files, keyFile(st.File, key))
+			st.to = new(key.ANs[s.raida])
+			files = append(files, keyFile(st.File, key))
 		}
 		if st.Outcome != Unchanged {
 			changes = append(changes, coins.Change{Mailbox: st.Mailbox, From: st.from, To: st.to})
 		}
 	}
-	if err := folder.save(files); err != nil || len(changes) == 0 {
+	if err := folder.save(files); err != nil {
 		return err
+	}
+	if len(changes) == 0 {
+		return nil
 	}
 	err := s.Commit(ctx, changes)
 	if errors.Is(err, coins.ErrIssued) || errors.Is(err, coins.ErrChanged) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,28 +17,15 @@ import (
 // keyFolder is where new key files go. Whoever writes there holds its lock from looking to saving,
 // so that no command overwrites a key that another has just issued.
 type keyFolder struct {
-	dir    string
-	locked *os.File
+	dir  string
+	held io.Closer // The lock, or nil before it is taken.
 }
 
 func (f *keyFolder) disk() osfile.Dir { return osfile.Dir{Path: f.dir} }
 
 // lock makes the folder if need be, and tries whether a file can be written in it.
 func (f *keyFolder) lock() error {
-	const probe = ".beacon" + osfile.PartialSuffix
-	err := f.disk().Make()
-	if err == nil {
-		f.locked, err = os.Open(f.dir)
-	}
-	if err == nil {
-		err = lockFile(f.locked)
-	}
-	if err == nil {
-		err = f.disk().Write(probe, nil)
-	}
-	if err == nil {
-		err = f.disk().Remove(probe)
-	}
+	err := f.lockAndProbe()
 	if path, ok := errors.AsType[*fs.PathError](err); ok {
 		err = path.Err // Without the name of a file that the user never asked for.
 	}
@@ -47,23 +35,44 @@ func (f *keyFolder) lock() error {
 	return nil
 }
 
+func (f *keyFolder) lockAndProbe() error {
+	if err := f.disk().Make(); err != nil {
+		return err
+	}
+	held, err := lockFolder(f.dir)
+	if err != nil {
+		return err
+	}
+	f.held = held
+
+	const probe = ".beacon" + osfile.PartialSuffix
+	if err := f.disk().Write(probe, nil); err != nil {
+		return err
+	}
+	return f.disk().Remove(probe)
+}
+
 func (f *keyFolder) unlock() {
-	if f.locked != nil {
-		_ = f.locked.Close() // Nothing was written through it.
+	if f.held != nil {
+		_ = f.held.Close() // Nothing was written through it.
 	}
 }
 
+// find begins a mailbox's step, with the key that the folder has under its name and suffix, if any.
 func (f *keyFolder) find(m qmail.Mailbox, suffix string, raida qmail.RAIDA) (step, error) {
 	st := step{Result: Result{Mailbox: m, File: filepath.Join(f.dir, coins.Key{Mailbox: m}.FileName()+suffix)}}
 	if _, err := os.Lstat(st.File); errors.Is(err, fs.ErrNotExist) { // A link to an unmounted key is not missing.
 		return st, nil
 	}
 	key, err := coins.ReadKey(st.File)
-	if err == nil && key.Mailbox != m {
-		err = fmt.Errorf("%s holds the key of %s; move it away, or choose another folder with --keys", st.File, key.Mailbox)
+	if err != nil {
+		return step{}, err
+	}
+	if key.Mailbox != m {
+		return step{}, fmt.Errorf("%s holds the key of %s; move it away, or choose another folder with --keys", st.File, key.Mailbox)
 	}
 	st.to = new(key.ANs[raida])
-	return st, err
+	return st, nil
 }
 
 func newKey(m qmail.Mailbox) coins.Key {
@@ -80,10 +89,10 @@ func keyFile(path string, key coins.Key) osfile.File {
 
 // save also syncs the names of keys that an interrupted command left, if the folder is locked.
 func (f *keyFolder) save(files []osfile.File) error {
-	if f.locked == nil {
+	if f.held == nil {
 		return nil
 	}
-	if err := osfile.Replace(f.diskFor(len(files)), files...); err != nil {
+	if err := replaceFiles(f.disk(), files); err != nil {
 		return fmt.Errorf("the keys cannot be saved in %s: %w; check --keys", f.dir, err)
 	}
 	return nil
@@ -96,15 +105,23 @@ func (f *keyFolder) discard(files []osfile.File) {
 }
 
 // promote renames a new key to path, and returns where it put the file that was there, if any.
-func (f *keyFolder) promote(newPath, path string) (oldPath string, err error) {
-	for n := 1; exists(path); n++ {
-		if oldPath = fmt.Sprintf("%s.old-%d", path, n); !exists(oldPath) {
-			if err := os.Rename(path, oldPath); err != nil {
-				return "", err
-			}
+func promote(newPath, path string) (oldPath string, err error) {
+	if exists(path) {
+		oldPath = unusedOldName(path)
+		if err := os.Rename(path, oldPath); err != nil {
+			return "", err
 		}
 	}
 	return oldPath, os.Rename(newPath, path)
+}
+
+func unusedOldName(path string) string {
+	for n := 1; ; n++ {
+		name := fmt.Sprintf("%s.old-%d", path, n)
+		if !exists(name) {
+			return name
+		}
+	}
 }
 
 func exists(path string) bool {

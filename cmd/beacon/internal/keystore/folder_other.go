@@ -3,13 +3,13 @@
 package keystore
 
 import (
-	"os"
+	"io"
 
 	"github.com/beacon/beacon/internal/osfile"
 )
 
 // No beacon serves on these systems, so a key folder gets the portable minimum, as a coin folder does.
 
-func lockFile(*os.File) error { return nil }
+func lockFolder(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
-func (f *keyFolder) diskFor(int) osfile.Disk { return f.disk() }
+func replaceFiles(dir osfile.Dir, files []osfile.File) error { return osfile.Replace(dir, files...) }

@@ -38,7 +38,8 @@ type Store struct {
 func Open(dir string, raida *qmail.RAIDA) (*Store, error) {
 	id, err := engine.ReadRAIDA(dir)
 	s := &Store{dir: dir, raida: id, exists: err == nil, OnProgress: func(_, _ int64) {}}
-	switch missing := errors.Is(err, engine.ErrNoStore); {
+	missing := errors.Is(err, engine.ErrNoStore)
+	switch {
 	case missing && raida != nil:
 		s.raida = *raida
 	case missing:
@@ -50,7 +51,7 @@ func Open(dir string, raida *qmail.RAIDA) (*Store, error) {
 	}
 	folder := server.EmbeddedCoins(dir)
 	s.Commit = func(_ context.Context, changes []coins.Change) error { return coins.Apply(folder, changes) }
-	if _, err = os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
 	s.pages, err = coins.OpenFolder(folder)
@@ -125,9 +126,12 @@ func (s *Store) Remove(ctx context.Context, selected *Selection) ([]Result, erro
 		if err != nil {
 			return nil, refused(err)
 		}
-		if results[i] = (Result{Mailbox: m, Outcome: Unchanged}); an != nil {
-			results[i].Outcome, changes = Removed, append(changes, coins.Change{Mailbox: m, From: an})
+		if an == nil {
+			results[i] = Result{Mailbox: m, Outcome: Unchanged}
+			continue
 		}
+		results[i] = Result{Mailbox: m, Outcome: Removed}
+		changes = append(changes, coins.Change{Mailbox: m, From: an})
 	}
 	if len(changes) == 0 {
 		return nil, refused(s.notIssued(mailboxes[0]))

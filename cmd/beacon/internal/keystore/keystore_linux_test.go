@@ -8,8 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
+	"github.com/beacon/beacon/internal/bubble"
+	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/server"
@@ -54,12 +57,20 @@ func (s site) wantKeys(pattern string) (issued int) {
 	}
 	must(s.T, os.MkdirAll(server.EmbeddedCoins(s.data), 0o700))
 	must(s.T, coins.Each(server.EmbeddedCoins(s.data), func(m qmail.Mailbox, an qmail.AN) error {
-		if issued++; held[an] != m {
+		issued++
+		if held[an] != m {
 			return fmt.Errorf("no %s is the key of %s", pattern, m)
 		}
 		return nil
 	}))
 	return issued
+}
+
+func (s site) wantIssued(want int, pattern string) {
+	s.Helper()
+	if got := s.wantKeys(pattern); got != want {
+		s.Fatalf("%d coins are issued, want %d", got, want)
+	}
 }
 
 func TestInterruptedChangeLosesNoKeyAndIsFinishedByRepeating(t *testing.T) {
@@ -81,9 +92,8 @@ func TestInterruptedChangeLosesNoKeyAndIsFinishedByRepeating(t *testing.T) {
 			}
 			s.wantKeys("*")
 			_, err := verb(s.open(), t.Context(), s.selection("0:1..3"), s.keys)
-			if must(t, err); s.wantKeys("*.key") != 3 {
-				t.Fatal("not all are issued")
-			}
+			must(t, err)
+			s.wantIssued(3, "*.key")
 		}
 		if files, _ := os.ReadDir(s.keys); len(files) != 9 {
 			t.Fatalf("three mailboxes with three keys each left %v", files)
@@ -104,9 +114,8 @@ func TestConcurrentCommandsLoseNoKey(t *testing.T) {
 			}
 		})
 	}
-	if commands.Wait(); s.wantKeys("*.key") != 11 {
-		t.Fatal("not all are issued")
-	}
+	commands.Wait()
+	s.wantIssued(11, "*.key")
 }
 
 func TestListIsReadAsPeopleSaveIt(t *testing.T) {
@@ -129,7 +138,41 @@ func TestManyKeysAreSavedTogetherOverWhatACrashLeft(t *testing.T) {
 	s := newSite(t)
 	must(t, os.WriteFile(filepath.Join(s.keys, "00060000000007.key.partial"), []byte("0a"), 0o644))
 	_, err := s.open().Add(t.Context(), s.selection("0:1..300"), s.keys)
-	if must(t, err); s.wantKeys("*") != 300 {
-		t.Fatal("not all are issued")
+	must(t, err)
+	s.wantIssued(300, "*")
+}
+
+func TestNoKeyIsWrittenWhileAnotherProgramLocksTheFolder(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		other, err := os.Open(s.keys)
+		must(t, err)
+		defer other.Close()
+		must(t, syscall.Flock(int(other.Fd()), syscall.LOCK_EX))
+
+		err = (&keyFolder{dir: s.keys}).lock()
+		if err == nil || !strings.Contains(err.Error(), "another command is still writing keys") {
+			t.Errorf("locking gave %v", err)
+		}
+	})
+}
+
+func BenchmarkSavingKeys(b *testing.B) {
+	files := make([]osfile.File, batchSize)
+	for i := range files {
+		key := newKey(qmail.Mailbox{Serial: qmail.Serial(i)})
+		files[i] = keyFile(key.FileName(), key)
+	}
+	for name, save := range map[string]func(osfile.Dir) error{
+		"one sync":    func(dir osfile.Dir) error { return replaceFiles(dir, files) },
+		"a sync each": func(dir osfile.Dir) error { return osfile.Replace(dir, files...) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := save(osfile.Dir{Path: b.TempDir()}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -26,19 +26,21 @@ func (s *Store) Rekey(ctx context.Context, selected *Selection, keys string) ([]
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, refused(err)
 	}
 	if selected.hasKeys() {
 		return s.carryOut(ctx, steps, folder, nil)
 	}
-	return s.carryOut(ctx, steps, folder, func(batch []step) (err error) {
+	return s.carryOut(ctx, steps, folder, func(batch []step) error {
 		for i := range batch {
 			st := &batch[i]
 			name := strings.TrimSuffix(st.File, newSuffix)
-			if st.OldFile, err = folder.promote(st.File, name); err != nil {
+			oldName, err := promote(st.File, name)
+			if err != nil {
 				return err
 			}
 			st.File = name
+			st.OldFile = oldName
 		}
 		return folder.disk().Sync()
 	})

@@ -67,15 +67,18 @@ func (s *Selection) Add(text string) error {
 		s.seen = map[qmail.Mailbox]bool{}
 	}
 	for i := range last.Serial - first.Serial + 1 {
-		if m := (qmail.Mailbox{Denomination: first.Denomination, Serial: first.Serial + i}); !s.seen[m] {
-			s.seen[m], s.mailboxes = true, append(s.mailboxes, m)
+		m := qmail.Mailbox{Denomination: first.Denomination, Serial: first.Serial + i}
+		if !s.seen[m] {
+			s.seen[m] = true
+			s.mailboxes = append(s.mailboxes, m)
 		}
 	}
 	return nil
 }
 
 func (s *Selection) addFile(path string) error {
-	if s.files = append(s.files, path); len(s.files) > MaxSelected {
+	s.files = append(s.files, path)
+	if len(s.files) > MaxSelected {
 		return errTooMany
 	}
 	return nil
@@ -92,16 +95,23 @@ func (s *Selection) AddKeys(path string) error {
 		return s.addFile(path) // Reading it says what is wrong.
 	}
 	entries, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
 	before := len(s.files)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		if name := entries[i].Name(); isKeyName(name) && name[0] != '.' { // A Mac leaves ._NAME beside what it copies.
-			err = s.addFile(filepath.Join(path, name))
+	for _, entry := range entries {
+		hidden := strings.HasPrefix(entry.Name(), ".") // A Mac leaves ._NAME beside what it copies.
+		if hidden || !isKeyName(entry.Name()) {
+			continue
+		}
+		if err := s.addFile(filepath.Join(path, entry.Name())); err != nil {
+			return err
 		}
 	}
-	if err == nil && len(s.files) == before {
+	if len(s.files) == before {
 		return fmt.Errorf("the folder %s holds no .key or .bin file", path)
 	}
-	return err
+	return nil
 }
 
 // The dash of a range is any but one that starts a negative denomination.
@@ -114,7 +124,8 @@ func parseRange(text string) (first, last qmail.Mailbox, err error) {
 	if err == nil || ends == nil {
 		return first, first, err
 	}
-	from, to := strings.TrimSpace(ends[1]), strings.TrimSpace(ends[2])
+	from := strings.TrimSpace(ends[1])
+	to := strings.TrimSpace(ends[2])
 	first, firstErr := qmail.ParseMailbox(withDenominationOf(from, to))
 	last, lastErr := qmail.ParseMailbox(withDenominationOf(to, from))
 	switch {
@@ -196,15 +207,22 @@ func entriesOf(line string) iter.Seq[string] {
 }
 
 // readKeys returns a step for each distinct mailbox of the key files.
-func (s *Selection) readKeys(ctx context.Context, raida qmail.RAIDA) (steps []step, err error) {
+func (s *Selection) readKeys(ctx context.Context, raida qmail.RAIDA) ([]step, error) {
+	var steps []step
 	ans := map[qmail.Mailbox]*qmail.AN{}
 	for _, file := range s.files {
-		key, err := coins.ReadKey(file)
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if an, earlier := key.ANs[raida], ans[key.Mailbox]; earlier == nil {
-			ans[key.Mailbox], steps = &an, append(steps, step{Result: Result{Mailbox: key.Mailbox, File: file}, to: &an})
+		key, err := coins.ReadKey(file)
+		if err != nil {
+			return nil, err
+		}
+		an := key.ANs[raida]
+		earlier := ans[key.Mailbox]
+		if earlier == nil {
+			ans[key.Mailbox] = &an
+			steps = append(steps, step{Result: Result{Mailbox: key.Mailbox, File: file}, to: &an})
 		} else if !earlier.Equal(an) {
 			return nil, fmt.Errorf("%s is a second, different key for %s", file, key.Mailbox)
 		}
