@@ -89,7 +89,9 @@ func (d Draft) Record() (Record, error) {
 		return nil, fmt.Errorf("%w: %w", ErrRecord, err)
 	}
 	r := blankRecord(d.GUID, d.Sender, d.Timestamp, len(d.Servers), len(d.Files))
-	r[atDevice], r[atType], r[atFlags] = byte(d.Device), byte(d.Type), flagNoFooter
+	r[atDevice] = byte(d.Device)
+	r[atType] = byte(d.Type)
+	r[atFlags] = flagNoFooter
 	if d.HasCRCs {
 		r[atFlags] |= flagCRCs
 	}
@@ -102,8 +104,10 @@ func (d Draft) Record() (Record, error) {
 		r = append(r, entry[:]...)
 	}
 	for _, f := range d.Files {
-		r = append(r, byte(f.Type), byte(cmp.Or(f.Flags, f.Type.flags())), 0, 0)
-		r = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(r, f.Size), f.CRC)
+		flags := cmp.Or(f.Flags, f.Type.flags())
+		r = append(r, byte(f.Type), byte(flags), 0, 0)
+		r = binary.BigEndian.AppendUint64(r, f.Size)
+		r = binary.BigEndian.AppendUint32(r, f.CRC)
 	}
 	return r, nil
 }
@@ -164,7 +168,12 @@ func (r Record) FileEntries() []FileEntry {
 	entries := make([]FileEntry, r.Files())
 	for i := range entries {
 		b := r[RecordHeaderSize+r.Servers()*ServerEntrySize+i*FileEntrySize:]
-		entries[i] = FileEntry{FileType(b[0]), FileFlags(b[1]), binary.BigEndian.Uint64(b[4:]), binary.BigEndian.Uint32(b[12:])}
+		entries[i] = FileEntry{
+			Type:  FileType(b[0]),
+			Flags: FileFlags(b[1]),
+			Size:  binary.BigEndian.Uint64(b[4:]),
+			CRC:   binary.BigEndian.Uint32(b[12:]),
+		}
 	}
 	return entries
 }

@@ -45,7 +45,8 @@ func DecodeMailbox(b []byte) Mailbox {
 
 // Append adds the mailbox's MailboxSize bytes to b.
 func (m Mailbox) Append(b []byte) []byte {
-	return binary.BigEndian.AppendUint32(append(b, byte(m.Denomination)), uint32(m.Serial))
+	b = append(b, byte(m.Denomination))
+	return binary.BigEndian.AppendUint32(b, uint32(m.Serial))
 }
 
 // String returns the address as people write it, "51.254@bit", or as "-2:13310" for a
@@ -66,18 +67,21 @@ func (m Mailbox) String() string {
 // ParseMailbox reads an address in either notation, "51.254@bit" or "0:13310", in any letter
 // case and with any space around it.
 func ParseMailbox(address string) (Mailbox, error) {
-	var m Mailbox
-	err := errors.New("write it as 51.254@bit, or as DENOMINATION:SERIAL like 0:13310")
-	text := strings.ToLower(strings.TrimSpace(address))
-	if serial, domain, ok := strings.Cut(text, "@"); ok {
-		m, err = parseDotted(serial, domain)
-	} else if denomination, serial, ok := strings.Cut(text, ":"); ok {
-		m, err = parseNumeric(denomination, serial)
-	}
+	m, err := parseMailbox(strings.ToLower(strings.TrimSpace(address)))
 	if err != nil {
 		return Mailbox{}, fmt.Errorf("%q is not a mailbox address: %w", address, err)
 	}
 	return m, nil
+}
+
+func parseMailbox(text string) (Mailbox, error) {
+	if serial, domain, ok := strings.Cut(text, "@"); ok {
+		return parseDotted(serial, domain)
+	}
+	if denomination, serial, ok := strings.Cut(text, ":"); ok {
+		return parseNumeric(denomination, serial)
+	}
+	return Mailbox{}, errors.New("write it as 51.254@bit, or as DENOMINATION:SERIAL like 0:13310")
 }
 
 func parseDotted(serial, domain string) (Mailbox, error) {

@@ -44,6 +44,13 @@ const (
 	atFlags           = 56
 )
 
+// The values of the header's fixed fields.
+const (
+	coinID          = 6
+	recordFormat    = 2
+	manifestVersion = 1
+)
+
 // A record from before manifests may end in a footer.
 const footerSize = 18
 
@@ -85,15 +92,17 @@ func ParseRecords(dst []Record, b []byte, count int) ([]Record, error) {
 
 const countWrapsAt = 256
 
+// listParser reads a list by backtracking: where a footer may follow a record, it tries both readings.
 type listParser struct {
 	count   int
-	refuted map[listPlace]error // Where neither reading fits. It bounds the search.
+	refuted map[listState]error // Where neither reading fits. It bounds the search.
 }
 
-type listPlace struct{ recordsRead, bytesLeft int }
+// listState is how far a reading has come.
+type listState struct{ recordsRead, bytesLeft int }
 
 func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
-	for ; len(b) > 0; read++ {
+	for len(b) > 0 {
 		size, err := measure(b)
 		if err != nil {
 			return nil, fmt.Errorf("record %d of %d: %w", read+1, l.count, err)
@@ -101,7 +110,9 @@ func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
 		if mayHaveFooter(b, size) {
 			return l.parseEither(dst, b, read, size)
 		}
-		dst, b = append(dst, Record(b[:size:size])), b[size:]
+		dst = append(dst, Record(b[:size:size]))
+		b = b[size:]
+		read++
 	}
 	if read < l.count || (read-l.count)%countWrapsAt != 0 {
 		return nil, fmt.Errorf("%w: the list holds %d, and its count is %d", ErrRecord, read, l.count)
@@ -110,20 +121,25 @@ func (l *listParser) parse(dst []Record, b []byte, read int) ([]Record, error) {
 }
 
 // parseEither reads on from a record of the given size, first with a footer and then without.
-func (l *listParser) parseEither(dst []Record, b []byte, read, size int) (records []Record, err error) {
-	place := listPlace{read, len(b)}
-	if err := l.refuted[place]; err != nil {
+func (l *listParser) parseEither(dst []Record, b []byte, read, size int) ([]Record, error) {
+	state := listState{recordsRead: read, bytesLeft: len(b)}
+	if err := l.refuted[state]; err != nil {
 		return nil, err
 	}
-	for _, end := range [...]int{size + footerSize, size} {
-		if records, err = l.parse(append(dst, Record(b[:end:end])), b[end:], read+1); err == nil {
-			return records, nil
-		}
+	endingAt := func(end int) ([]Record, error) {
+		return l.parse(append(dst, Record(b[:end:end])), b[end:], read+1)
+	}
+	if records, err := endingAt(size + footerSize); err == nil {
+		return records, nil
+	}
+	records, err := endingAt(size)
+	if err == nil {
+		return records, nil
 	}
 	if l.refuted == nil {
-		l.refuted = map[listPlace]error{}
+		l.refuted = map[listState]error{}
 	}
-	l.refuted[place] = err
+	l.refuted[state] = err
 	return nil, err
 }
 
@@ -154,8 +170,9 @@ func measure(b []byte) (int, error) {
 }
 
 func (r Record) checkManifest() error {
-	switch files := r.Files(); {
-	case r[atManifestVersion] != 1:
+	files := r.Files()
+	switch {
+	case r[atManifestVersion] != manifestVersion:
 		return fmt.Errorf("%w: manifest version %d, not 1", ErrRecord, r[atManifestVersion])
 	case files < 1 || files > MaxFiles:
 		return fmt.Errorf("%w: %d files, not 1 to %d", ErrRecord, files, MaxFiles)
@@ -171,11 +188,14 @@ func (r Record) checkManifest() error {
 func blankRecord(guid GUID, sender Mailbox, sent Timestamp, servers, files int) Record {
 	r := make(Record, RecordHeaderSize+servers*ServerEntrySize+files*FileEntrySize)
 	copy(r, guid[:])
-	binary.BigEndian.PutUint16(r[atCoinID:], 6)
+	binary.BigEndian.PutUint16(r[atCoinID:], coinID)
 	sender.Append(r[:atSender])
 	binary.BigEndian.PutUint32(r[atTimestamp:], uint32(sent))
-	r[atServers], r[atFormat] = byte(servers), 2
-	r[atManifestVersion], r[atFiles], r[atFileEntrySize] = 1, byte(files), FileEntrySize
+	r[atServers] = byte(servers)
+	r[atFormat] = recordFormat
+	r[atManifestVersion] = manifestVersion
+	r[atFiles] = byte(files)
+	r[atFileEntrySize] = FileEntrySize
 	binary.BigEndian.PutUint16(r[atManifestLength:], uint16(files*FileEntrySize))
 	return r
 }
@@ -187,17 +207,25 @@ func SampleRecord(guid GUID, sender Mailbox, sent Timestamp) Record {
 	const servers, files = 8, 2
 	r := blankRecord(guid, sender, sent, servers, files)
 
-	var noise [16 + servers*ServerEntrySize/2 + files*FileEntrySize/2]byte
-	_, _ = rand.Read(noise[:]) // It never fails.
-	unused := noise[copy(r[atLocker:atFileSize], noise[:]):]
-	for i, entries := 0, r[RecordHeaderSize:]; len(entries) > 0; i++ {
-		size := ServerEntrySize
-		if i >= servers {
-			size = FileEntrySize
-		}
-		entries[0] = byte(i % servers)
-		unused = unused[copy(entries[size/2:size], unused):]
-		entries = entries[size:]
+	// One call of rand.Read for all of it is cheaper than one for each part. It never fails.
+	var noise [len(Locker{}) + servers*ServerEntrySize/2 + files*FileEntrySize/2]byte
+	_, _ = rand.Read(noise[:])
+	unused := noise[:]
+	randomize := func(b []byte) {
+		n := copy(b, unused)
+		unused = unused[n:]
+	}
+
+	randomize(r[atLocker:atFileSize])
+	for i := range servers {
+		entry := r[RecordHeaderSize+i*ServerEntrySize:]
+		entry[0] = byte(i) // Its stripe.
+		randomize(entry[ServerEntrySize/2 : ServerEntrySize])
+	}
+	for i := range files {
+		entry := r[RecordHeaderSize+servers*ServerEntrySize+i*FileEntrySize:]
+		entry[0] = byte(i) // Its type: the meta file, and then the body.
+		randomize(entry[FileEntrySize/2 : FileEntrySize])
 	}
 	return r
 }
@@ -234,7 +262,8 @@ func (r Record) ManifestLength() int { return int(binary.BigEndian.Uint16(r[atMa
 
 // HasManifest is false for a record from before manifests.
 func (r Record) HasManifest() bool {
-	return [atFlags - atManifestVersion]byte(r[atManifestVersion:]) != [atFlags - atManifestVersion]byte{}
+	type manifestFields [atFlags - atManifestVersion]byte
+	return manifestFields(r[atManifestVersion:]) != manifestFields{}
 }
 
 // Format prints the record's GUID and length under every verb.

@@ -22,8 +22,8 @@ import (
 
 // The timeouts of Options that give none. A beacon's gate may spend 13 seconds on a Tell.
 const (
-	DefaultTimeout     = 10 * time.Second
-	DefaultTellTimeout = 15 * time.Second
+	defaultTimeout     = 10 * time.Second
+	defaultTellTimeout = 15 * time.Second
 )
 
 // longestHold is the most that the protocol can express.
@@ -32,10 +32,10 @@ const longestHold = 65535 * time.Second
 // Options tune a Client. The zero value is ready for use.
 type Options struct {
 	// Timeout bounds connecting, and the wait for a reply beyond the request's hold, and any pause
-	// within a reply. One that keeps coming may take as long as it needs.
+	// within a reply. One that keeps coming may take as long as it needs. Zero means 10 seconds.
 	Timeout time.Duration
 	// TellTimeout bounds the wait for the reply to a Tell. Zero means Timeout if that is given, and
-	// else DefaultTellTimeout.
+	// else 15 seconds.
 	TellTimeout time.Duration
 	// ContinueLegacyCounter is for servers whose replies to Ping and Peek do not restart the
 	// keystream.
@@ -74,8 +74,8 @@ func New(key coins.Key, server Server, options Options) (*Client, error) {
 	if least := min(options.Timeout, options.TellTimeout); least < 0 {
 		return nil, fmt.Errorf("the timeout %s is negative", least)
 	}
-	options.TellTimeout = cmp.Or(options.TellTimeout, options.Timeout, DefaultTellTimeout)
-	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	options.TellTimeout = cmp.Or(options.TellTimeout, options.Timeout, defaultTellTimeout)
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	mayUseProxy := options.Dial != nil
 	if !mayUseProxy {
 		options.Dial = new(net.Dialer).DialContext

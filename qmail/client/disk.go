@@ -59,7 +59,7 @@ func lockInbox(dir string) (io.Closer, error) {
 		return nil, err
 	}
 	if !locked {
-		return nil, ErrInboxInUse
+		return nil, errInboxInUse
 	}
 	return lock, nil
 }

@@ -162,7 +162,7 @@ func (f *follower) checkUntilUnhealthy(ctx context.Context) error {
 }
 
 func (f *follower) healthInterval() time.Duration {
-	return cmp.Or(f.HealthInterval, DefaultHealthInterval)
+	return cmp.Or(f.HealthInterval, defaultHealthInterval)
 }
 
 // health sends beacon_status and compares the clocks.

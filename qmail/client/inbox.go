@@ -18,8 +18,7 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// ErrInboxInUse is wrapped by the error of OpenInbox while another Inbox has the directory open.
-var ErrInboxInUse = errors.New("in use by another listener")
+var errInboxInUse = errors.New("in use by another listener")
 
 // Inbox is a Store in a directory. Each record is a file of its own, GUID-SENDER-HASH.tell, byte
 // for byte as its sender wrote it; inbox.json holds the rest. Files appear whole or not at all.
@@ -39,10 +38,11 @@ type Inbox struct {
 
 var _ Store = (*Inbox)(nil)
 
-// OpenInbox opens the inbox of a mailbox, and creates it if need be.
+// OpenInbox opens the inbox of a mailbox, and creates it if need be. It fails while another Inbox
+// has the directory open.
 func OpenInbox(dir string, mailbox qmail.Mailbox) (*Inbox, error) {
 	lock, err := lockInbox(dir)
-	if errors.Is(err, ErrInboxInUse) {
+	if errors.Is(err, errInboxInUse) {
 		return nil, fmt.Errorf("inbox %s is %w; stop that one, or give this one another directory", dir, err)
 	}
 	if err != nil {

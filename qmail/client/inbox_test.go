@@ -56,7 +56,7 @@ func TestInboxKeepsEverythingAcrossARestartAndInPrivate(t *testing.T) {
 func TestInboxTakesOneListenerAndOneMailbox(t *testing.T) {
 	dir := t.TempDir()
 	first := must(OpenInbox(dir, me))
-	if _, err := OpenInbox(dir, me); !errors.Is(err, ErrInboxInUse) {
+	if _, err := OpenInbox(dir, me); !errors.Is(err, errInboxInUse) {
 		t.Errorf("a second listener got %v", err)
 	}
 	_ = first.Close()

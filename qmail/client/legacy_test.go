@@ -59,7 +59,7 @@ func TestFallbackLetsNoSendersClockHideMail(t *testing.T) {
 				want = append(want, recordAt(1000+i, sent))
 				b.publish(want[len(want)-1])
 				if pass(maxPeekDelay); size > smallMailbox && time.Since(sent) > recentWindow {
-					pass(DefaultHealthInterval)
+					pass(defaultHealthInterval)
 				}
 				r.wantDelivered(want)
 			}
@@ -106,7 +106,7 @@ func TestListenerLeavesTheFallbackWhenTheBeaconIsUpgraded(t *testing.T) {
 		r := newRig(t, b)
 		r.listen()
 		b.with(func() { b.old = false })
-		pass(DefaultHealthInterval)
+		pass(defaultHealthInterval)
 		r.wantDelivered(mail)
 		wantRecords(t, "acked", b.acked(), mail)
 	})

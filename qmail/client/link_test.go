@@ -128,7 +128,7 @@ func TestReplyThatStopsTimesOut(t *testing.T) {
 		b := newBeacon(11, records(1, 9)...)
 		b.link = func(conn net.Conn) net.Conn { return stallingLink{conn} }
 		start := time.Now()
-		if _, err := b.client(t).Wait(t.Context(), 0, wire.Wait{}); !errors.Is(err, ErrUnreachable) || time.Since(start) != DefaultTimeout {
+		if _, err := b.client(t).Wait(t.Context(), 0, wire.Wait{}); !errors.Is(err, ErrUnreachable) || time.Since(start) != defaultTimeout {
 			t.Errorf("got %v after %s", err, time.Since(start))
 		}
 	})

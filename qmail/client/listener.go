@@ -13,8 +13,8 @@ import (
 
 // The durations of a Listener that gives none.
 const (
-	DefaultHold           = 5 * time.Minute
-	DefaultHealthInterval = time.Minute
+	defaultHold           = 5 * time.Minute
+	defaultHealthInterval = time.Minute
 )
 
 // Listener follows one mailbox on all its beacons at once. For each page it stores the records,
@@ -48,9 +48,9 @@ type Listener struct {
 	// NoFallback treats a beacon without group 22 as refusing, so that Ping and Peek are never sent,
 	// even on loopback.
 	NoFallback bool
-	// Hold is how long a poll may stay parked, if the beacon allows as much.
+	// Hold is how long a poll may stay parked, if the beacon allows as much. Zero means 5 minutes.
 	Hold time.Duration
-	// HealthInterval is the time from one beacon_status to the next.
+	// HealthInterval is the time from one beacon_status to the next. Zero means a minute.
 	HealthInterval time.Duration
 }
 

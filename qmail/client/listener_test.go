@@ -119,7 +119,7 @@ func TestSilentBeaconIsUnreachableByTheNextHealthCheck(t *testing.T) {
 		r := newRig(t, b)
 		r.listen()
 		b.with(func() { b.mute = true })
-		pass(DefaultHealthInterval + DefaultTimeout)
+		pass(defaultHealthInterval + defaultTimeout)
 		r.wantEvents(EventUnreachable, 1)
 
 		mail := records(1, 1)

@@ -77,7 +77,7 @@ type pollResult struct {
 
 // pollOnce sends one wait, and takes its page.
 func (f *follower) pollOnce(ctx context.Context, info wire.Info, park bool) (pollResult, error) {
-	fullHold := cmp.Or(f.Hold, DefaultHold)
+	fullHold := cmp.Or(f.Hold, defaultHold)
 	if info.MaxHold > 0 {
 		fullHold = min(fullHold, info.MaxHold)
 	}

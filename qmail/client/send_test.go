@@ -123,7 +123,7 @@ func TestFailingBeaconIsGivenUpAndNotAskedForEveryRecipient(t *testing.T) {
 		"silent":    {func(b *fakeBeacon) { b.mute = true }, 1},
 		"wrong key": {func(b *fakeBeacon) { b.gate = func(qmail.Mailbox) wire.Status { return wire.StatusWrongAN } }, 1},
 		"silent gate": {func(b *fakeBeacon) {
-			b.gateTime = DefaultTellTimeout / 3
+			b.gateTime = defaultTellTimeout / 3
 			b.gate = func(qmail.Mailbox) wire.Status { return wire.StatusUpstreamDown }
 		}, 3},
 	} {

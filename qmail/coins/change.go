@@ -63,15 +63,18 @@ func change(dir string, changes []Change, check bool) error {
 
 func readOrBlank(path string) (*page, error) {
 	p := new(page)
-	if err := p.read(path); !errors.Is(err, fs.ErrNotExist) {
-		return p, err
+	if err := p.read(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
 	return p, nil
 }
 
 func (p *page) has(m qmail.Mailbox, want *qmail.AN) bool {
-	an, issued := p.entry(int(m.Serial % coinsPerPage))
-	return issued == (want != nil) && (!issued || an.Equal(*want))
+	an, issued := p.entry(indexInPage(m))
+	if want == nil {
+		return !issued
+	}
+	return issued && an.Equal(*want)
 }
 
 func checkPage(dir string, id pageID, changes []Change) error {
@@ -80,13 +83,13 @@ func checkPage(dir string, id pageID, changes []Change) error {
 		return err
 	}
 	for _, c := range changes {
-		switch {
-		case p.has(c.Mailbox, c.From) || p.has(c.Mailbox, c.To):
-		case c.From == nil:
-			return fmt.Errorf("%s is %w in %s, with another key", c.Mailbox, ErrIssued, dir)
-		default:
-			return fmt.Errorf("%s in %s: %w", c.Mailbox, dir, ErrChanged)
+		if p.has(c.Mailbox, c.From) || p.has(c.Mailbox, c.To) {
+			continue
 		}
+		if c.From == nil {
+			return fmt.Errorf("%s is %w in %s, with another key", c.Mailbox, ErrIssued, dir)
+		}
+		return fmt.Errorf("%s in %s: %w", c.Mailbox, dir, ErrChanged)
 	}
 	return nil
 }
@@ -99,10 +102,10 @@ func changePage(path string, changes []Change) error {
 	}
 	before := *p
 	for _, c := range changes {
-		if place := int(c.Mailbox.Serial % coinsPerPage); c.To != nil {
-			p.issue(place, *c.To)
+		if c.To != nil {
+			p.issue(indexInPage(c.Mailbox), *c.To)
 		} else {
-			p.withdraw(place)
+			p.withdraw(indexInPage(c.Mailbox))
 		}
 	}
 	if *p == before {
@@ -123,31 +126,53 @@ func Each(dir string, visit func(qmail.Mailbox, qmail.AN) error) error {
 		return err
 	}
 	for d := qmail.MinDenomination; d <= qmail.MaxDenomination; d++ {
-		for high := range 256 {
-			files, err := os.ReadDir(filepath.Dir(pageID{d, uint16(high << 8)}.path(dir)))
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		pages, err := pagesOf(dir, d)
+		if err != nil {
+			return err
+		}
+		for _, id := range pages {
+			if err := eachInPage(dir, id, visit); err != nil {
 				return err
-			}
-			for _, f := range files {
-				id := pageID{denomination: d}
-				if _, err := fmt.Sscanf(f.Name(), "%4x", &id.number); err != nil || filepath.Base(id.path(dir)) != f.Name() {
-					continue
-				}
-				if err := eachInPage(dir, id, visit); err != nil {
-					return err
-				}
 			}
 		}
 	}
 	return nil
 }
 
-func eachInPage(dir string, id pageID, visit func(qmail.Mailbox, qmail.AN) error) error {
-	p, err := readOrBlank(id.path(dir))
-	for place := 0; place < coinsPerPage && err == nil; place++ {
-		if an, issued := p.entry(place); issued {
-			err = visit(qmail.Mailbox{Denomination: id.denomination, Serial: qmail.Serial(int(id.number)*coinsPerPage + place)}, an)
+// pagesOf lists, in order, the pages of a denomination that have a file.
+func pagesOf(dir string, d qmail.Denomination) ([]pageID, error) {
+	var pages []pageID
+	for high := range uint16(256) {
+		first := pageID{denomination: d, number: high << 8}
+		files, err := os.ReadDir(filepath.Dir(first.path(dir)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, f := range files {
+			id := pageID{denomination: d}
+			_, err := fmt.Sscanf(f.Name(), "%4x", &id.number)
+			isPage := err == nil && filepath.Base(id.path(dir)) == f.Name()
+			if isPage {
+				pages = append(pages, id)
+			}
 		}
 	}
-	return err
+	return pages, nil
+}
+
+func eachInPage(dir string, id pageID, visit func(qmail.Mailbox, qmail.AN) error) error {
+	p, err := readOrBlank(id.path(dir))
+	if err != nil {
+		return err
+	}
+	for index := range coinsPerPage {
+		an, issued := p.entry(index)
+		if !issued {
+			continue
+		}
+		if err := visit(id.coinAt(index), an); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package coins
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +40,18 @@ const (
 // It caches a bit for each coin, and as many pages of ANs as fit; other ANs are read one by one. A
 // page in use costs one stat a second, and one that nobody asks for costs nothing.
 type Folder struct {
+	// The cache stays true to the files by three rules:
+	//
+	//   - "Issued", with its AN, is believed for trustFor after the file was last looked at.
+	//     "Not issued" is never believed without a look.
+	//   - A look compares stamps, but only once the slot is settled: within one tick of the file
+	//     system's clock a write can leave the stamp as it was. Until then it loads the page again.
+	//   - A load takes the time and the stamp before it reads, so that a write during the read is
+	//     never taken as seen.
+	//
+	// A cached look-up takes only its slot's lock. A load holds mu, and under it the lock of its own
+	// slot and perhaps of the one whose memory it takes.
+
 	dir      string
 	identity fs.FileInfo
 	uptime   func() time.Duration
@@ -64,11 +75,11 @@ type ring struct {
 
 func (r *ring) full() bool { return len(r.all) >= r.capacity }
 
-// next returns the place of the slot that must make room.
-func (r *ring) next() **slot {
-	place := &r.all[r.oldest]
-	r.oldest = (r.oldest + 1) % len(r.all)
-	return place
+// evict returns the index of the slot that must make room, which then counts as the newest.
+func (r *ring) evict() int {
+	i := r.oldest
+	r.oldest = (i + 1) % len(r.all)
+	return i
 }
 
 // OpenFolder checks that dir is a folder and reads nothing in it yet.
@@ -116,16 +127,16 @@ func (f *Folder) Issued(m qmail.Mailbox) error {
 
 func (f *Folder) lookUp(m qmail.Mailbox, q question) (qmail.AN, error) {
 	defer runtime.KeepAlive(f) // It owns the memory of the ANs.
-	id, place, ok := locate(m)
+	id, index, ok := locate(m)
 	if !ok {
 		return qmail.AN{}, ErrNotIssued
 	}
 	if s := f.slot(id); s != nil {
-		if an, known, err := s.lookUp(id, place, q, f.uptime()); known {
+		if an, known, err := s.lookUp(id, index, q, f.uptime()); known {
 			return an, err
 		}
 	}
-	return f.load(id, place)
+	return f.load(id, index)
 }
 
 // Check reports whether the folder is still there and can be read.
@@ -139,10 +150,12 @@ func (f *Folder) Check() error {
 		return fmt.Errorf("coin folder: %w", err)
 	}
 	defer dir.Close()
-	switch _, err := dir.Readdirnames(1); {
-	case errors.Is(err, io.EOF) && !os.SameFile(info, f.identity):
+	_, err = dir.Readdirnames(1)
+	isEmpty := errors.Is(err, io.EOF)
+	switch {
+	case isEmpty && !os.SameFile(info, f.identity):
 		return fmt.Errorf("an empty folder has taken the place of the coin folder %s; is its disk mounted?", f.dir)
-	case err != nil && !errors.Is(err, io.EOF):
+	case err != nil && !isEmpty:
 		return fmt.Errorf("coin folder: %w", err)
 	}
 	return nil
@@ -164,13 +177,14 @@ func (f *Folder) setSlot(id pageID, s *slot) {
 }
 
 // load reads a page into the cache. Failures are not cached.
-func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
+func (f *Folder) load(id pageID, index int) (qmail.AN, error) {
 	path := id.path(f.dir)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 
 	// Time and stamp come first: a write during the read must not be taken as seen.
-	now, wallNow := f.uptime(), time.Now()
+	now := f.uptime()
+	wallNow := time.Now()
 	current, err := stampOf(path)
 	if err == nil {
 		err = f.scratch.read(path)
@@ -185,16 +199,22 @@ func (f *Folder) load(id pageID, place int) (qmail.AN, error) {
 	s := f.claim(id)
 	defer s.mu.Unlock()
 	if s.path != path || s.stamp != current {
-		s.path, s.stamp, s.stampSince = path, current, now
+		s.path = path
+		s.stamp = current
+		s.stampSince = now
 	}
-	s.settled = now-s.stampSince > coarsestTick || wallNow.Sub(time.Unix(0, current.changedNanos)) > coarsestTick
+	stampSeenFor := now - s.stampSince
+	fileAge := wallNow.Sub(time.Unix(0, current.changedNanos))
+	s.settled = stampSeenFor > coarsestTick || fileAge > coarsestTick
 	s.trustedUntil = now + trustFor
-	if s.ans == nil && (!f.holders.full() || s.entriesRead > entriesBeforeLoad) {
-		s.ans, s.entriesRead = f.roomFor(s), 0
+	getsRoom := !f.holders.full() || s.entriesRead > entriesBeforeLoad
+	if s.ans == nil && getsRoom {
+		s.ans = f.roomFor(s)
+		s.entriesRead = 0
 	}
 	s.fill(&f.scratch)
 
-	if an, issued := f.scratch.entry(place); issued {
+	if an, issued := f.scratch.entry(index); issued {
 		return an, nil
 	}
 	return qmail.AN{}, ErrNotIssued
@@ -205,20 +225,17 @@ func (f *Folder) explainMissingPage() error {
 	if info, err := os.Stat(f.dir); err == nil && os.SameFile(info, f.identity) {
 		return ErrNotIssued
 	}
-	return cmp.Or(f.Check(), ErrNotIssued)
+	if err := f.Check(); err != nil {
+		return err
+	}
+	return ErrNotIssued
 }
 
 // claim returns the page's slot, locked. The caller holds f.mu.
 func (f *Folder) claim(id pageID) *slot {
 	s := f.slot(id)
-	switch {
-	case s != nil:
-	case !f.slots.full():
-		s = new(slot)
-		f.slots.all = append(f.slots.all, s)
-	default:
-		s = *f.slots.next()
-		f.setSlot(s.id, nil)
+	if s == nil {
+		s = f.freeSlot()
 	}
 	s.mu.Lock()
 	s.id = id
@@ -226,29 +243,47 @@ func (f *Folder) claim(id pageID) *slot {
 	return s
 }
 
-// roomFor finds memory for the ANs of a slot that has none. The caller holds f.mu.
-func (f *Folder) roomFor(s *slot) (ans []byte) {
+// freeSlot makes a slot, or takes the oldest from its page. The caller holds f.mu.
+func (f *Folder) freeSlot() *slot {
+	if !f.slots.full() {
+		s := new(slot)
+		f.slots.all = append(f.slots.all, s)
+		return s
+	}
+	s := f.slots.all[f.slots.evict()]
+	f.setSlot(s.id, nil)
+	return s
+}
+
+// roomFor finds memory for the ANs of a slot that has none. The caller holds f.mu and s.mu.
+func (f *Folder) roomFor(s *slot) []byte {
 	if !f.holders.full() {
-		ans = f.newRoom()
+		ans := f.newRoom()
 		f.holders.all = append(f.holders.all, s)
 		return ans
 	}
-	place := f.holders.next()
-	victim := *place
+	i := f.holders.evict()
+	victim := f.holders.all[i]
+	f.holders.all[i] = s
+
 	victim.mu.Lock()
 	defer victim.mu.Unlock()
-	ans, victim.ans, *place = victim.ans, nil, s
+	ans := victim.ans
+	victim.ans = nil
 	return ans
 }
 
 // newRoom reserves memory as the cache fills, since even unused addresses may count towards a limit.
-func (f *Folder) newRoom() (ans []byte) {
+func (f *Folder) newRoom() []byte {
 	if len(f.spare) == 0 {
-		if f.spare = reserve(min(f.holders.capacity-len(f.holders.all), pagesPerReserve) * ansSize); f.spare == nil {
+		pages := min(f.holders.capacity-len(f.holders.all), pagesPerReserve)
+		f.spare = reserve(pages * ansSize)
+		if f.spare == nil {
 			return make([]byte, ansSize)
 		}
 		runtime.AddCleanup(f, release, f.spare)
 	}
-	ans, f.spare = f.spare[:ansSize], f.spare[ansSize:]
+	ans := f.spare[:ansSize]
+	f.spare = f.spare[ansSize:]
 	return ans
 }

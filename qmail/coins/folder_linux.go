@@ -15,7 +15,7 @@ func stampOf(path string) (stamp, error) {
 	if err := unix.Stat(path, &st); err != nil {
 		return stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	return stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, nil
+	return stamp{inode: st.Ino, size: st.Size, modifiedNanos: st.Mtim.Nano(), changedNanos: st.Ctim.Nano()}, nil
 }
 
 // readAt reports whether it filled b. It spares the several calls that an os.File makes.
@@ -37,7 +37,7 @@ func reserve(size int) []byte {
 		return nil
 	}
 	_ = unix.Madvise(b, unix.MADV_DONTDUMP)
-	_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // Look-ups are all over it.
+	_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // Look-ups are all over it: see BenchmarkLookUpAmongAMillion.
 	return b
 }
 

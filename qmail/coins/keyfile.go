@@ -36,7 +36,8 @@ func (k Key) FileName() string {
 func (k Key) FileContents() []byte {
 	var text []byte
 	for _, an := range k.ANs {
-		text = append(hex.AppendEncode(text, an[:]), '\n')
+		text = hex.AppendEncode(text, an[:])
+		text = append(text, '\n')
 	}
 	return text
 }
@@ -47,10 +48,18 @@ const (
 	maxKeyFileSize = 32 << 20
 	// maxTextKeySize is far more than the 25 lines of a .key file take.
 	maxTextKeySize = 64 << 10
+)
 
-	binFormat     = 9
-	binHeaderSize = 32
-	binKeyEnd     = binHeaderSize + 2 + qmail.MailboxSize + qmail.RAIDACount*len(qmail.AN{})
+// The layout of a .bin file, up to the end of its first coin.
+const (
+	binFormat       = 9 // The first byte.
+	binCoinIDAt     = 2
+	binEncryptionAt = 5
+	binCountAt      = 6
+	binHeaderSize   = 32
+	binMailboxAt    = binHeaderSize + 2
+	binANsAt        = binMailboxAt + qmail.MailboxSize
+	binKeyEnd       = binANsAt + qmail.RAIDACount*anSize
 )
 
 var errKeyFileSize = errors.New("it is too large, since a .key file has at most 64 KiB and a .bin file 32 MiB; check that it is the mailbox's key")
@@ -75,25 +84,28 @@ func ReadKey(path string) (Key, error) {
 // UTF-16, with any line ends, letter case, spaces and blank lines. A .bin file is CloudCoin
 // format 9, unencrypted, and its first coin is the mailbox. They may have up to 64 KiB and
 // 32 MiB. No error quotes the contents.
-func ParseKey(name string, contents []byte) (key Key, err error) {
-	text := decodeKeyText(contents[:min(len(contents), maxTextKeySize)])
-	isText := !strings.ContainsFunc(text, isBinary)
-	switch {
-	case len(contents) == 0:
-		err = errors.New("it is empty; copy it again from the original")
-	case len(contents) > maxKeyFileSize, isText && len(contents) > maxTextKeySize:
-		err = errKeyFileSize
-	case isText:
-		key, err = parseTextKey(filepath.Base(name), text)
-	case contents[0] == binFormat:
-		key, err = parseBinKey(contents)
-	default:
-		err = errors.New("it is neither 25 lines of hex digits nor a CloudCoin file of format 9; if it is encrypted or packed, export a plain copy")
-	}
+func ParseKey(name string, contents []byte) (Key, error) {
+	key, err := parseKey(filepath.Base(name), contents)
 	if err != nil {
 		return Key{}, fmt.Errorf("key file %s: %w", name, err)
 	}
 	return key, nil
+}
+
+func parseKey(name string, contents []byte) (Key, error) {
+	text := decodeKeyText(contents[:min(len(contents), maxTextKeySize)])
+	isText := !strings.ContainsFunc(text, isBinary)
+	switch {
+	case len(contents) == 0:
+		return Key{}, errors.New("it is empty; copy it again from the original")
+	case len(contents) > maxKeyFileSize, isText && len(contents) > maxTextKeySize:
+		return Key{}, errKeyFileSize
+	case isText:
+		return parseTextKey(name, text)
+	case contents[0] == binFormat:
+		return parseBinKey(contents)
+	}
+	return Key{}, errors.New("it is neither 25 lines of hex digits nor a CloudCoin file of format 9; if it is encrypted or packed, export a plain copy")
 }
 
 func isBinary(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }
@@ -107,9 +119,10 @@ func decodeKeyText(b []byte) string {
 	return strings.TrimSuffix(string(text), "\x1a")
 }
 
-func parseTextKey(name, text string) (key Key, err error) {
-	count := 0
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
+func parseTextKey(name, text string) (Key, error) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	var ans []qmail.AN
+	for i, line := range strings.Split(text, "\n") {
 		digits := strings.Map(dropInvisible, line)
 		if digits == "" {
 			continue
@@ -118,19 +131,19 @@ func parseTextKey(name, text string) (key Key, err error) {
 		if err != nil {
 			return Key{}, fmt.Errorf("line %d %w; a .key file is %d lines of 32 hex digits and nothing else", i+1, err, qmail.RAIDACount)
 		}
-		if count < qmail.RAIDACount {
-			key.ANs[count] = an
-		}
-		count++
+		ans = append(ans, an)
 	}
 	switch {
-	case count < qmail.RAIDACount:
-		return Key{}, fmt.Errorf("it is short, with %d of %d lines; copy it again from the original", count, qmail.RAIDACount)
-	case count > qmail.RAIDACount:
-		return Key{}, fmt.Errorf("it has %d lines, not %d; keep one mailbox in a file", count, qmail.RAIDACount)
+	case len(ans) < qmail.RAIDACount:
+		return Key{}, fmt.Errorf("it is short, with %d of %d lines; copy it again from the original", len(ans), qmail.RAIDACount)
+	case len(ans) > qmail.RAIDACount:
+		return Key{}, fmt.Errorf("it has %d lines, not %d; keep one mailbox in a file", len(ans), qmail.RAIDACount)
 	}
-	key.Mailbox, err = mailboxOfKeyName(name)
-	return key, err
+	mailbox, err := mailboxOfKeyName(name)
+	if err != nil {
+		return Key{}, err
+	}
+	return Key{Mailbox: mailbox, ANs: [qmail.RAIDACount]qmail.AN(ans)}, nil
 }
 
 // dropInvisible removes spaces, byte-order marks and zero-width characters.
@@ -171,31 +184,33 @@ func mailboxOfKeyName(name string) (qmail.Mailbox, error) {
 }
 
 func keyMailbox(coinID, coin []byte) (qmail.Mailbox, error) {
-	switch id, mailbox := binary.BigEndian.Uint16(coinID), qmail.DecodeMailbox(coin); {
+	id := binary.BigEndian.Uint16(coinID)
+	mailbox := qmail.DecodeMailbox(coin)
+	switch {
 	case id != keyCoinID:
 		return qmail.Mailbox{}, fmt.Errorf("it has coin id %d, and a mailbox has %d", id, keyCoinID)
 	case !mailbox.Denomination.Valid():
 		return qmail.Mailbox{}, fmt.Errorf("it has denomination %d, which does not exist", mailbox.Denomination)
-	default:
-		return mailbox, nil
 	}
+	return mailbox, nil
 }
 
-func parseBinKey(b []byte) (key Key, err error) {
+func parseBinKey(b []byte) (Key, error) {
 	switch {
-	case len(b) >= binHeaderSize && b[5] != 0:
+	case len(b) >= binHeaderSize && b[binEncryptionAt] != 0:
 		return Key{}, errors.New("it is encrypted; export the coin from your wallet without a password")
-	case len(b) >= binHeaderSize && binary.BigEndian.Uint16(b[6:]) == 0:
+	case len(b) >= binHeaderSize && binary.BigEndian.Uint16(b[binCountAt:]) == 0:
 		return Key{}, errors.New("it holds no coin; export the mailbox's coin from your wallet again")
 	case len(b) < binKeyEnd:
 		return Key{}, fmt.Errorf("it is short, with %d of the %d bytes that one coin takes; copy it again from the original", len(b), binKeyEnd)
 	}
-	coin := b[binHeaderSize+2:]
-	if key.Mailbox, err = keyMailbox(b[2:], coin); err != nil {
+	mailbox, err := keyMailbox(b[binCoinIDAt:], b[binMailboxAt:])
+	if err != nil {
 		return Key{}, fmt.Errorf("%w; export the mailbox's coin from your wallet again", err)
 	}
+	key := Key{Mailbox: mailbox}
 	for i := range key.ANs {
-		key.ANs[i] = qmail.AN(coin[qmail.MailboxSize+i*len(qmail.AN{}):])
+		key.ANs[i] = qmail.AN(b[binANsAt+i*anSize:])
 	}
 	return key, nil
 }

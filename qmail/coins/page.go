@@ -39,12 +39,19 @@ type pageID struct {
 	number       uint16
 }
 
-// locate returns a coin's page and its place there. It fails for a coin that no page can hold.
-func locate(m qmail.Mailbox) (id pageID, place int, ok bool) {
+// locate returns a coin's page and its index there. It fails for a coin that no page can hold.
+func locate(m qmail.Mailbox) (id pageID, index int, ok bool) {
 	if !m.Denomination.Valid() || m.Serial > MaxSerial {
 		return pageID{}, 0, false
 	}
-	return pageID{m.Denomination, uint16(m.Serial / coinsPerPage)}, int(m.Serial % coinsPerPage), true
+	return pageID{m.Denomination, uint16(m.Serial / coinsPerPage)}, indexInPage(m), true
+}
+
+func indexInPage(m qmail.Mailbox) int { return int(m.Serial % coinsPerPage) }
+
+// coinAt is the reverse of locate.
+func (id pageID) coinAt(index int) qmail.Mailbox {
+	return qmail.Mailbox{Denomination: id.denomination, Serial: qmail.Serial(int(id.number)*coinsPerPage + index)}
 }
 
 func (id pageID) path(dir string) string {
@@ -54,18 +61,18 @@ func (id pageID) path(dir string) string {
 // page is a page as it lies on disk.
 type page [pageSize]byte
 
-func (p *page) entry(place int) (an qmail.AN, issued bool) {
-	entry := p[place*entrySize:]
+func (p *page) entry(index int) (an qmail.AN, issued bool) {
+	entry := p[index*entrySize:]
 	return qmail.AN(entry), entry[anSize] != 0
 }
 
-func (p *page) issue(place int, an qmail.AN) {
-	entry := p[place*entrySize:]
+func (p *page) issue(index int, an qmail.AN) {
+	entry := p[index*entrySize:]
 	copy(entry, an[:])
 	entry[anSize] = 1
 }
 
-func (p *page) withdraw(place int) { clear(p[place*entrySize:][:entrySize]) }
+func (p *page) withdraw(index int) { clear(p[index*entrySize:][:entrySize]) }
 
 func (p *page) read(path string) error {
 	f, err := os.Open(path)

@@ -13,7 +13,7 @@ const entriesBeforeLoad = 64
 
 // slot holds one cached page. A reader must check id, since slots are reused.
 type slot struct {
-	mu           sync.Mutex
+	mu           sync.Mutex // Guards all the rest.
 	id           pageID
 	settled      bool // Any later write will change the stamp.
 	trustedUntil time.Duration
@@ -42,15 +42,15 @@ const (
 )
 
 // lookUp answers, unless only loading the page can tell.
-func (s *slot) lookUp(id pageID, place int, q question, now time.Duration) (an qmail.AN, known bool, err error) {
+func (s *slot) lookUp(id pageID, index int, q question, now time.Duration) (an qmail.AN, known bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.id != id {
 		return an, false, nil
 	}
-	issued := s.issued[place/64]&(1<<(place%64)) != 0
+	issued := s.issued[index/64]&(1<<(index%64)) != 0
 	if issued && q == whichAN && s.ans == nil {
-		an, known = s.readAN(place)
+		an, known = s.readAN(index)
 		return an, known, nil
 	}
 	if !issued || now >= s.trustedUntil {
@@ -66,14 +66,18 @@ func (s *slot) lookUp(id pageID, place int, q question, now time.Duration) (an q
 	case q == whetherIssued:
 		return an, true, nil
 	}
-	return qmail.AN(s.ans[place*anSize:]), true, nil
+	return qmail.AN(s.ans[index*anSize:]), true, nil
 }
 
 // readAN reads one entry from the file. Any surprise is left to a load.
-func (s *slot) readAN(place int) (an qmail.AN, known bool) {
+func (s *slot) readAN(index int) (an qmail.AN, known bool) {
+	s.entriesRead++
+	if s.entriesRead > entriesBeforeLoad {
+		return qmail.AN{}, false
+	}
 	var entry [entrySize]byte
-	if s.entriesRead++; s.entriesRead > entriesBeforeLoad || !readAt(s.path, entry[:], place*entrySize) {
-		return an, false
+	if !readAt(s.path, entry[:], index*entrySize) {
+		return qmail.AN{}, false
 	}
 	return qmail.AN(entry[:]), entry[anSize] != 0
 }
@@ -88,11 +92,11 @@ func (s *slot) unchanged() bool {
 
 func (s *slot) fill(p *page) {
 	clear(s.issued[:])
-	for place := range coinsPerPage {
-		if an, issued := p.entry(place); issued {
-			s.issued[place/64] |= 1 << (place % 64)
+	for index := range coinsPerPage {
+		if an, issued := p.entry(index); issued {
+			s.issued[index/64] |= 1 << (index % 64)
 			if s.ans != nil {
-				*(*qmail.AN)(s.ans[place*anSize:]) = an
+				copy(s.ans[index*anSize:], an[:])
 			}
 		}
 	}
