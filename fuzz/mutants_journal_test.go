@@ -29,6 +29,9 @@ var journalMutants = []mutant{
 	{"an unanswered request is sent again", journalSource + "forward.go", `fmt.Errorf("%w: %w", errNoReply, err)`, `fmt.Errorf("%w", ErrNotTaken)`, journalTest + "TestRequestThatMayHaveArrivedIsGivenUpAtAHandOverAndNotSentAgain"},
 	{"a forward returns before its outcome", journalSource + "forward.go", "t.seq >= r.outcome", "true", journalTest + "TestForwardReturnsTheReplyOnlyOnceTheStandbyHasTheOutcome"},
 
+	// The bucket of keys.
+	{"a rival change of a key is overwritten", "engine/cluster/bucket.go", "if isExpected || isRepeated {", "if isExpected || isRepeated || true {", "engine/cluster:TestKeysReachEveryNodeAndOnlyOneOfTwoRivalChangesHolds"},
+
 	// Purging.
 	{"the journal is purged without delay", journalSource + "purge.go", " || time.Now().Before(p.dueAt)", "", journalTest + "TestPurgeWaitsForANodeThatIsCutOffForAShortWhile"},
 	{"the journal is purged into a segment", journalSource + "purge.go", "e.Start == base && len(e.Data) > 0", "true", journalTest + "TestNothingIsPurgedUnlessAnEntryBeginsTheKeptSegment"},

@@ -58,9 +58,11 @@ func refused(t *testing.T, err error, words string) {
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
 	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if err := check(); err == nil {
+		err := check()
+		if err == nil {
 			return
-		} else if time.Since(start) > time.Minute {
+		}
+		if time.Since(start) > time.Minute {
 			t.Fatal(err)
 		}
 	}
@@ -224,16 +226,15 @@ func TestReleasedStoreBecomesAClusterWithItsCursorsAcksAndKeys(t *testing.T) {
 	refused(t, err, "is in use")
 	other := filepath.Join(t.TempDir(), "new")
 	_, err = found(t, o, other)
-	if refused(t, err, "is in use"); !errors.Is(second(os.Stat(other)), os.ErrNotExist) {
-		t.Fatal("a refused init made a store")
+	refused(t, err, "is in use")
+	if _, err := os.Stat(other); !errors.Is(err, os.ErrNotExist) {
+		t.Fatalf("a refused init made a store: Stat gives %v", err)
 	}
 	_, err = found(t, Options{URLs: o.URLs, Name: "another"}, dir)
 	refused(t, err, "whose journal is still there")
 	_, _, err = connect(t, o).Open(t.Context(), other, engine.Options{RAIDA: new(qmail.RAIDA(14))}, Node{})
 	refused(t, err, "is RAIDA 11, not 14")
 }
-
-func second[T any](_ T, err error) error { return err }
 
 func (n *node) hasKey(m qmail.Mailbox, want *qmail.AN) error {
 	var found *qmail.AN
@@ -271,6 +272,22 @@ func TestKeysReachEveryNodeAndOnlyOneOfTwoRivalChangesHolds(t *testing.T) {
 	must(t, errors.Join(late.hasKey(bob, one), late.hasKey(alice, nil)))
 }
 
+func TestNodeWithoutAKeysDirCopiesNoKeyAndCanStillChangeThem(t *testing.T) {
+	o, dir := named(t), t.TempDir()
+	_, err := found(t, o, dir)
+	must(t, err)
+	e, keys, err := connect(t, o).Open(t.Context(), dir, engine.Options{}, Node{Name: "bare"})
+	must(t, err)
+	t.Cleanup(func() { must(t, e.Close()) })
+
+	key := &qmail.AN{1}
+	must(t, keys.Change(t.Context(), []coins.Change{{Mailbox: bob, To: key}}))
+	must(t, join(t, o, t.TempDir()).hasKey(bob, key))
+	if _, err := os.Stat(filepath.Join(dir, "coins")); !errors.Is(err, os.ErrNotExist) {
+		t.Fatalf("the node has a coin folder: Stat gives %v", err)
+	}
+}
+
 func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 	o, dir := named(t), t.TempDir()
 	single, err := engine.Open(t.Context(), dir, engine.Options{RAIDA: new(qmail.RAIDA(11))})
@@ -278,17 +295,19 @@ func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 	sent := []qmail.Record{send(t, single)}
 	must(t, single.Close())
 	c := connect(t, o)
-	must(t, (&stream{Cluster: c, id: "abandoned"}).create(t.Context()))
+	must(t, c.streamWithID("abandoned").create(t.Context()))
 	ctx, interrupt := context.WithCancel(t.Context())
 	pieces := 0
 	_, err = c.Init(ctx, dir, engine.Options{OnReplay: func(_, _ int64) {
-		if pieces++; pieces == 2 {
+		pieces++
+		if pieces == 2 {
 			interrupt()
 		}
 	}}, "")
 	refused(t, err, "canceled")
 	first, err := found(t, o, dir)
-	if must(t, err); !first.Resumed {
+	must(t, err)
+	if !first.Resumed {
 		t.Fatal("it did not go on with the same journal")
 	}
 
@@ -296,7 +315,7 @@ func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 	sent = append(sent, send(t, other.Engine))
 	cursor := lists(t, survivor.Engine, engine.Query{}, sent...).Next
 	must(t, other.Close())
-	must(t, (&stream{Cluster: c, id: first.Journal}).remove(t.Context()))
+	must(t, c.streamWithID(first.Journal).remove(t.Context()))
 	eventually(t, func() error {
 		if survivor.Stats().Cluster.Active {
 			return errors.New("a node is active without a journal")
@@ -308,7 +327,8 @@ func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 	}
 	must(t, survivor.Close())
 	again, err := found(t, o, dir)
-	if must(t, err); again.Journal == first.Journal {
+	must(t, err)
+	if again.Journal == first.Journal {
 		t.Fatal("a journal's id was used again")
 	}
 	other = join(t, o, other.dir)
@@ -316,7 +336,7 @@ func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 }
 
 func TestStreamFencesReadsAndPurges(t *testing.T) {
-	s := &stream{Cluster: connect(t, named(t)), id: "one"}
+	s := connect(t, named(t)).streamWithID("one")
 	ctx := t.Context()
 	must(t, s.create(ctx))
 	for after := range journal.Seq(5) {
@@ -324,16 +344,16 @@ func TestStreamFencesReadsAndPurges(t *testing.T) {
 	}
 	for _, after := range []journal.Seq{0, 4, 6} {
 		if s.Append(ctx, after, nil) == nil {
-			t.Fatalf("an entry was appended after place %d of 5", after)
+			t.Fatalf("an entry was appended after sequence %d of 5", after)
 		}
 	}
-	refused(t, (&stream{Cluster: s.Cluster, id: "two"}).create(ctx), "is in use")
+	refused(t, s.cluster.streamWithID("two").create(ctx), "is in use")
 	must(t, s.Purge(ctx, 3))
 	eventually(t, func() error {
 		first, last, err := s.Bounds(ctx)
 		found, readErr := s.Read(ctx, 1, 2)
 		if first != 3 || last != 5 || len(found) != 2 || found[0].Seq != 3 || found[1].Data[0] != 3 {
-			return fmt.Errorf("places %d to %d, and %d read: %w", first, last, len(found), errors.Join(err, readErr))
+			return fmt.Errorf("sequences %d to %d, and %d read: %w", first, last, len(found), errors.Join(err, readErr))
 		}
 		return nil
 	})

@@ -5,28 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
-const (
-	replicas     = 3
-	idLength     = 12
-	maxEntrySize = 1 << 20
-
-	// The keys of the stream's metadata.
-	metaID    = "beacon.journal"
-	metaRAIDA = "beacon.raida"
-)
-
-// errNoCluster is wrapped by the error for a name that no journal has.
-var errNoCluster = errors.New("no such cluster")
+const idLength = 12
 
 // Founded says what Init did.
 type Founded struct {
@@ -38,132 +24,123 @@ type Founded struct {
 
 // Init founds the cluster's journal from the stopped store in dir, which becomes its first member
 // and keeps its cursors. The store is created if opts.RAIDA is set, and opts.OnReplay gets the
-// progress. The keys in the coin folder keys go into the cluster's bucket, unless that is empty.
-// After an interruption, the same call finishes the work.
-func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, keys string) (f Founded, err error) {
-	member, err := engine.ReadMembership(dir)
-	if err != nil && (opts.RAIDA == nil || !errors.Is(err, engine.ErrNoStore)) {
-		return f, err
+// progress. The keys in the coin folder keysDir go into the cluster's bucket, unless keysDir is empty.
+//
+// After an interruption, the same call finishes the work. That rests on the order of the steps:
+//
+//  1. Create the stream, and the bucket with its keys.
+//  2. Note the journal's id in the store.
+//  3. Copy the log into the stream.
+//
+// So if the store names the stream, only the copy is left to finish. An empty stream that it does
+// not name was abandoned in the first step, and is replaced.
+func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, keysDir string) (Founded, error) {
+	membership, err := engine.ReadMembership(dir)
+	createsStore := errors.Is(err, engine.ErrNoStore) && opts.RAIDA != nil
+	if err != nil && !createsStore {
+		return Founded{}, err
 	}
-	s, abandoned, err := c.reserve(ctx, dir, member)
+	f, err := c.planFounding(ctx, founder{dir: dir, cluster: membership.Name, journalID: membership.Journal})
 	if err != nil {
-		return f, err
+		return Founded{}, err
 	}
-	f.Journal, f.Resumed = s.id, s.id == member.Journal
-	opts.Journal = &journal.Config{Stream: s, Cluster: c.name, ID: s.id}
-	return f, engine.Found(ctx, dir, opts, func(raida qmail.RAIDA) (err error) {
-		if f.RAIDA, s.raida = raida, raida; f.Resumed {
-			return nil // The store becomes a member only after all that follows.
-		}
-		if abandoned != nil {
-			if err := abandoned.remove(ctx); err != nil {
-				return err
-			}
-		}
-		if err = s.create(ctx); err == nil {
-			f.Keys, err = s.fillKeys(ctx, keys)
-		}
-		return err
-	})
+
+	// Nothing is changed in NATS until the store has passed its checks.
+	prepare := func(raida qmail.RAIDA) error { return f.prepare(ctx, raida, keysDir) }
+	opts.Journal = &journal.Config{Stream: f.stream, Cluster: c.name, ID: f.stream.names.id}
+	if err := engine.Found(ctx, dir, opts, prepare); err != nil {
+		return Founded{}, err
+	}
+	return Founded{Journal: f.stream.names.id, RAIDA: f.stream.raida, Keys: f.keys, Resumed: f.resumed}, nil
 }
 
-// reserve returns the stream to fill: the unfinished one of this store, or one with a new id. A
-// stream that an interrupted run left empty is abandoned, and is to be replaced.
-func (c *Cluster) reserve(ctx context.Context, dir string, member engine.Membership) (s, abandoned *stream, err error) {
-	s, info, err := c.find(ctx)
-	switch {
-	case errors.Is(err, errNoCluster):
-	case err != nil:
-		return nil, nil, err
-	case s.id == member.Journal:
-		if finished, err := s.finished(ctx); err != nil || !finished {
-			return s, nil, err
-		}
-		return nil, nil, fmt.Errorf("the name %s is in use: %s is a member of that cluster already; start it with beacon serve --cluster %[1]s", c.name, dir)
-	case info.State.LastSeq > 0:
-		return nil, nil, fmt.Errorf("the name %s is in use, by the stream %s: join that cluster with beacon serve, or choose another name", c.name, s.streamName())
-	default:
-		abandoned = s
-	}
-	if member.Journal != "" && member.Name != c.name {
-		other := *c
-		other.name = member.Name
-		if old, _, err := other.find(ctx); err == nil && old.id == member.Journal {
-			return nil, nil, fmt.Errorf("%s is a member of the cluster %s, whose journal is still there: if that is harmed, stop all its nodes and run beacon cluster leave first", dir, member.Name)
-		} else if err != nil && !errors.Is(err, errNoCluster) {
-			return nil, nil, err
-		}
-	}
-	return &stream{Cluster: c, id: strings.ToLower(rand.Text()[:idLength])}, abandoned, nil
+// founder is the store that Init was given.
+type founder struct {
+	dir string
+	// These are empty unless it is a member of some cluster already.
+	cluster   string
+	journalID string
 }
 
-func (s *stream) finished(ctx context.Context) (finished bool, err error) {
-	err = s.request(ctx, func(ctx context.Context) (err error) {
-		finished, err = journal.Founded(ctx, s)
-		return err
-	})
-	return finished, err
+// founding is one run of Init.
+type founding struct {
+	stream    *stream // The one to fill.
+	resumed   bool    // It is the founder's already, and only the copy is left to finish.
+	abandoned *stream // If it is not nil, it has the cluster's name and must go first.
+	keys      int     // How many were put into the bucket.
 }
 
-// find returns the journal that has the cluster's name.
-func (c *Cluster) find(ctx context.Context) (*stream, *jetstream.StreamInfo, error) {
-	var info *jetstream.StreamInfo
-	err := c.request(ctx, func(ctx context.Context) error {
-		name, err := c.js.StreamNameBySubject(ctx, c.journalSubject("*"))
-		if err != nil {
-			return err
-		}
-		found, err := c.js.Stream(ctx, name)
-		if err == nil {
-			info = found.CachedInfo()
-		}
-		return err
-	})
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, nil, fmt.Errorf("%w: these NATS servers have no journal named %s", errNoCluster, c.name)
-	} else if err != nil {
-		return nil, nil, err
-	}
-	raida, err := strconv.ParseUint(info.Config.Metadata[metaRAIDA], 10, 8)
-	s := &stream{Cluster: c, id: info.Config.Metadata[metaID], raida: qmail.RAIDA(raida)}
-	if err != nil || s.streamName() != info.Config.Name {
-		return nil, nil, fmt.Errorf("the stream %s takes the subjects of the cluster %s, and is not its journal", info.Config.Name, c.name)
-	}
-	return s, info, nil
-}
-
-func (s *stream) create(ctx context.Context) error {
-	if most := s.conn.MaxPayload(); most < maxEntrySize {
-		return fmt.Errorf("these NATS servers take messages of up to %d bytes: raise their max_payload to 1MB", most)
-	}
-	err := s.request(ctx, func(ctx context.Context) error {
-		_, err := s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: s.streamName(), Description: "The journal of the beacon " + s.name, Subjects: []string{s.journalSubject("*")},
-			Storage: jetstream.FileStorage, Replicas: replicas, Retention: jetstream.LimitsPolicy, Discard: jetstream.DiscardNew,
-			DenyDelete: true, AllowDirect: true,
-			RePublish: &jetstream.RePublish{Source: s.journalSubject(s.id), Destination: s.subject("live")},
-			Metadata:  map[string]string{metaID: s.id, metaRAIDA: strconv.Itoa(int(s.raida))},
-		})
-		return err
-	})
-	switch codeOf(err) {
-	case codeOverlap:
-		return fmt.Errorf("the name %s is in use: choose another", s.name)
-	case codeNoPeers, codeNotClustered:
-		return fmt.Errorf("a journal needs three clustered NATS servers with JetStream, all of them up: %w", err)
+// planFounding finds out what is left to do, or why the store cannot found this cluster. It changes nothing.
+func (c *Cluster) planFounding(ctx context.Context, store founder) (*founding, error) {
+	existing, info, err := c.findStream(ctx, c.name)
+	if errors.Is(err, errNoCluster) {
+		return c.planNewJournal(ctx, store, nil)
 	}
 	if err != nil {
-		return fmt.Errorf("create the journal: %w", err)
+		return nil, err
+	}
+	if existing.names.id == store.journalID {
+		return c.planResumption(ctx, store, existing)
+	}
+	if info.State.LastSeq > 0 {
+		return nil, fmt.Errorf("the name %s is in use, by the stream %s: join that cluster with beacon serve, or choose another name", c.name, existing.names.stream())
+	}
+	return c.planNewJournal(ctx, store, existing)
+}
+
+func (c *Cluster) planResumption(ctx context.Context, store founder, own *stream) (*founding, error) {
+	founded, err := own.isFounded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if founded {
+		return nil, fmt.Errorf("the name %s is in use: %s is a member of that cluster already; start it with beacon serve --cluster %[1]s", c.name, store.dir)
+	}
+	return &founding{stream: own, resumed: true}, nil
+}
+
+func (c *Cluster) planNewJournal(ctx context.Context, store founder, abandoned *stream) (*founding, error) {
+	if err := c.checkNoOtherJournal(ctx, store); err != nil {
+		return nil, err
+	}
+	id := strings.ToLower(rand.Text()[:idLength])
+	return &founding{stream: c.streamWithID(id), abandoned: abandoned}, nil
+}
+
+// checkNoOtherJournal refuses a member of another cluster whose journal is still on these servers.
+func (c *Cluster) checkNoOtherJournal(ctx context.Context, store founder) error {
+	isOthersMember := store.journalID != "" && store.cluster != c.name
+	if !isOthersMember {
+		return nil
+	}
+	other, _, err := c.findStream(ctx, store.cluster)
+	if errors.Is(err, errNoCluster) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if other.names.id == store.journalID {
+		return fmt.Errorf("%s is a member of the cluster %s, whose journal is still there: if that is harmed, stop all its nodes and run beacon cluster leave first", store.dir, store.cluster)
 	}
 	return nil
 }
 
-func (s *stream) remove(ctx context.Context) error {
-	for _, name := range []string{s.keysStream(), s.streamName()} {
-		err := s.request(ctx, func(ctx context.Context) error { return s.js.DeleteStream(ctx, name) })
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+// prepare is the first step of Init.
+func (f *founding) prepare(ctx context.Context, raida qmail.RAIDA, keysDir string) error {
+	f.stream.raida = raida
+	if f.resumed {
+		return nil
+	}
+	if f.abandoned != nil {
+		if err := f.abandoned.remove(ctx); err != nil {
 			return fmt.Errorf("remove what an interrupted run left: %w", err)
 		}
 	}
-	return nil
+	if err := f.stream.create(ctx); err != nil {
+		return err
+	}
+	keys, err := f.stream.bucket().createFrom(ctx, keysDir)
+	f.keys = keys
+	return err
 }

@@ -25,8 +25,8 @@ func checkLoginFile(path string) error {
 	return nil
 }
 
-// loginFileOptions has the library log in with the files that o names.
-func loginFileOptions(o Options) ([]nats.Option, error) {
+// loginOptions has the library log in with the secrets and the files that o names.
+func loginOptions(o Options) ([]nats.Option, error) {
 	for _, path := range []string{o.CredentialsFile, o.NKeyFile, o.CAFile, o.CertFile, o.KeyFile} {
 		if path == "" {
 			continue
@@ -35,7 +35,7 @@ func loginFileOptions(o Options) ([]nats.Option, error) {
 			return nil, fmt.Errorf("a file for the login to NATS: %w", err)
 		}
 	}
-	var options []nats.Option
+	options := []nats.Option{nats.UserInfo(o.User, o.Password), nats.Token(o.Token)}
 	if o.CredentialsFile != "" {
 		// The library would take an empty file for no login. A whole one holds a user's seed.
 		if _, err := nats.NkeyOptionFromSeed(o.CredentialsFile); err != nil {

@@ -33,7 +33,8 @@ func oneServer(t *testing.T, o *server.Options) string {
 	s, err := server.NewServer(o)
 	must(t, err)
 	t.Cleanup(s.Shutdown)
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the NATS server did not start")
 	}
 	return s.ClientURL()

@@ -27,7 +27,7 @@ type Node struct {
 //
 // Close the engine before the Cluster, so that an active node can still hand over.
 func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, node Node) (*engine.Engine, *Keys, error) {
-	s, info, err := c.find(ctx)
+	s, info, err := c.findStream(ctx, c.name)
 	if errors.Is(err, errNoCluster) {
 		return nil, nil, fmt.Errorf("%w; check the name, or found it with beacon cluster init", err)
 	}
@@ -39,17 +39,17 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 	}
 	opts.RAIDA = &s.raida
 
-	keys := &Keys{stream: s}
+	keys := &Keys{bucket: s.bucket(), dir: node.KeysDir}
 	config := journal.Config{
 		Stream:    s,
 		Cluster:   c.name,
-		ID:        s.id,
+		ID:        s.names.id,
 		Node:      node.Name,
 		Version:   node.Version,
 		Replicas:  s.watchReplicas(info).count,
 		OnFailure: node.OnFailure,
 		OnLease:   keys.noteLease,
-		Trouble:   keys.keys.trouble,
+		Trouble:   keys.trouble,
 	}
 	opts.Journal = &config
 	e, err := engine.Open(ctx, dir, opts)
@@ -59,8 +59,8 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 
 	// Only an open engine has the directory's lock, which also covers a coin folder within it.
 	if node.KeysDir != "" {
-		if err := keys.follow(ctx, node.KeysDir); err != nil {
-			return nil, nil, errors.Join(err, e.Close())
+		if err := keys.follow(ctx); err != nil {
+			return nil, nil, errors.Join(fmt.Errorf("load the cluster's keys: %w", err), e.Close())
 		}
 	}
 	return e, keys, nil

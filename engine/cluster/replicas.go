@@ -58,12 +58,12 @@ type replicaWatch struct {
 func (s *stream) watchReplicas(info *jetstream.StreamInfo) *replicaWatch {
 	w := &replicaWatch{configured: info.Config.Replicas}
 	w.latest.Store(new(replicasOf(info)))
-	s.every(replicaInterval, nil, func(ctx context.Context) {
+	s.cluster.every(replicaInterval, nil, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		var replicas []Replica
-		if found, err := s.js.Stream(ctx, s.streamName()); err == nil {
-			replicas = replicasOf(found.CachedInfo())
+		if info, err := s.cluster.streamInfo(ctx, s.names.stream()); err == nil {
+			replicas = replicasOf(info)
 		}
 		w.latest.Store(&replicas)
 	})

@@ -64,7 +64,8 @@ func TestCredentialsAndTLSWorkAndNoErrorShowsASecret(t *testing.T) {
 		bad.Wait = true
 		spoil(&bad)
 		_, err := Connect(t.Context(), bad)
-		if refused(t, err, words); strings.Contains(err.Error(), password) {
+		refused(t, err, words)
+		if strings.Contains(err.Error(), password) {
 			t.Fatalf("an error shows the password: %v", err)
 		}
 	}
@@ -74,7 +75,8 @@ func TestCredentialsAndTLSWorkAndNoErrorShowsASecret(t *testing.T) {
 		monitors = append(monitors, fmt.Sprint(s.MonitorAddr()))
 	}
 	synced, err := connect(t, good).SyncSettings(t.Context(), monitors)
-	if must(t, err); !maps.Equal(synced, map[string]bool{"nats1": true, "nats2": false, "nats3": true}) {
+	must(t, err)
+	if !maps.Equal(synced, map[string]bool{"nats1": true, "nats2": false, "nats3": true}) {
 		t.Fatalf("the servers that sync: %v", synced)
 	}
 }

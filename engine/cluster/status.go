@@ -3,22 +3,28 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/qmail"
 )
 
-const statusPatience = 5 * time.Second
+const (
+	// statusTimeout is how long Status waits for JetStream.
+	statusTimeout = 5 * time.Second
+	// notesWindow is long enough to hear each node twice.
+	notesWindow = 2*journal.AnnounceInterval + 200*time.Millisecond
+
+	roleActive  = "active"
+	roleStandby = "standby"
+)
 
 // Status is a cluster at a glance.
 type Status struct {
@@ -48,154 +54,153 @@ type NodeStatus struct {
 // Status listens to the nodes for about a second. It shows them even if the journal is gone or
 // does not answer.
 func (c *Cluster) Status(ctx context.Context) (Status, error) {
+	// The lists are empty and not nil, so that they are arrays in JSON.
 	status := Status{Name: c.name, Replicas: []Replica{}, Nodes: []NodeStatus{}, Problems: []string{}}
-	asking, cancel := context.WithTimeout(ctx, statusPatience)
+	asking, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	s, info, err := c.find(asking)
-	var last uint64
+	s, info, findErr := c.findStream(asking, c.name)
+	isGone := errors.Is(findErr, errNoCluster)
 	switch {
-	case err == nil:
-		status.Journal, status.Stream, status.RAIDA = s.id, s.streamName(), s.raida
-		status.Entries, status.Bytes, last = info.State.Msgs, info.State.Bytes, info.State.LastSeq
-		status.Replicas = append(status.Replicas, replicasOf(info)...)
-		current := len(slices.DeleteFunc(replicasOf(info), func(r Replica) bool { return !r.Current }))
-		status.note(current < info.Config.Replicas, "only %d of the journal's %d replicas are current", current, info.Config.Replicas)
-		finished, err := s.finished(asking)
-		status.note(err == nil && !finished, "%v", journal.ErrUnfinished)
-	case errors.Is(err, errNoCluster):
-		status.note(true, "%v", journal.ErrGone)
+	case findErr == nil:
+		status.describeJournal(asking, s, info)
+	case isGone:
+		status.addProblem("%v", journal.ErrGone)
 	case asking.Err() != nil:
-		status.note(true, "JetStream does not answer; most of its servers must be up")
+		status.addProblem("JetStream does not answer; most of its servers must be up")
 	default:
+		return status, findErr
+	}
+
+	notes, err := c.hearNotes(ctx, cmp.Or(status.Journal, anyID))
+	if err != nil {
 		return status, err
 	}
-	notes, listenErr := c.listen(ctx, cmp.Or(status.Journal, "*"))
-	if listenErr != nil || errors.Is(err, errNoCluster) && len(notes) == 0 {
-		return status, cmp.Or(listenErr, err)
+	if isGone && len(notes) == 0 {
+		return status, findErr // Nothing shows that a cluster ever had this name.
 	}
-	for _, note := range notes {
-		if err != nil {
-			last = max(last, uint64(note.Seq))
-		}
+	last := furthest(notes)
+	if findErr == nil {
+		last = journal.Seq(info.State.LastSeq)
 	}
-	for _, note := range notes {
-		node := NodeStatus{
-			Name: note.Name, Role: "standby", Version: note.Version, Ready: note.InTouch && note.Fitness == journal.Fit,
-			Lag: last - min(last, uint64(note.Seq)), End: uint64(note.End),
-			RetentionSeconds: note.Retention.Seconds(), Quota: note.Quota,
-		}
-		if note.Active {
-			node.Role = "active"
-		}
-		status.Nodes = append(status.Nodes, node)
-	}
-	slices.SortFunc(status.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
-	slices.SortFunc(status.Replicas, func(a, b Replica) int { return cmp.Compare(a.Server, b.Server) })
-	status.checkNodes()
+	status.describeNodes(notes, last)
 	return status, nil
 }
 
-// listen returns the first note of each running node.
-func (c *Cluster) listen(ctx context.Context, id string) (map[journal.NodeID]journal.Note, error) {
-	notes := map[journal.NodeID]journal.Note{}
-	err := c.gather(ctx, (&stream{Cluster: c, id: id}).subject("notes"), "", 2*journal.AnnounceInterval+retryPause, func(b []byte) {
-		if note, ok := journal.ParseNote(b); ok && (notes[note.ID].ID == 0 || note.Stopped) {
-			notes[note.ID] = note
-		}
-	})
-	maps.DeleteFunc(notes, func(_ journal.NodeID, note journal.Note) bool { return note.Stopped })
-	return notes, err
+func (s *Status) addProblem(format string, args ...any) {
+	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
 }
 
-func (s *Status) note(wrong bool, format string, args ...any) {
-	if wrong {
-		s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
+func (s *Status) describeJournal(ctx context.Context, found *stream, info *jetstream.StreamInfo) {
+	s.Journal = found.names.id
+	s.Stream = found.names.stream()
+	s.RAIDA = found.raida
+	s.Entries = info.State.Msgs
+	s.Bytes = info.State.Bytes
+	s.Replicas = append(s.Replicas, replicasOf(info)...)
+	slices.SortFunc(s.Replicas, func(a, b Replica) int { return cmp.Compare(a.Server, b.Server) })
+
+	current := countCurrent(s.Replicas)
+	if current < info.Config.Replicas {
+		s.addProblem("only %d of the journal's %d replicas are current", current, info.Config.Replicas)
+	}
+	founded, err := found.isFounded(ctx)
+	if err == nil && !founded {
+		s.addProblem("%v", journal.ErrUnfinished)
 	}
 }
 
-func (s *Status) checkNodes() {
-	s.note(!slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Role == "active" }), "no node is active")
-	s.note(len(s.Nodes) == 1, "only one node is running and has its log")
+// describeNodes counts each node's lag from the sequence last.
+func (s *Status) describeNodes(notes []journal.Note, last journal.Seq) {
+	for _, note := range notes {
+		s.Nodes = append(s.Nodes, nodeStatusOf(note, last))
+	}
+	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
+
+	anyActive := slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Role == roleActive })
+	if !anyActive {
+		s.addProblem("no node is active")
+	}
+	if len(s.Nodes) == 1 {
+		s.addProblem("only one node is running and has its log")
+	}
 	for i, n := range s.Nodes {
-		first := s.Nodes[0]
-		s.note(!n.Ready, "%s is not ready; its /readyz says why", n.Name)
-		s.note(n.Quota != first.Quota, "%s and %s differ in their quota; the active node's holds", first.Name, n.Name)
-		s.note(i > 0 && n.Name == s.Nodes[i-1].Name, "two nodes are named %s; give each its own --node-name", n.Name)
+		if !n.Ready {
+			s.addProblem("%s is not ready; its /readyz says why", n.Name)
+		}
+		if n.Quota != s.Nodes[0].Quota {
+			s.addProblem("%s and %s differ in their quota; the active node's holds", s.Nodes[0].Name, n.Name)
+		}
+		if i > 0 && n.Name == s.Nodes[i-1].Name {
+			s.addProblem("two nodes are named %s; give each its own --node-name", n.Name)
+		}
 	}
 }
 
-// gather visits what comes to a subject for a while, after sending an empty request if one is named.
-func (c *Cluster) gather(ctx context.Context, subject, request string, wait time.Duration, visit func([]byte)) error {
-	subscription, err := c.conn.SubscribeSync(subject)
+func nodeStatusOf(note journal.Note, last journal.Seq) NodeStatus {
+	node := NodeStatus{
+		Name:             note.Name,
+		Role:             roleStandby,
+		Version:          note.Version,
+		Ready:            note.Ready(),
+		End:              uint64(note.End),
+		RetentionSeconds: note.Retention.Seconds(),
+		Quota:            note.Quota,
+	}
+	if note.Active {
+		node.Role = roleActive
+	}
+	if note.Seq < last {
+		node.Lag = uint64(last - note.Seq)
+	}
+	return node
+}
+
+func furthest(notes []journal.Note) journal.Seq {
+	var seq journal.Seq
+	for _, note := range notes {
+		seq = max(seq, note.Seq)
+	}
+	return seq
+}
+
+// hearNotes returns one note of each running node of a journal. It is the first, which is the
+// nearest in time to what JetStream has just said.
+func (c *Cluster) hearNotes(ctx context.Context, journalID string) ([]journal.Note, error) {
+	subscription, err := c.conn.SubscribeSync(names{cluster: c.name, id: journalID}.notes())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { _ = subscription.Unsubscribe() }() // It fails only if the connection is closed.
-	if request != "" {
-		err = c.conn.PublishRequest(request, subject, nil)
+	defer unsubscribe(subscription)
+	messages, err := collect(ctx, subscription, notesWindow)
+	if err != nil {
+		return nil, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, wait)
+
+	byNode := map[journal.NodeID]journal.Note{}
+	for _, m := range messages {
+		note, ok := journal.ParseNote(m.Data)
+		if !ok {
+			continue
+		}
+		_, isKnown := byNode[note.ID]
+		if !isKnown || note.Stopped {
+			byNode[note.ID] = note
+		}
+	}
+	notes := slices.Collect(maps.Values(byNode))
+	return slices.DeleteFunc(notes, func(note journal.Note) bool { return note.Stopped }), nil
+}
+
+// collect returns what comes to a subscription within a window of time. It fails only if ctx ends.
+func collect(ctx context.Context, subscription *nats.Subscription, window time.Duration) ([]*nats.Msg, error) {
+	listening, cancel := context.WithTimeout(ctx, window)
 	defer cancel()
-	for err == nil {
-		var m *nats.Msg
-		if m, err = subscription.NextMsgWithContext(waiting); err == nil {
-			visit(m.Data)
-		}
-	}
-	return ctx.Err()
-}
-
-// serverInfo is the part of a NATS server's varz that says whether it syncs.
-type serverInfo struct {
-	Name      string `json:"server_name"`
-	JetStream struct {
-		Config *struct {
-			SyncAlways bool `json:"sync_always"`
-		} `json:"config"`
-	} `json:"jetstream"`
-}
-
-// SyncSettings says, by server, whether it syncs every write. NATS tells only those whose account
-// imports $SYS.REQ.SERVER.PING.VARZ, and those who ask at its monitoring URLs, which may be given.
-func (c *Cluster) SyncSettings(ctx context.Context, monitors []string) (map[string]bool, error) {
-	settings := map[string]bool{}
-	note := func(info serverInfo) {
-		if config := info.JetStream.Config; config != nil {
-			settings[info.Name] = config.SyncAlways
-		}
-	}
-	for _, monitor := range monitors {
-		info, err := askMonitor(ctx, monitor)
+	var messages []*nats.Msg
+	for {
+		m, err := subscription.NextMsgWithContext(listening)
 		if err != nil {
-			return nil, fmt.Errorf("ask a NATS monitor: %w", err)
+			return messages, ctx.Err()
 		}
-		note(info)
+		messages = append(messages, m)
 	}
-	return settings, c.gather(ctx, c.conn.NewInbox(), "$SYS.REQ.SERVER.PING.VARZ", 2*retryPause, func(b []byte) {
-		var reply struct{ Data serverInfo }
-		if json.Unmarshal(b, &reply) == nil {
-			note(reply.Data)
-		}
-	})
-}
-
-func askMonitor(ctx context.Context, url string) (info serverInfo, err error) {
-	if !strings.Contains(url, "://") {
-		url = "http://" + url
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(url, "/")+"/varz", nil)
-	if err != nil {
-		return info, errors.New("its URL is not like http://HOST:8222")
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return info, err
-	}
-	defer response.Body.Close()
-	if err := json.NewDecoder(response.Body).Decode(&info); err != nil {
-		return info, fmt.Errorf("%s answers %s, and not as NATS does", request.URL.Redacted(), response.Status)
-	}
-	return info, nil
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -15,128 +14,181 @@ import (
 )
 
 const (
-	readBytes = 4 << 20
-	// pendingBytes bounds what waits for each subscription. More is dropped, which the protocol allows.
-	pendingBytes = 16 << 20
+	// replicaCount is that of the journal, and of the bucket.
+	replicaCount = 3
+	maxEntrySize = 1 << 20
+	// maxPendingBytes bounds what waits for each subscription. More is dropped, which the protocol allows.
+	maxPendingBytes = 16 << 20
+
+	// The keys of the stream's metadata.
+	metaID    = "beacon.journal"
+	metaRAIDA = "beacon.raida"
 )
 
-var errBehind = errors.New("the replica that answered is behind")
+// errNoCluster is wrapped by the error for a name that no journal has.
+var errNoCluster = errors.New("no such cluster")
 
-// stream is a journal.Stream on JetStream. With NAME for the cluster's name and ID for the journal's:
-//
-//	beacon.NAME.journal.ID     the entries, in the stream BEACON_NAME_ID
-//	beacon.NAME.ID.live        each entry again, once it is committed
-//	beacon.NAME.ID.node.NODE   forwarded writes
-//	beacon.NAME.ID.notes       what the nodes say of themselves
-//	beacon.NAME.ID.keys.KEY    a hint that the bucket BEACON_NAME_ID has changed
-//
-// The stream takes beacon.NAME.journal.*, so NATS itself refuses a second journal under one name.
+// stream is a journal.Stream on JetStream.
 type stream struct {
-	*Cluster
-	id    string
-	raida qmail.RAIDA
+	cluster *Cluster
+	names   names
+	raida   qmail.RAIDA
 }
 
-func (c *Cluster) journalSubject(id string) string { return "beacon." + c.name + ".journal." + id }
-
-func (s *stream) streamName() string         { return "BEACON_" + s.name + "_" + s.id }
-func (s *stream) subject(what string) string { return "beacon." + s.name + "." + s.id + "." + what }
-
-func (s *stream) nodeSubject(id journal.NodeID) string {
-	return s.subject(fmt.Sprintf("node.%016x", uint64(id)))
+// streamWithID returns this cluster's journal of the given id, which need not exist.
+func (c *Cluster) streamWithID(id string) *stream {
+	return &stream{cluster: c, names: names{cluster: c.name, id: id}}
 }
 
-func (s *stream) Append(ctx context.Context, after journal.Seq, entry []byte) error {
-	ack, err := s.js.Publish(ctx, s.journalSubject(s.id), entry,
-		jetstream.WithExpectLastSequence(uint64(after)), jetstream.WithExpectStream(s.streamName()), jetstream.WithRetryAttempts(0))
-	if err == nil && ack.Sequence != uint64(after)+1 {
-		return fmt.Errorf("JetStream put the entry for place %d at %d", after+1, ack.Sequence)
-	}
-	return err
-}
-
-func (s *stream) Read(ctx context.Context, from journal.Seq, limit int) (messages []journal.Message, err error) {
-	err = s.readDirect(ctx, s.streamName(), uint64(from), limit, func(seq uint64, m *nats.Msg) {
-		messages = append(messages, journal.Message{Seq: journal.Seq(seq), Data: m.Data})
+// findStream returns the journal of the cluster that has the given name on these servers.
+func (c *Cluster) findStream(ctx context.Context, name string) (*stream, *jetstream.StreamInfo, error) {
+	info, err := request(ctx, c, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		streamName, err := c.js.StreamNameBySubject(ctx, names{cluster: name}.allEntries())
+		if err != nil {
+			return nil, err
+		}
+		return c.streamInfo(ctx, streamName)
 	})
-	return messages, err
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil, fmt.Errorf("%w: these NATS servers have no journal named %s", errNoCluster, name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	found := names{cluster: name, id: info.Config.Metadata[metaID]}
+	raida, err := strconv.ParseUint(info.Config.Metadata[metaRAIDA], 10, 8)
+	if err != nil || found.stream() != info.Config.Name {
+		return nil, nil, fmt.Errorf("the stream %s takes the subjects of the cluster %s, and is not its journal", info.Config.Name, name)
+	}
+	return &stream{cluster: c, names: found, raida: qmail.RAIDA(raida)}, info, nil
 }
 
-// readDirect is a batched direct get, which any replica answers. A consumer would stall for long
-// when a server dies, and step over an entry that its replica has lost.
-func (c *Cluster) readDirect(ctx context.Context, stream string, from uint64, limit int, visit func(seq uint64, m *nats.Msg)) error {
-	inbox := c.conn.NewInbox()
-	replies, err := c.conn.SubscribeSync(inbox)
+// create makes the stream, which is then empty.
+func (s *stream) create(ctx context.Context) error {
+	maxPayload := s.cluster.conn.MaxPayload()
+	if maxPayload < maxEntrySize {
+		return fmt.Errorf("these NATS servers take messages of up to %d bytes: raise their max_payload to 1MB", maxPayload)
+	}
+	config := jetstream.StreamConfig{
+		Name:        s.names.stream(),
+		Description: "The journal of the beacon " + s.names.cluster,
+		Subjects:    []string{s.names.allEntries()},
+		Storage:     jetstream.FileStorage,
+		Replicas:    replicaCount,
+		Retention:   jetstream.LimitsPolicy,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		AllowDirect: true,
+		RePublish:   &jetstream.RePublish{Source: s.names.entries(), Destination: s.names.live()},
+		Metadata:    map[string]string{metaID: s.names.id, metaRAIDA: strconv.Itoa(int(s.raida))},
+	}
+	_, err := request(ctx, s.cluster, func(ctx context.Context) (jetstream.Stream, error) {
+		return s.cluster.js.CreateStream(ctx, config)
+	})
+	if err == nil {
+		return nil
+	}
+	switch codeOf(err) {
+	case codeOverlap:
+		return fmt.Errorf("the name %s is in use: choose another", s.names.cluster)
+	case codeNoPeers, codeNotClustered:
+		return fmt.Errorf("a journal needs three clustered NATS servers with JetStream, all of them up: %w", err)
+	default:
+		return fmt.Errorf("create the journal: %w", err)
+	}
+}
+
+// remove deletes the stream and its bucket. The bucket goes first, since only the stream leads to it.
+func (s *stream) remove(ctx context.Context) error {
+	for _, name := range []string{s.names.bucketStream(), s.names.stream()} {
+		_, err := request(ctx, s.cluster, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, s.cluster.js.DeleteStream(ctx, name)
+		})
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// isFounded reports whether a call of Init has finished.
+func (s *stream) isFounded(ctx context.Context) (bool, error) {
+	return request(ctx, s.cluster, func(ctx context.Context) (bool, error) { return journal.Founded(ctx, s) })
+}
+
+// Append implements journal.Stream. The expected last sequence is the fence.
+func (s *stream) Append(ctx context.Context, after journal.Seq, entry []byte) error {
+	ack, err := s.cluster.js.Publish(ctx, s.names.entries(), entry,
+		jetstream.WithExpectLastSequence(uint64(after)),
+		jetstream.WithExpectStream(s.names.stream()),
+		jetstream.WithRetryAttempts(0))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = replies.Unsubscribe() }() // It fails only if the connection is closed.
-	request, _ := json.Marshal(map[string]uint64{"seq": from, "batch": uint64(limit), "max_bytes": readBytes})
-	if err := c.conn.PublishRequest("$JS.API.DIRECT.GET."+stream, inbox, request); err != nil {
-		return err
+	if journal.Seq(ack.Sequence) != after+1 {
+		return fmt.Errorf("JetStream put the entry for place %d at %d", after+1, ack.Sequence)
 	}
-	for {
-		m, err := replies.NextMsgWithContext(ctx)
-		if err != nil {
-			return err
-		}
-		switch status := m.Header.Get("Status"); status {
-		case "":
-			visit(sequenceOf(m), m)
-		case "204", "404": // The batch's end, and the stream's.
-			return nil
-		default:
-			return fmt.Errorf("read %s: status %s %s", stream, status, m.Header.Get("Description"))
-		}
-	}
+	return nil
 }
 
-// sequenceOf is zero for a message that JetStream did not send.
-func sequenceOf(m *nats.Msg) uint64 {
-	seq, _ := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64)
-	return seq
+// Read implements journal.Stream.
+func (s *stream) Read(ctx context.Context, from journal.Seq, limit int) ([]journal.Message, error) {
+	batch, err := s.cluster.getBatch(ctx, s.names.stream(), uint64(from), limit)
+	messages := make([]journal.Message, len(batch))
+	for i, m := range batch {
+		messages[i] = journalMessage(m)
+	}
+	return messages, err
 }
 
+func journalMessage(m *nats.Msg) journal.Message {
+	return journal.Message{Seq: journal.Seq(sequenceOf(m)), Data: m.Data}
+}
+
+// Bounds implements journal.Stream.
 func (s *stream) Bounds(ctx context.Context) (first, last journal.Seq, err error) {
-	found, err := s.js.Stream(ctx, s.streamName())
+	info, err := s.cluster.streamInfo(ctx, s.names.stream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, 0, journal.ErrGone
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, 0, err
 	}
-	info := found.CachedInfo()
-	if info.Cluster != nil && info.Cluster.Leader == "" {
+	if lacksLeader(info) {
 		return 0, 0, fmt.Errorf("the journal has no leader: %w", errBehind)
 	}
 	return journal.Seq(info.State.FirstSeq), journal.Seq(info.State.LastSeq), nil
 }
 
+// Purge implements journal.Stream.
 func (s *stream) Purge(ctx context.Context, before journal.Seq) error {
-	found, err := s.js.Stream(ctx, s.streamName())
+	found, err := s.cluster.js.Stream(ctx, s.names.stream())
 	if err != nil {
 		return err
 	}
 	return found.Purge(ctx, jetstream.WithPurgeSequence(uint64(before)))
 }
 
+// Listen implements journal.Stream.
 func (s *stream) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
-	var subscriptions []*nats.Subscription
-	stop := func() {
-		for _, subscription := range subscriptions {
-			_ = subscription.Unsubscribe() // It fails only if the connection is closed.
-		}
+	handlers := map[string]nats.MsgHandler{
+		s.names.live():  func(m *nats.Msg) { inbox.Entry(journalMessage(m)) },
+		s.names.notes(): func(m *nats.Msg) { inbox.Note(m.Data) },
+		s.names.node(id): func(m *nats.Msg) {
+			// If the reply cannot be sent, the request's sender times out.
+			inbox.Request(m.Data, func(reply []byte) { _ = m.Respond(reply) })
+		},
 	}
-	for subject, handle := range map[string]nats.MsgHandler{
-		s.subject("live"):  func(m *nats.Msg) { inbox.Entry(journal.Message{Seq: journal.Seq(sequenceOf(m)), Data: m.Data}) },
-		s.subject("notes"): func(m *nats.Msg) { inbox.Note(m.Data) },
-		s.nodeSubject(id):  func(m *nats.Msg) { inbox.Request(m.Data, func(reply []byte) { _ = m.Respond(reply) }) },
-	} {
-		subscription, err := s.conn.Subscribe(subject, handle)
-		if err == nil {
-			subscriptions = append(subscriptions, subscription)
-			err = subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, pendingBytes)
-		}
+	var subscriptions []*nats.Subscription
+	stop := func() { unsubscribe(subscriptions...) }
+	for subject, handler := range handlers {
+		subscription, err := s.cluster.conn.Subscribe(subject, handler)
 		if err != nil {
+			stop()
+			return nil, err
+		}
+		subscriptions = append(subscriptions, subscription)
+		if err := subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, maxPendingBytes); err != nil {
 			stop()
 			return nil, err
 		}
@@ -144,17 +196,21 @@ func (s *stream) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) 
 	return stop, nil
 }
 
+// Ask implements journal.Stream.
 func (s *stream) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]byte, error) {
-	reply, err := s.conn.RequestWithContext(ctx, s.nodeSubject(id), request)
-	switch {
-	case errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded):
+	reply, err := s.cluster.conn.RequestWithContext(ctx, s.names.node(id), request)
+	nobodyListens := errors.Is(err, nats.ErrNoResponders)
+	neverSent := errors.Is(err, nats.ErrReconnectBufExceeded)
+	if nobodyListens || neverSent {
 		return nil, journal.ErrNotTaken
-	case err != nil:
+	}
+	if err != nil {
 		return nil, err
 	}
 	return reply.Data, nil
 }
 
+// Announce implements journal.Stream.
 func (s *stream) Announce(note []byte) {
-	_ = s.conn.Publish(s.subject("notes"), note) // The next one follows soon.
+	_ = s.cluster.conn.Publish(s.names.notes(), note) // The next one follows soon.
 }

@@ -50,7 +50,7 @@ func (n *node) wantRefuses(request []byte) {
 func TestRequestsAndRepliesHaveTheBytesThatEveryVersionReads(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		want := rawRequest(c.last(), 2*time.Second, "ask")
-		standby.forward(2*time.Second)
+		standby.forward(2 * time.Second)
 		(<-active.replica.requests).reply(nil)
 		equal(t, "the request", hex.EncodeToString(*standby.link.lastRequest.Load()), hex.EncodeToString(want))
 

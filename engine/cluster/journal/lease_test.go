@@ -8,12 +8,19 @@ import (
 	"github.com/beacon/beacon/engine/cluster/journal"
 )
 
+func (n *node) wantLease(want bool) {
+	n.t.Helper()
+	if n.HasLease() != want {
+		n.t.Fatalf("HasLease is %v at an age of %v, want %v", !want, n.Status().Silence, want)
+	}
+}
+
 func TestIdleClusterKeepsItsLeasesWithoutAsking(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, _, standby *node) {
 		asked := standby.Status().Forwards
 		time.Sleep(4 * journal.LeaseDuration)
 		for _, n := range c.nodes {
-			equal(t, "it has the lease", n.HasLease(), true)
+			n.wantLease(true)
 			equal(t, "expiries", n.replica.leaseExpiries.Load(), 0)
 		}
 		equal(t, "requests", standby.Status().Forwards, asked)
@@ -29,9 +36,9 @@ func TestCutOffNodeLosesItsLeaseSaysSoAndRegainsIt(t *testing.T) {
 				active.commit("one")
 				n.link.Cut.Store(true)
 				time.Sleep(journal.LeaseDuration - 100*time.Millisecond)
-				equal(t, "it has the lease just before the end", n.HasLease(), true)
+				n.wantLease(true)
 				time.Sleep(200 * time.Millisecond)
-				equal(t, "it has the lease just after the end", n.HasLease(), false)
+				n.wantLease(false)
 				equal(t, "OnLease after the expiry", <-n.leases, false)
 				equal(t, "expiries", n.replica.leaseExpiries.Load(), 1)
 
@@ -54,16 +61,16 @@ func TestLateEntryDoesNotRestoreTheLease(t *testing.T) {
 		standby.link.inbox.Entry(late)
 		time.Sleep(time.Second)
 		equal(t, "the standby's log", standby.replica.text(), "one")
-		equal(t, "it has the lease", standby.HasLease(), false)
+		standby.wantLease(false)
 	})
 }
 
 func TestJournalThatOnlyAnswersReadsRenewsNoLease(t *testing.T) {
-	withTwoNodes(t, func(t *testing.T, _ *cluster, active, standby *node) {
+	withTwoNodes(t, func(_ *testing.T, _ *cluster, active, standby *node) {
 		standby.replica.setFitness(journal.Broken)
 		active.link.Cut.Store(true)
 		time.Sleep(journal.LeaseDuration + time.Second)
-		equal(t, "it has the lease", standby.HasLease(), false)
+		standby.wantLease(false)
 	})
 }
 
@@ -79,7 +86,7 @@ func TestReplyThatNeededNoAppendRestoresNoLease(t *testing.T) {
 		result := standby.forward(journal.WriteTimeout)
 		(<-active.replica.requests).reply(nil)
 		must(t, (<-result).err)
-		equal(t, "it has the lease", standby.HasLease(), false)
+		standby.wantLease(false)
 	})
 }
 

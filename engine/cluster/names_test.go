@@ -1,0 +1,28 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/beacon/beacon/qmail"
+)
+
+func TestNamesInNATSAreThoseThatEveryVersionUses(t *testing.T) {
+	n := names{cluster: "raida11", id: "abc"}
+	keys := bucket{names: n}
+	for _, name := range []struct{ got, want string }{
+		{n.stream(), "BEACON_raida11_abc"},
+		{n.bucket(), "BEACON_raida11_abc"},
+		{n.bucketStream(), "KV_BEACON_raida11_abc"},
+		{n.entries(), "beacon.raida11.journal.abc"},
+		{n.allEntries(), "beacon.raida11.journal.*"},
+		{n.live(), "beacon.raida11.abc.live"},
+		{n.notes(), "beacon.raida11.abc.notes"},
+		{n.node(0x1f), "beacon.raida11.abc.node.000000000000001f"},
+		{n.keyHints(), "beacon.raida11.abc.keys.>"},
+		{keys.subjectOf(qmail.Mailbox{Denomination: 1, Serial: 0x2a}), "$KV.BEACON_raida11_abc.010000002a"},
+	} {
+		if name.got != name.want {
+			t.Errorf("got %s, want %s", name.got, name.want)
+		}
+	}
+}
