@@ -167,7 +167,7 @@ func (c *crowd) check() {
 	c.site.awaitWell(len(c.site.machines))
 	noTell := qmail.Ack{GUID: qmail.GUID{0xff}, Version: 1}
 	for i, u := range c.users {
-		nodes := c.connect(i, patience, wire.Wait{NoPark: true})
+		nodes := c.connect(i, waitLimit, wire.Wait{NoPark: true})
 		for _, n := range nodes { // A node that answers a write has all that came before it.
 			c.site.await("a node to catch up", func() bool { _, err := n.Ack(noTell); return err == nil })
 		}
@@ -176,7 +176,8 @@ func (c *crowd) check() {
 		}
 		told.Add(u)
 	}
-	if t.Logf("%+v", told); told.Edits == 0 || told.Acks == 0 || told.Refused == 0 {
+	t.Logf("%+v", told)
+	if told.Edits == 0 || told.Acks == 0 || told.Refused == 0 {
 		t.Error("the users went through too little to prove anything")
 	}
 }

@@ -30,7 +30,7 @@ func TestLocalClusterDoesWhatItPrints(t *testing.T) {
 	})
 	commands := strings.Join(regexp.MustCompile(`(?m)^  .*\n`).FindAllString(string(printed), -1), "")
 	// The last one is the status, which fails because it has a problem to report.
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	out, _ := exec.CommandContext(ctx, "sh", "-ec", commands).CombinedOutput()
 	if !regexp.MustCompile(`(?s)sent to 2@bit.*from 1@bit.*Problem: `).Match(out) {

@@ -24,13 +24,15 @@ var binaries = flag.String("bin", "", "the folder with beacon and tools/nats-ser
 const (
 	insideVariable = "BEACON_TEST_IN_NAMESPACES"
 	password       = "test"
-	// patience is how long anything may take on a machine that is busy with other things.
-	patience = 3 * time.Minute
+	// waitLimit is how long anything may take on a machine that is busy with other things.
+	waitLimit = 3 * time.Minute
 )
 
 // TestMain moves into namespaces of its own. No packet can leave them, and no process outlives the test.
 func TestMain(m *testing.M) {
-	if flag.Parse(); *binaries == "" || os.Getenv(insideVariable) != "" && os.Getpid() == 1 {
+	flag.Parse()
+	isInside := os.Getenv(insideVariable) != "" && os.Getpid() == 1
+	if *binaries == "" || isInside {
 		os.Exit(m.Run())
 	}
 	unshare, err := exec.LookPath("unshare")
@@ -42,7 +44,7 @@ func TestMain(m *testing.M) {
 	os.Exit(1)
 }
 
-// site is three machines. The test's own namespace is the router between them, and the users' place.
+// site is three machines. The test's own namespace is the router between them, and where the users are.
 type site struct {
 	t        *testing.T
 	dir      string
@@ -160,8 +162,8 @@ func (s *site) await(what string, holds func() bool) time.Duration {
 			m.nats.wantAlive()
 			m.node.wantAlive()
 		}
-		if time.Since(start) > patience {
-			s.t.Fatalf("waited %v for %s; the status is %+v", patience, what, s.status())
+		if time.Since(start) > waitLimit {
+			s.t.Fatalf("waited %v for %s; the status is %+v", waitLimit, what, s.status())
 		}
 	}
 	return time.Since(start)
@@ -169,7 +171,7 @@ func (s *site) await(what string, holds func() bool) time.Duration {
 
 // status is empty if the cluster does not say.
 func (s *site) status() (status cluster.Status) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience/6)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitLimit/6)
 	defer cancel()
 	out, _ := exec.CommandContext(ctx, beacon(), "cluster", "status", "--json").Output()
 	_ = json.Unmarshal(out, &status)
@@ -223,7 +225,7 @@ func (p *program) end(signal syscall.Signal) {
 	select {
 	case <-p.ended:
 		p.process, p.ended = nil, nil
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.site.t.Fatalf("%s does not end on %v", p.name, signal)
 	}
 }

@@ -91,7 +91,8 @@ func fill(t *testing.T, dir string, end engine.Offset) (tells int) {
 		e.Commit()
 		done.Wait()
 		for i := range writes {
-			if must(t, writes[i].Err); writes[i].Outcomes[0] == engine.Delivered {
+			must(t, writes[i].Err)
+			if writes[i].Outcomes[0] == engine.Delivered {
 				tells++
 			}
 		}

@@ -41,7 +41,8 @@ func newCrowd(s *site) *crowd {
 	}
 	s.run(add...)
 	files, err := filepath.Glob(s.path("keys/*.key"))
-	if must(s.t, err); len(files) != userCount {
+	must(s.t, err)
+	if len(files) != userCount {
 		s.t.Fatalf("there are %d key files for %d users", len(files), userCount)
 	}
 	c := &crowd{site: s}
