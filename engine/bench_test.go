@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"encoding/binary"
@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -17,22 +19,22 @@ func randomMailbox(among int) qmail.Mailbox {
 }
 
 // renew makes a write into a new Tell, without the cost of a new record.
-func renew(w *Write, mailboxes int) {
+func renew(w *engine.Write, mailboxes int) {
 	binary.BigEndian.PutUint64(w.Publication.Record, rand.Uint64())
 	binary.BigEndian.PutUint64(w.Publication.Record[8:], rand.Uint64())
 	w.Publication.To[0] = randomMailbox(mailboxes)
 }
 
-func (b *beacon) load(tells, mailboxes int) {
-	writes := make([]*Write, 1000)
+func load(b *Beacon, tells, mailboxes int) {
+	writes := make([]*engine.Write, 1000)
 	for i := range writes {
-		writes[i] = tellTo(bob, newRecord(alice))
+		writes[i] = TellTo(Bob, NewRecord(Alice))
 	}
 	for chunk := range slices.Chunk(make([]struct{}, tells), len(writes)) {
 		for _, w := range writes {
 			renew(w, mailboxes)
 		}
-		b.together(writes[:len(chunk)]...)
+		b.Together(writes[:len(chunk)]...)
 	}
 }
 
@@ -40,13 +42,13 @@ func (b *beacon) load(tells, mailboxes int) {
 func BenchmarkPublish(b *testing.B) {
 	for _, publishers := range []int{1, 256} {
 		b.Run(fmt.Sprint("publishers=", publishers), func(b *testing.B) {
-			e := openIn(b, b.TempDir(), Options{})
+			e := OpenIn(b, b.TempDir(), engine.Options{})
 			var sent atomic.Int64
 			var group sync.WaitGroup
 			b.ResetTimer()
 			for range publishers {
 				group.Go(func() {
-					for w := tellTo(bob, newRecord(alice)); sent.Add(1) <= int64(b.N); {
+					for w := TellTo(Bob, NewRecord(Alice)); sent.Add(1) <= int64(b.N); {
 						renew(w, 1_000_000)
 						if _, err := e.Publish(w.Publication); err != nil {
 							b.Error(err)
@@ -63,20 +65,20 @@ func BenchmarkPublish(b *testing.B) {
 
 // BenchmarkLoad publishes in batches so large that the index is the cost.
 func BenchmarkLoad(b *testing.B) {
-	e := openIn(b, b.TempDir(), Options{})
+	e := OpenIn(b, b.TempDir(), engine.Options{})
 	b.ResetTimer()
-	e.load(b.N, 1_000_000)
+	load(e, b.N, 1_000_000)
 }
 
 func BenchmarkScanMailbox(b *testing.B) {
 	for _, tells := range []int{300_000, 2_000_000} {
 		b.Run(fmt.Sprint("tells=", tells), func(b *testing.B) {
 			const mailboxes = 1_000_000
-			e := openIn(b, b.TempDir(), Options{})
-			e.load(tells, mailboxes)
-			var p Page
+			e := OpenIn(b, b.TempDir(), engine.Options{})
+			load(e, tells, mailboxes)
+			var p engine.Page
 			for b.Loop() {
-				if err := e.Read(Query{Mailbox: randomMailbox(mailboxes)}, &p); err != nil {
+				if err := e.Read(engine.Query{Mailbox: randomMailbox(mailboxes)}, &p); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -1,133 +1,122 @@
-package engine
+package engine_test
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/commit"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
-func (b *beacon) block(blocks ...Block) int {
-	b.t.Helper()
-	added, err := b.Block(blocks...)
-	must(b.t, err)
-	return added
-}
-
-func (b *beacon) unblock(blocks ...Block) int {
-	b.t.Helper()
-	removed, err := b.Unblock(blocks...)
-	must(b.t, err)
-	return removed
-}
-
-func (b *beacon) wantBlocks(want ...Block) {
-	b.t.Helper()
-	equal(b.t, "the block list", fmt.Sprint(b.Blocks()), fmt.Sprint(want))
-}
-
 func TestBlockStopsTellsEditsAndRepeatsAndRemovesNothing(t *testing.T) {
-	b := openStill(t, Options{})
-	held := b.send(bob, 1)[0]
-	equal(t, "blocks added", b.block(Block{alice, &bob}, Block{alice, &bob}), 1)
-	for _, r := range []qmail.Record{newRecord(alice), held, edited(held)} {
-		b.publish(Blocked, r, bob)
+	b := OpenStill(t, engine.Options{})
+	held := b.Send(Bob, 1)[0]
+	Equal(t, "blocks added", b.MustBlock(engine.Block{Sender: Alice, To: &Bob}, engine.Block{Sender: Alice, To: &Bob}), 1)
+	for _, r := range []qmail.Record{NewRecord(Alice), held, EditOf(held)} {
+		b.WantPublish(engine.Blocked, r, Bob)
 	}
-	b.want(Query{Mailbox: bob}, held)
-	b.publish(Delivered, held, carol)
-	b.publish(Delivered, newRecord(carol), bob)
+	b.Want(engine.Query{Mailbox: Bob}, held)
+	b.WantPublish(engine.Delivered, held, Carol)
+	b.WantPublish(engine.Delivered, NewRecord(Carol), Bob)
 
-	equal(t, "blocks added", b.block(Block{Sender: alice}, Block{alice, &bob}), 1)
-	b.publish(Blocked, newRecord(alice), carol)
-	equal(t, "blocks removed", b.unblock(Block{Sender: alice}, Block{Sender: carol}), 1)
-	b.publish(Delivered, newRecord(alice), carol)
-	b.publish(Blocked, held, bob)
-	b.unblock(Block{alice, &bob})
-	b.publish(Repeated, held, bob)
+	Equal(t, "blocks added", b.MustBlock(engine.Block{Sender: Alice}, engine.Block{Sender: Alice, To: &Bob}), 1)
+	b.WantPublish(engine.Blocked, NewRecord(Alice), Carol)
+	Equal(t, "blocks removed", b.MustUnblock(engine.Block{Sender: Alice}, engine.Block{Sender: Carol}), 1)
+	b.WantPublish(engine.Delivered, NewRecord(Alice), Carol)
+	b.WantPublish(engine.Blocked, held, Bob)
+	b.MustUnblock(engine.Block{Sender: Alice, To: &Bob})
+	b.WantPublish(engine.Repeated, held, Bob)
 }
 
 func TestBlocksOutliveTheRetention(t *testing.T) {
 	for _, tells := range []int{0, 200} {
-		b := openStill(t, Options{Retention: time.Hour})
-		b.block(Block{Sender: carol}, Block{alice, &carol}, Block{Sender: bob})
-		b.unblock(Block{Sender: bob})
-		for _, then := range []func(){b.restart, b.rebuild, b.restart, b.restart} {
-			b.send(bob, tells)
-			b.pass(40 * time.Minute)
+		b := OpenStill(t, engine.Options{Retention: time.Hour})
+		b.MustBlock(engine.Block{Sender: Carol}, engine.Block{Sender: Alice, To: &Carol}, engine.Block{Sender: Bob})
+		b.MustUnblock(engine.Block{Sender: Bob})
+		for _, then := range []func(){b.Restart, b.Rebuild, b.Restart, b.Restart} {
+			b.Send(Bob, tells)
+			b.Pass(40 * time.Minute)
 			then()
-			b.wantBlocks(Block{alice, &carol}, Block{Sender: carol})
+			b.WantBlocks(engine.Block{Sender: Alice, To: &Carol}, engine.Block{Sender: Carol})
 		}
-		equal(t, "block events left in the log", len(b.eventsOf(BlockEvent)), 0)
+		Equal(t, "block events left in the log", len(b.EventsOf(engine.BlockEvent)), 0)
 
-		b.pass(2 * time.Hour)
+		b.Pass(2 * time.Hour)
 		end := b.Stats().End
-		b.pass(2 * time.Hour)
-		equal(t, "the end of an idle log", b.Stats().End, end)
-		b.unblock(b.Blocks()...)
+		b.Pass(2 * time.Hour)
+		Equal(t, "the end of an idle log", b.Stats().End, end)
+		b.MustUnblock(b.Blocks()...)
 		for range 2 {
-			b.restart()
-			b.pass(2 * time.Hour)
-			b.wantBlocks()
+			b.Restart()
+			b.Pass(2 * time.Hour)
+			b.WantBlocks()
 		}
-		b.block(Block{Sender: bob})
-		b.restart()
-		b.wantBlocks(Block{Sender: bob})
+		b.MustBlock(engine.Block{Sender: Bob})
+		b.Restart()
+		b.WantBlocks(engine.Block{Sender: Bob})
 	}
+}
+
+func blocksLackACopy(b *Beacon) bool {
+	projection := b.Parts().Projection
+	draft := projection.Begin()
+	defer projection.End()
+	return draft.Blocks().LostCopy
 }
 
 func TestDamageToOneRecordCostsNoBlock(t *testing.T) {
 	for damaged, events := 0, 1; damaged < events; damaged++ {
-		b := openStill(t, Options{})
-		b.block(Block{Sender: alice}, Block{Sender: bob})
-		b.pass(time.Second) // This carries the list to a new segment, and trims the first.
-		b.block(Block{Sender: carol})
-		b.unblock(Block{Sender: bob})
-		logged := b.eventsOf(BlockEvent, UnblockEvent, BlockListEvent)
+		b := OpenStill(t, engine.Options{})
+		b.MustBlock(engine.Block{Sender: Alice}, engine.Block{Sender: Bob})
+		b.Pass(time.Second) // This carries the list to a new segment, and trims the first.
+		b.MustBlock(engine.Block{Sender: Carol})
+		b.MustUnblock(engine.Block{Sender: Bob})
+		logged := b.EventsOf(engine.BlockEvent, engine.UnblockEvent, engine.BlockListEvent)
 		events = len(logged)
-		b.rot(logged[damaged].Offset)
-		b.wantBlocks(Block{Sender: alice}, Block{Sender: carol})
+		b.Rot(logged[damaged].Offset)
+		b.WantBlocks(engine.Block{Sender: Alice}, engine.Block{Sender: Carol})
 
-		b.pass(time.Second)
-		equal(t, "a copy is still missing", b.projection.blocks.worn, false)
-		b.restart()
-		b.wantBlocks(Block{Sender: alice}, Block{Sender: carol})
+		b.Pass(time.Second)
+		Equal(t, "a copy is still missing", blocksLackACopy(b), false)
+		b.Restart()
+		b.WantBlocks(engine.Block{Sender: Alice}, engine.Block{Sender: Carol})
 	}
 }
 
 func TestEarlierListStandsInWhenBothCopiesAreDamaged(t *testing.T) {
-	b := openStill(t, Options{})
-	b.block(Block{Sender: bob})
-	b.send(bob, blockWindow/len(newRecord(alice)))
-	b.block(Block{Sender: carol})
-	lists := b.eventsOf(BlockListEvent)
-	equal(t, "lists and repeated changes", len(lists), 6)
-	b.restart()
-	b.wantBlocks(Block{Sender: bob}, Block{Sender: carol})
-	b.rot(lists[3].Offset, lists[4].Offset)
-	b.wantBlocks(Block{Sender: bob}, Block{Sender: carol})
+	b := OpenStill(t, engine.Options{})
+	b.MustBlock(engine.Block{Sender: Bob})
+	b.Send(Bob, (1<<20)/len(NewRecord(Alice))) // So far that the next change writes the list again.
+	b.MustBlock(engine.Block{Sender: Carol})
+	lists := b.EventsOf(engine.BlockListEvent)
+	Equal(t, "lists and repeated changes", len(lists), 6)
+	b.Restart()
+	b.WantBlocks(engine.Block{Sender: Bob}, engine.Block{Sender: Carol})
+	b.Rot(lists[3].Offset, lists[4].Offset)
+	b.WantBlocks(engine.Block{Sender: Bob}, engine.Block{Sender: Carol})
 }
 
 func TestBlockListHasALimitAndNoBatchOfItIsLarge(t *testing.T) {
-	b := openStill(t, Options{})
-	full := make([]Block, MaxBlocks)
+	b := OpenStill(t, engine.Options{})
+	full := make([]engine.Block, engine.MaxBlocks)
 	for i := range full {
-		full[i] = Block{qmail.Mailbox{Serial: qmail.Serial(100 + i)}, &bob}
+		full[i] = engine.Block{Sender: qmail.Mailbox{Serial: qmail.Serial(100 + i)}, To: &Bob}
 	}
-	b.block(full[1:]...)
-	if _, err := b.Block(full[0], Block{Sender: alice}); !errors.Is(err, ErrTooManyBlocks) {
+	b.MustBlock(full[1:]...)
+	if _, err := b.Block(full[0], engine.Block{Sender: Alice}); !errors.Is(err, commit.ErrTooManyBlocks) {
 		t.Fatalf("past the limit: %v", err)
 	}
-	equal(t, "blocks added", b.block(full...), 1)
+	Equal(t, "blocks added", b.MustBlock(full...), 1)
 	for range 6 {
-		for _, change := range []func(...Block) int{b.unblock, b.block} {
+		for _, change := range []func(...engine.Block) int{b.MustUnblock, b.MustBlock} {
 			before := b.Stats().End
-			if change(full...); b.Stats().End-before > 512<<10 {
-				t.Fatalf("a batch of %d bytes", b.Stats().End-before)
-			}
+			change(full...)
+			Below(t, "the batch's size", b.Stats().End-before, 512<<10)
 		}
-		b.restart()
-		b.wantBlocks(full...)
+		b.Restart()
+		b.WantBlocks(full...)
 	}
 }

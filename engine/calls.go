@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 )
 
@@ -21,6 +22,7 @@ func newCalls() *calls {
 	return c
 }
 
+// enter begins a call, unless Close has begun. A call of leave ends it.
 func (c *calls) enter() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -29,6 +31,25 @@ func (c *calls) enter() error {
 	}
 	c.inFlight.Add(1)
 	return nil
+}
+
+func (c *calls) leave() { c.inFlight.Done() }
+
+// runLong runs a call with a context that Close ends too. It then fails with ErrClosed.
+func (c *calls) runLong(ctx context.Context, call func(context.Context) error) error {
+	if err := c.enter(); err != nil {
+		return err
+	}
+	defer c.leave()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopWatching := context.AfterFunc(c.life, cancel)
+	defer stopWatching()
+	err := call(ctx)
+	if errors.Is(err, context.Canceled) && c.life.Err() != nil {
+		return ErrClosed
+	}
+	return err
 }
 
 // spawn runs a call on a goroutine of its own. It returns false, and runs nothing, once Close has begun.
@@ -43,9 +64,6 @@ func (c *calls) spawn(call func()) bool {
 	return true
 }
 
-func (c *calls) leave() { c.inFlight.Done() }
-func (c *calls) wait()  { c.inFlight.Wait() }
-
 // refuse lets no more calls in, and tells the long ones to stop.
 func (c *calls) refuse() {
 	c.mu.Lock()
@@ -53,16 +71,4 @@ func (c *calls) refuse() {
 	c.end()
 }
 
-// stopped says why a long call should not go on.
-func (c *calls) stopped(ctx context.Context) error {
-	if c.life.Err() != nil {
-		return ErrClosed
-	}
-	return ctx.Err()
-}
-
-func (c *calls) untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(c.life, cancel)
-	return ctx, func() { stop(); cancel() }
-}
+func (c *calls) wait() { c.inFlight.Wait() }

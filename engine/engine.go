@@ -8,6 +8,9 @@
 // Publish, Ack, Read, Wait and Status are all that most programs need. Submit, Commit and Watch
 // do the same without a goroutine for each request. The engine authenticates nobody. All methods
 // are safe for concurrent use.
+//
+// This package is a front door. Writes are decided in internal/commit, which is the place to start
+// reading, and docs/architecture.md shows how the parts fit.
 package engine
 
 import (
@@ -16,155 +19,96 @@ import (
 	"math"
 	"sync"
 
-	"github.com/beacon/beacon/log"
+	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/datadir"
+	"github.com/beacon/beacon/engine/internal/projection"
+	"github.com/beacon/beacon/engine/internal/watch"
 	"github.com/beacon/beacon/qmail"
 )
 
-// Offset is an event's place in the log. Offsets only grow, and have gaps.
-type Offset = log.Offset
-
-// Errors to test for with errors.Is.
-var (
-	ErrNoStore       = errors.New("no beacon store")
-	ErrLocked        = errors.New("in use by another process")
-	ErrClosed        = errors.New("the engine is closed")
-	ErrBusy          = errors.New("too many writes are waiting for the disk")
-	ErrDisk          = errors.New("the disk refuses writes")
-	ErrCursorFormat  = errors.New("the cursor has an unknown format")
-	ErrForeignCursor = errors.New("the cursor is another RAIDA's")
-
-	errReadOnly   = errors.New("the store is open for reading only")
-	errRebuilding = errors.New("the index is being rebuilt")
-)
-
-// Engine is an open store. It is the front door to parts that each keep their own state and locks;
-// docs/architecture.md shows how they fit.
+// Engine is an open store.
 type Engine struct {
-	opts       *Options
-	dir        *directory
-	space      *space
-	clock      *runningClock
-	events     *eventLog
-	projection *projection
-	decider    *decider
-	reader     *reader
-	watches    *watches
-	retention  *retention
-	upkeep     *upkeep
-	member     *member // Nil for a single beacon.
+	opts    Options
+	parts   *commit.Parts
+	cursors cursorCodec
+	watches *watch.Set[*Arrivals]
+	upkeep  *upkeep
+	calls   *calls
 
-	calls     *calls
 	closeOnce func() error
 }
 
-// Open opens or creates the store in dir, and returns when the index has caught up with the log.
-// A member of a cluster first catches up with that. ctx bounds only these waits. One process at a time can have a store open for writing.
+// Open opens or creates the store in dir, and returns when the index has caught up with the log, and
+// the log with its journal. ctx bounds only these waits. One process at a time can have a store open
+// for writing.
 func Open(ctx context.Context, dir string, opts Options) (*Engine, error) {
-	e, err := openParts(dir, &opts)
+	e, err := assemble(dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	if e.member != nil {
-		err = e.member.download(ctx)
-	}
-	if err == nil {
-		err = e.loadState()
-	}
-	if err == nil {
-		err = e.start(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, e.release())
+	if err := e.start(ctx); err != nil {
+		e.calls.refuse()
+		return nil, errors.Join(err, e.parts.Close())
 	}
 	return e, nil
 }
 
-// openWithoutIndex returns an engine that has its log and state.
-func openWithoutIndex(path string, opts *Options) (*Engine, error) {
-	opts.Journal = nil // A member's store is then refused.
-	e, err := openParts(path, opts)
-	if err != nil {
-		return nil, err
-	}
-	if err := e.loadState(); err != nil {
-		return nil, errors.Join(err, e.release())
-	}
-	return e, nil
-}
-
-func openParts(path string, opts *Options) (*Engine, error) {
+// assemble locks the directory, opens the log and connects the parts.
+func assemble(path string, opts Options) (*Engine, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	dir, err := openDirectory(path, opts)
+	dir, err := datadir.Open(path, opts.dirConfig())
 	if err != nil {
 		return nil, err
 	}
-	events, err := openEventLog(dir, opts)
+	log, err := dir.OpenLog()
 	if err != nil {
-		return nil, errors.Join(err, dir.lock.Close())
+		return nil, errors.Join(err, dir.Close())
 	}
-	return assemble(dir, events, opts), nil
-}
 
-func (e *Engine) loadState() error {
-	loaded, err := e.projection.loadState()
-	if err == nil && !e.opts.ReadOnly {
-		e.dir.olderLog = e.dir.olderLog || e.events.beginsUnnamed()
-		err = e.dir.saveIdentity(e.events.End() > 0)
+	e := &Engine{
+		opts:    opts,
+		cursors: cursorCodec{raida: dir.Owner().RAIDA, log: log},
+		watches: watch.NewSet[*Arrivals](opts.MaxParkedPerMailbox),
+		calls:   newCalls(),
 	}
-	e.clock.resume(loaded.running)
-	return err
-}
-
-// assemble connects the parts.
-func assemble(dir *directory, events *eventLog, opts *Options) *Engine {
-	e := &Engine{opts: opts, dir: dir, events: events, calls: newCalls()}
+	announcer := &announcer{watches: e.watches, cursors: e.cursors, onCommit: opts.OnCommit}
+	e.parts = commit.Assemble(dir, log, projection.New(dir, log, opts.projectionConfig()), commit.Config{
+		MaxTellsPerMailbox: opts.MaxTellsPerMailbox,
+		Retention:          opts.Retention,
+		Clock:              opts.Clock,
+		Logger:             opts.Logger,
+		OnReplay:           opts.OnReplay,
+		NewJournal:         opts.Journal,
+		Announce:           announcer.announce,
+		EndWatches:         e.watches.EndAll,
+		Go:                 e.calls.spawn,
+	})
+	e.upkeep = newUpkeep(e.calls.life, e.parts, &e.opts)
 	e.closeOnce = sync.OnceValue(e.close)
-	e.space = newSpace(dir, opts)
-	e.clock = newRunningClock(opts)
-	e.watches = newWatches(opts.MaxParkedPerMailbox)
-	e.projection = newProjection(dir, events, opts)
-	e.reader = &reader{raida: dir.raida, events: events, projection: e.projection}
-	e.projection.applied = (&waker{watches: e.watches, reader: e.reader, onCommit: opts.OnCommit}).wake
-	e.decider = newDecider(e.projection, &localJournal{dir.owner, events, e.space, nil}, e.clock, opts)
-	e.retention = newRetention(e)
-	if opts.Journal != nil && !opts.ReadOnly {
-		e.member = newMember(e)
-		e.retention.member = e.member
-	}
-	e.upkeep = &upkeep{
-		opts: opts, life: e.calls.life, clock: e.clock, dir: dir, space: e.space, events: events,
-		projection: e.projection, decider: e.decider, retention: e.retention, member: e.member,
-		reapNow: make(chan struct{}, 1),
-	}
-	return e
+	return e, nil
 }
 
 func (e *Engine) start(ctx context.Context) error {
-	stopped := e.clock.now()
-	if err := e.recoverMended(ctx); err != nil {
+	if err := e.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := e.projection.open(ctx); err != nil {
-		return err
-	}
-	e.clock.resume(stopped) // Nobody could fetch during the replay, so it does not count.
-	e.space.check()
+	e.parts.Dir.Space.Check()
 	if e.opts.ReadOnly {
-		_, err := e.upkeep.findHorizon(math.MaxInt64, e.projection.noteOldest) // Only for the oldest Tell's age.
+		const forever = math.MaxInt64
+		_, err := e.upkeep.findHorizon(forever, e.parts.Projection.NoteOldest) // Only for the oldest Tell's age.
 		return err
 	}
-	e.dir.removeScratch()
-	if c, ok := e.opts.Clock.(*systemClock); ok {
-		go c.tick(e.calls.life)
+
+	e.parts.Dir.RemoveScratch()
+	if clock, ok := e.opts.Clock.(*commit.SystemClock); ok {
+		go clock.KeepReading(e.calls.life)
 	}
-	if e.member == nil {
-		e.beginEpoch()
-	} else if err := e.member.start(ctx); err != nil {
+	if err := e.parts.Journal.Start(ctx); err != nil {
 		return err
 	}
-	if err := e.retention.applyOption(); err != nil {
+	if err := e.parts.Retention.ApplyOption(); err != nil {
 		e.opts.Logger.Error("cannot log the retention yet; the longer one holds meanwhile", "error", err)
 	}
 	if !e.opts.ManualUpkeep {
@@ -173,15 +117,27 @@ func (e *Engine) start(ctx context.Context) error {
 	return nil
 }
 
-// beginEpoch fixes where the last one ended. If it fails, reads still work.
-func (e *Engine) beginEpoch() {
-	if err := errors.Join(e.decider.logTime(), e.dir.saveIdentity(e.events.End() > 0)); err != nil {
-		e.opts.Logger.Error("cannot write to the log", "error", err)
+// catchUp brings the log up to the journal's end, and the projection up to the log's.
+func (e *Engine) catchUp(ctx context.Context) error {
+	if err := e.parts.Journal.Download(ctx); err != nil {
+		return err
 	}
+	if err := e.parts.LoadState(); err != nil {
+		return err
+	}
+	beforeReplay := e.parts.Clock.Now()
+	if err := e.takeUpReturnedRecords(ctx); err != nil {
+		return err
+	}
+	if err := e.parts.Projection.Open(ctx); err != nil {
+		return err
+	}
+	e.parts.Clock.Resume(beforeReplay) // Nobody could fetch meanwhile, so it does not count.
+	return nil
 }
 
 // RAIDA is the id of the server that the store belongs to.
-func (e *Engine) RAIDA() qmail.RAIDA { return e.dir.raida }
+func (e *Engine) RAIDA() qmail.RAIDA { return e.cursors.raida }
 
 // Close ends every watch, finishes the writes that were submitted, waits for every call in flight,
 // and releases the store. Nothing that was accepted depends on it. A function that the engine
@@ -190,27 +146,14 @@ func (e *Engine) Close() error { return e.closeOnce() }
 
 func (e *Engine) close() error {
 	e.calls.refuse()
-	e.watches.endAll()
-	e.decider.queue.drain()
+	e.watches.Close()
+	e.parts.Committer.Drain()
 	e.upkeep.wait()
 	e.calls.wait()
-	if !e.opts.ReadOnly && e.member.decides() {
-		if err := e.decider.logTime(); err != nil {
+	if !e.opts.ReadOnly && e.parts.Journal.Decides() {
+		if err := e.parts.Committer.LogTime(); err != nil {
 			e.opts.Logger.Warn("cannot log the running time; Tells will be kept a little longer", "error", err)
 		}
 	}
-	return e.release()
-}
-
-// release closes the files. The lock goes last, since the next owner writes to them.
-func (e *Engine) release() error {
-	e.calls.refuse()
-	if e.member != nil {
-		e.member.node.Stop()
-	}
-	e.projection.close()
-	if err := e.events.Close(); err != nil {
-		e.opts.Logger.Warn("cannot mark the log as closed; nothing is lost", "error", err)
-	}
-	return e.dir.lock.Close()
+	return e.parts.Close()
 }

@@ -1,8 +1,7 @@
-package engine
+package engine_test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -18,7 +19,7 @@ import (
 // from that fails the sync.
 type syncHook struct{ beforeSync func() error }
 
-func (h *syncHook) open(t *testing.T) *beacon {
+func (h *syncHook) open(t *testing.T) *Beacon {
 	files := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		// The hook is read last, since Pebble's goroutines come here while a test changes it.
 		if op.Kind != errorfs.OpFileSyncData || !strings.Contains(op.Path, ".seg") || h.beforeSync == nil {
@@ -26,13 +27,13 @@ func (h *syncHook) open(t *testing.T) *beacon {
 		}
 		return h.beforeSync()
 	}))
-	return openIn(t, t.TempDir(), Options{FS: files, ManualUpkeep: true})
+	return OpenIn(t, t.TempDir(), engine.Options{FS: files, ManualUpkeep: true})
 }
 
 // lastInFiles is the last event that ReadFeed passes on.
-func (b *beacon) lastInFiles() (last Event) {
-	b.t.Helper()
-	must(b.t, ReadFeed(b.t.Context(), b.dir, Feed{}, func(ev *Event) error {
+func lastInFiles(b *Beacon) (last engine.Event) {
+	b.T.Helper()
+	Must(b.T, engine.ReadFeed(b.T.Context(), b.Dir, engine.Feed{}, func(ev *engine.Event) error {
 		last = *ev
 		return nil
 	}))
@@ -46,37 +47,37 @@ func TestFeedOfTheFilesPassesOnNoEventBeforeItsSync(t *testing.T) {
 	hook.beforeSync = func() error {
 		syncs++
 		// Once it has opened, the engine refuses a position past its durable end.
-		if last := b.lastInFiles(); last.Offset >= b.events.End() {
-			t.Errorf("the %s at offset %d was passed on while the log ended at %d", last.Kind, last.Offset, b.events.End())
+		if last := lastInFiles(b); last.Offset >= b.Parts().Log.End() {
+			t.Errorf("the %s at offset %d was passed on while the log ended at %d", last.Kind, last.Offset, b.Parts().Log.End())
 		}
 		return nil
 	}
-	b.send(bob, 2)
-	equal(t, "the last event beside an idle engine", b.lastInFiles().Position, b.eventsOf(PublicationEvent)[1].Position)
-	must(t, b.Close())
-	equal(t, "the syncs of two Tells, the clock and the close", syncs, 4)
+	b.Send(Bob, 2)
+	Equal(t, "the last event beside an idle engine", lastInFiles(b).Position, b.EventsOf(engine.PublicationEvent)[1].Position)
+	Must(t, b.Close())
+	Equal(t, "the syncs of two Tells, the clock and the close", syncs, 4)
 
-	stopped := b.lastInFiles()
+	stopped := lastInFiles(b)
 	hook.beforeSync = func() error {
 		syncs++
-		equal(t, "the last event during a start", b.lastInFiles().Position, stopped.Position)
+		Equal(t, "the last event during a start", lastInFiles(b).Position, stopped.Position)
 		return nil
 	}
-	b.open()
+	b.Open()
 	hook.beforeSync = nil
-	equal(t, "the syncs with those of the old tail and the new clock", syncs, 6)
+	Equal(t, "the syncs with those of the old tail and the new clock", syncs, 6)
 }
 
 func TestFeedOfTheFilesPassesOnNoRefusedEvent(t *testing.T) {
 	var hook syncHook
 	b := hook.open(t)
-	b.send(bob, 1)
-	accepted := b.lastInFiles()
+	b.Send(Bob, 1)
+	accepted := lastInFiles(b)
 	hook.beforeSync = func() error { return syscall.EIO }
-	_, err := b.Publish(Publication{Record: newRecord(alice), To: []qmail.Mailbox{bob}})
+	_, err := b.Publish(engine.Publication{Record: NewRecord(Alice), To: []qmail.Mailbox{Bob}})
 	hook.beforeSync = nil
-	equal(t, "the Tell is refused", errors.Is(err, ErrDisk), true)
-	equal(t, "the last event", b.lastInFiles().Position, accepted.Position)
+	WantErr(t, err, engine.ErrDisk)
+	Equal(t, "the last event", lastInFiles(b).Position, accepted.Position)
 }
 
 // A sync changes neither the file's size nor its time.
@@ -89,7 +90,7 @@ func TestFollowerOfTheFilesNoticesASync(t *testing.T) {
 	ended := make(chan error)
 	hook.beforeSync = func() error {
 		go func() {
-			ended <- ReadFeed(ctx, b.dir, Feed{Follow: true}, func(*Event) error {
+			ended <- engine.ReadFeed(ctx, b.Dir, engine.Feed{Follow: true}, func(*engine.Event) error {
 				following <- struct{}{}
 				return nil
 			})
@@ -97,7 +98,7 @@ func TestFollowerOfTheFilesNoticesASync(t *testing.T) {
 		<-following
 		return nil
 	}
-	b.send(bob, 1)
+	b.Send(Bob, 1)
 	hook.beforeSync = nil
-	must(t, <-ended)
+	Must(t, <-ended)
 }

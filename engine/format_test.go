@@ -1,7 +1,8 @@
-package engine
+package engine_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -11,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/datadir"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -20,35 +24,35 @@ var saveFormat = flag.Bool("save-format", false, "add a store of the current for
 // their index and without, and compares what they serve with what they served when they were saved.
 func TestStoreOfEveryFormatOpensWhole(t *testing.T) {
 	if *saveFormat {
-		saveStore(t, fmt.Sprintf("testdata/format-%d", storeFormat))
+		saveStore(t, fmt.Sprintf("testdata/format-%d", datadir.Format))
 	}
-	for format := 1; format <= storeFormat; format++ {
+	for format := 1; format <= datadir.Format; format++ {
 		saved := fmt.Sprintf("testdata/format-%d", format)
 		want, err := os.ReadFile(saved + ".txt")
-		must(t, err)
-		for _, removed := range []string{"nothing", indexDir} {
+		Must(t, err)
+		for _, removed := range []string{"nothing", datadir.IndexDir} {
 			dir := t.TempDir()
-			must(t, os.CopyFS(dir, os.DirFS(saved)))
-			must(t, os.RemoveAll(filepath.Join(dir, removed)))
-			b := openIn(t, dir, Options{})
-			equal(t, fmt.Sprintf("format %d without %s", format, removed), string(b.contents()), string(want))
+			Must(t, os.CopyFS(dir, os.DirFS(saved)))
+			Must(t, os.RemoveAll(filepath.Join(dir, removed)))
+			b := OpenIn(t, dir, engine.Options{})
+			Equal(t, fmt.Sprintf("format %d without %s", format, removed), string(contents(b)), string(want))
 			v, err := b.Verify(t.Context(), nil)
-			must(t, err)
-			equal(t, "sound", v.Sound(), true)
-			b.send(bob, 1)
+			Must(t, err)
+			if !v.Sound() {
+				t.Fatalf("the verification found %+v", v)
+			}
+			b.Send(Bob, 1)
 		}
 	}
 }
 
 // contents lists every Tell as a client sees it.
-func (b *beacon) contents() []byte {
+func contents(b *Beacon) []byte {
 	var out bytes.Buffer
-	for _, m := range []qmail.Mailbox{bob, carol} {
-		tells, err := b.Inspect(m)
-		must(b.t, err)
-		for _, t := range tells {
-			var p Page
-			must(b.t, b.Read(Query{Mailbox: m, After: t.Cursor}, &p))
+	for _, m := range []qmail.Mailbox{Bob, Carol} {
+		for _, t := range Held(b.T, b.Engine, m) {
+			var p engine.Page
+			Must(b.T, b.Read(engine.Query{Mailbox: m, After: t.Cursor}, &p))
 			fmt.Fprintf(&out, "%v %v v%d %d acked %v, %d follow, expired %v: %x\n",
 				m, t.Cursor, t.Version, t.Published.UnixMilli(), t.AckedBy, p.Total, p.CursorExpired, []byte(t.Record))
 		}
@@ -64,60 +68,64 @@ func saveStore(t *testing.T, dir string) {
 	if _, err := os.Stat(dir); err == nil {
 		t.Fatalf("%s exists, and a saved store must never change", dir)
 	}
-	inBubble(t, func(t *testing.T) {
-		b := openIn(t, dir, Options{Retention: time.Hour, CompressAfter: time.Minute})
-		b.send(bob, 2)
-		b.block(Block{carol, &alice}, Block{Sender: carol})
-		b.unblock(Block{Sender: carol})
+	InBubble(t, func(t *testing.T) {
+		b := OpenIn(t, dir, engine.Options{Retention: time.Hour, CompressAfter: time.Minute})
+		b.Send(Bob, 2)
+		b.MustBlock(engine.Block{Sender: Carol, To: &Alice}, engine.Block{Sender: Carol})
+		b.MustUnblock(engine.Block{Sender: Carol})
 		time.Sleep(2 * time.Hour)
-		sent := b.send(bob, 3)
-		b.ack(qmail.Acked, phone, sent[0], 1)
-		b.ack(qmail.Acked, laptop, sent[0], 1)
-		must(t, b.Close())
-		must(t, Rebuild(t.Context(), dir, b.opts, false))
-		b.open()
+		sent := b.Send(Bob, 3)
+		b.WantAck(qmail.Acked, Phone, sent[0], 1)
+		b.WantAck(qmail.Acked, Laptop, sent[0], 1)
+		Must(t, b.Close())
+		Must(t, engine.Rebuild(t.Context(), dir, b.Opts, false))
+		b.Open()
 		time.Sleep(3 * time.Minute)
-		b.publish(Repeated, sent[0], bob)
-		b.publish(Edited, edited(sent[1]), bob)
-		_, err := b.Publish(Publication{Record: newRecord(carol), To: []qmail.Mailbox{bob, carol}, FileTime: time.Unix(1, 2)})
-		must(t, err)
-		_, err = b.Retire(bob, laptop)
-		must(t, err)
-		b.purge(Purge{Mailbox: bob, GUID: new(b.send(bob, 1)[0].GUID())})
-		b.block(Block{Sender: bob}, Block{carol, &carol})
-		b.unblock(Block{carol, &carol})
-		must(t, os.WriteFile(dir+".txt", b.contents(), 0o600))
+		b.WantPublish(engine.Repeated, sent[0], Bob)
+		b.WantPublish(engine.Edited, EditOf(sent[1]), Bob)
+		_, err := b.Publish(engine.Publication{Record: NewRecord(Carol), To: []qmail.Mailbox{Bob, Carol}, FileTime: time.Unix(1, 2)})
+		Must(t, err)
+		_, err = b.Retire(Bob, Laptop)
+		Must(t, err)
+		b.MustPurge(engine.Purge{Mailbox: Bob, GUID: new(b.Send(Bob, 1)[0].GUID())})
+		b.MustBlock(engine.Block{Sender: Bob}, engine.Block{Sender: Carol, To: &Carol})
+		b.MustUnblock(engine.Block{Sender: Carol, To: &Carol})
+		Must(t, os.WriteFile(dir+".txt", contents(b), 0o600))
 	})
 }
 
 func TestStoreOfFormat1KnowsItsLogBeforeAndAfterTheUpgrade(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
-	logPath := filepath.Join(dir, logDir)
+	Must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	logPath := filepath.Join(dir, datadir.LogDir)
 	for range 2 {
-		must(t, os.RemoveAll(logPath))
-		must(t, os.Mkdir(logPath, 0o700))
-		if _, err := Open(t.Context(), dir, Options{}); err == nil || !strings.Contains(err.Error(), "had a log") {
+		Must(t, os.RemoveAll(logPath))
+		Must(t, os.Mkdir(logPath, 0o700))
+		if _, err := engine.Open(t.Context(), dir, engine.Options{}); err == nil || !strings.Contains(err.Error(), "had a log") {
 			t.Fatalf("Open with an empty log: %v", err)
 		}
 		// The second time this is a log put back to before the upgrade.
-		must(t, os.CopyFS(logPath, os.DirFS("testdata/format-1/log")))
-		b := openIn(t, dir, Options{})
-		equal(t, "the Tells held", b.status().Retained, 4)
-		equal(t, "the format", b.Engine.dir.stored.Format, storeFormat)
-		must(t, b.Close())
+		Must(t, os.CopyFS(logPath, os.DirFS("testdata/format-1/log")))
+		b := OpenIn(t, dir, engine.Options{})
+		Equal(t, "the Tells held", b.BobsStatus().Retained, 4)
+		identity, err := os.ReadFile(filepath.Join(dir, datadir.IdentityFile))
+		Must(t, err)
+		var stored struct{ Format int }
+		Must(t, json.Unmarshal(identity, &stored))
+		Equal(t, "the format", stored.Format, datadir.Format)
+		Must(t, b.Close())
 	}
 }
 
 func TestStoreThatTookItsIDFromAnUpgradedLogKnowsThatLogsOlderPart(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
-	b := openIn(t, dir, Options{})
+	Must(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	b := OpenIn(t, dir, engine.Options{})
 	// A node that joins a cluster has the same: the log, and no identity yet.
-	must(t, errors.Join(b.Close(), os.Remove(filepath.Join(dir, identityFile))))
-	b.open()
-	logPath := filepath.Join(dir, logDir)
-	must(t, errors.Join(b.Close(), os.RemoveAll(logPath), os.CopyFS(logPath, os.DirFS("testdata/format-1/log"))))
-	b.open()
-	equal(t, "the Tells held", b.status().Retained, 4)
+	Must(t, errors.Join(b.Close(), os.Remove(filepath.Join(dir, datadir.IdentityFile))))
+	b.Open()
+	logPath := filepath.Join(dir, datadir.LogDir)
+	Must(t, errors.Join(b.Close(), os.RemoveAll(logPath), os.CopyFS(logPath, os.DirFS("testdata/format-1/log"))))
+	b.Open()
+	Equal(t, "the Tells held", b.BobsStatus().Retained, 4)
 }

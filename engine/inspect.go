@@ -1,17 +1,24 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"math"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/beacon/beacon/index"
+	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/projection"
 	"github.com/beacon/beacon/qmail"
 )
 
-const inspectedAtOnce = 1 << 14
+const (
+	// MaxFullest is the most mailboxes that FullestMailboxes lists.
+	MaxFullest = 100_000
+
+	inspectedAtOnce = 1 << 14
+)
 
 // HeldTell is a Tell as an operator sees it.
 type HeldTell struct {
@@ -24,33 +31,86 @@ type HeldTell struct {
 	Record    qmail.Record // Nil if it is damaged, and then Published and Age are zero.
 }
 
-// Inspect lists all that a mailbox holds, in order, damaged Tells included.
-func (e *Engine) Inspect(m qmail.Mailbox) (tells []HeldTell, err error) {
-	err = e.inspect(context.Background(), m, math.MaxInt, func(t *HeldTell) error {
-		t.Record = slices.Clone(t.Record)
-		tells = append(tells, *t)
-		return nil
-	})
-	return tells, err
-}
-
-// InspectEach visits what Inspect lists, in bounded memory and without holding up any request. The
-// Tell is valid during the call. One that is published again meanwhile may be visited twice.
+// InspectEach visits all that a mailbox holds, in order and damaged Tells included. It takes bounded
+// memory and holds up no request. The Tell is valid during the call. One that is published again
+// meanwhile may be visited twice.
 func (e *Engine) InspectEach(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
-	return e.inspect(ctx, m, inspectedAtOnce, visit)
+	return e.calls.runLong(ctx, func(ctx context.Context) error { return e.inspect(ctx, m, visit) })
 }
 
-func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, atOnce int, visit func(*HeldTell) error) error {
-	if err := e.calls.enter(); err != nil {
-		return err
-	}
-	defer e.calls.leave()
-	return e.reader.inspect(m, atOnce, e.clock.now(), func(t *HeldTell) error {
-		if err := e.calls.stopped(ctx); err != nil {
+// inspect takes some entries from the index at a time, and reads their records under no lock.
+func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
+	in := inspection{engine: e, mailbox: m, now: e.parts.Clock.Now()}
+	for from := Offset(0); ; {
+		if err := in.takeEntries(from); err != nil {
 			return err
 		}
-		return visit(t)
+		for _, entry := range in.entries {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := in.readAndVisit(entry, visit); err != nil {
+				return err
+			}
+			from = entry.Offset + 1
+		}
+		if len(in.entries) < inspectedAtOnce {
+			return nil
+		}
+	}
+}
+
+type inspection struct {
+	engine  *Engine
+	mailbox qmail.Mailbox
+	now     time.Duration
+
+	entries []inspectedEntry
+	view    *event.View // Under which the entries were taken.
+	event   Event
+	buf     []byte
+}
+
+type inspectedEntry struct {
+	projection.Entry
+	acked projection.Devices
+}
+
+func (in *inspection) takeEntries(from Offset) error {
+	return in.engine.parts.Projection.Read(func(r projection.Reader) error {
+		in.entries = in.entries[:0]
+		in.view = r.View
+		return r.Scan(in.mailbox, from, func(entry projection.Entry, acked projection.Devices) bool {
+			in.entries = append(in.entries, inspectedEntry{entry, acked})
+			return len(in.entries) < inspectedAtOnce
+		})
 	})
+}
+
+func (in *inspection) readAndVisit(entry inspectedEntry, visit func(*HeldTell) error) (err error) {
+	parts := in.engine.parts
+	t := HeldTell{Offset: entry.Offset, Version: entry.Version, AckedBy: slices.Collect(entry.acked.All())}
+	t.Cursor, _ = in.engine.cursors.encode(entry.Offset, in.view)
+	in.buf, err = parts.Log.ReadPublication(in.mailbox, entry.Offset, entry.Size, &in.event, in.buf[:0])
+	if entry.Offset < parts.Projection.Horizon() {
+		return nil // It has expired meanwhile, and its segment may be gone.
+	}
+	if errors.Is(err, event.ErrDamaged) {
+		return visit(&t)
+	}
+	if err != nil {
+		return err
+	}
+	t.Record = in.event.Record
+	t.Published = in.event.Time
+	t.Age = max(0, in.now-in.event.Running)
+	return visit(&t)
+}
+
+// Mailboxes visits each mailbox that holds a Tell, as of one moment and without holding up any request.
+// If the index has to be mended meanwhile, it fails and can be repeated.
+func (e *Engine) Mailboxes(ctx context.Context, visit func(MailboxCount) error) error {
+	return e.calls.runLong(ctx, func(ctx context.Context) error { return e.parts.Projection.Mailboxes(ctx, visit) })
 }
 
 // Count reads the whole index, and returns how many mailboxes hold a Tell and how many Tells they hold.
@@ -63,41 +123,28 @@ func (e *Engine) Count(ctx context.Context) (mailboxes, tells int64, err error) 
 	return mailboxes, tells, err
 }
 
-type heldEntry struct {
-	index.Entry
-	acked index.Devices
+// FullestMailboxes lists the n mailboxes that hold the most Tells, the fullest first.
+func (e *Engine) FullestMailboxes(ctx context.Context, n int) ([]MailboxCount, error) {
+	if n < 1 || n > MaxFullest {
+		return nil, fmt.Errorf("from 1 to %d of the fullest mailboxes can be listed, not %d", MaxFullest, n)
+	}
+	fullest := []MailboxCount{}
+	err := e.Mailboxes(ctx, func(c MailboxCount) error {
+		fullest = append(fullest, c)
+		if len(fullest) == 2*n {
+			fullest = keepFullest(fullest, n)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return keepFullest(fullest, n), nil
 }
 
-// inspect takes atOnce entries from the index at a time, and reads their records under no lock.
-func (r *reader) inspect(m qmail.Mailbox, atOnce int, now time.Duration, visit func(*HeldTell) error) error {
-	var entries []heldEntry
-	var ev Event
-	var buf []byte
-	for from := Offset(0); ; from = Offset(entries[len(entries)-1].Offset) + 1 {
-		var seen *view
-		err := r.projection.read(func(x *index.Index, v *view) error {
-			entries, seen = entries[:0], v
-			return x.Scan(m, index.Offset(max(from, v.horizon)), func(entry index.Entry, acked index.Devices) bool {
-				entries = append(entries, heldEntry{entry, acked})
-				return len(entries) < atOnce
-			})
-		})
-		for i := 0; i < len(entries) && err == nil; i++ {
-			t := HeldTell{Offset: Offset(entries[i].Offset), Version: entries[i].Version, AckedBy: slices.Collect(entries[i].acked.All())}
-			t.Cursor, _ = r.cursor(t.Offset, seen)
-			buf, err = r.events.readPublication(m, t.Offset, entries[i].Size, &ev, buf[:0])
-			switch {
-			case t.Offset < r.projection.horizon(): // It has expired meanwhile, and its segment may be gone.
-				err = nil
-			case errors.Is(err, errDamaged):
-				err = visit(&t)
-			case err == nil:
-				t.Record, t.Published, t.Age = ev.Record, ev.Time, max(0, now-ev.Running)
-				err = visit(&t)
-			}
-		}
-		if err != nil || len(entries) < atOnce {
-			return err
-		}
-	}
+func keepFullest(counts []MailboxCount, n int) []MailboxCount {
+	slices.SortFunc(counts, func(a, b MailboxCount) int {
+		return cmp.Or(cmp.Compare(b.Tells, a.Tells), event.CompareMailboxes(a.Mailbox, b.Mailbox))
+	})
+	return counts[:min(n, len(counts))]
 }

@@ -9,13 +9,16 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	replicated "github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/datadir"
+	"github.com/beacon/beacon/engine/internal/projection"
 	"github.com/beacon/beacon/qmail"
 )
 
 // Defaults and bounds of Options.
 const (
-	DefaultRetention           = 30 * 24 * time.Hour
+	DefaultRetention           = event.DefaultRetention
 	DefaultReapInterval        = time.Minute
 	DefaultCompressAfter       = 24 * time.Hour
 	DefaultMaxTellsPerMailbox  = 100_000
@@ -54,25 +57,19 @@ type Options struct {
 	IndexRunSize        int   // Index changes kept in memory before they are written, and replayed after a crash.
 	MaxOpenFiles        int   // For the log and the index together; at least 48.
 
-	// Journal makes the store a member of a cluster. Package cluster sets it.
-	Journal *replicated.Config
+	// Journal replaces the store's own log as the authority on what that holds. Package cluster sets it.
+	Journal commit.NewJournal
 
 	Logger   *slog.Logger            // Nil logs nothing.
 	OnCommit func(Commit)            // Called when a batch has become visible, before its watchers wake.
-	OnReplay func(done, total int64) // Called now and then with bytes of the log, in replays and verification.
+	OnReplay func(done, total int64) // Called now and then with bytes of the log, while a start or a rebuild replays it.
 
 	// FS, Clock and ManualUpkeep let a simulation stand in for the world.
 	FS           vfs.FS
 	Clock        Clock
 	ManualUpkeep bool // Leave expiry, compression and recovery to calls of Upkeep.
 
-	appendsNothing bool // So a member's store may be opened without its cluster.
-}
-
-// Commit describes one durable batch.
-type Commit struct {
-	Writes int           // Zero for Tells that another node of a cluster decided.
-	Sync   time.Duration // Of the append with its sync.
+	anyJournal bool // Open the store even if it belongs to another journal than its log.
 }
 
 func (o *Options) complete() error {
@@ -85,20 +82,44 @@ func (o *Options) complete() error {
 	o.MaxOpenFiles = max(cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles), minOpenFiles)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Clock == nil {
-		o.Clock = newSystemClock()
+		o.Clock = commit.NewSystemClock()
 	}
 	switch {
 	case o.RAIDA != nil && *o.RAIDA >= qmail.RAIDACount:
 		return fmt.Errorf("RAIDA id %d is not from 0 to %d", *o.RAIDA, qmail.RAIDACount-1)
-	case o.Retention < 0 || o.ReapInterval < 0:
+	case min(o.Retention, o.ReapInterval) < 0:
 		return errors.New("the retention and the reap interval must be positive")
 	case o.SegmentSize < MinSegmentSize || o.SegmentSize > MaxSegmentSize:
 		return fmt.Errorf("a segment size of %d bytes is not from 64 KiB to 1 GiB", o.SegmentSize)
-	case o.MaxTellsPerMailbox < 0 || o.MaxParkedPerMailbox < 0 || o.MinFreeDisk < 0 || o.IndexCache < 0 || o.IndexRunSize < 0:
+	case min(o.MaxTellsPerMailbox, o.MaxParkedPerMailbox, o.IndexRunSize) < 0, min(o.MinFreeDisk, o.IndexCache) < 0:
 		return errors.New("limits and sizes must not be negative")
 	}
 	return nil
 }
 
 func (o *Options) segmentFiles() int { return (o.MaxOpenFiles - otherFiles) / 2 }
-func (o *Options) indexFiles() int   { return o.MaxOpenFiles - otherFiles - o.segmentFiles() }
+
+func (o *Options) dirConfig() datadir.Config {
+	return datadir.Config{
+		RAIDA:        o.RAIDA,
+		ReadOnly:     o.ReadOnly,
+		Replicated:   o.Journal != nil,
+		AllowMember:  o.anyJournal,
+		SegmentSize:  o.SegmentSize,
+		SegmentFiles: o.segmentFiles(),
+		MinFreeDisk:  o.MinFreeDisk,
+		FS:           o.FS,
+		Logger:       o.Logger,
+	}
+}
+
+func (o *Options) projectionConfig() projection.Config {
+	return projection.Config{
+		CacheSize:    o.IndexCache,
+		RunSize:      o.IndexRunSize,
+		MaxOpenFiles: o.MaxOpenFiles - otherFiles - o.segmentFiles(),
+		Replicated:   o.Journal != nil,
+		Logger:       o.Logger,
+		OnReplay:     o.OnReplay,
+	}
+}

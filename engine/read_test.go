@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -6,117 +6,113 @@ import (
 	"math"
 	"testing"
 
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
 func TestReplyCarriesItsLastCursorOrTheRequestsUnchanged(t *testing.T) {
-	b := openInMemory(t, Options{IndexRunSize: 4})
-	sent := b.send(bob, 10)
-	q := Query{Mailbox: bob, Limit: Limit{Tells: 5}}
+	b := OpenInMemory(t, engine.Options{IndexRunSize: 4})
+	sent := b.Send(Bob, 10)
+	q := engine.Query{Mailbox: Bob, Limit: engine.Limit{Tells: 5}}
 	for i := 0; i < 10; i += 5 {
-		p := b.want(q, sent[i:i+5]...)
-		equal(t, "total", p.Total, 10-i)
-		equal(t, "next", p.Next, p.Tells[4].Cursor)
+		p := b.Want(q, sent[i:i+5]...)
+		Equal(t, "total", p.Total, 10-i)
+		Equal(t, "next", p.Next, p.Tells[4].Cursor)
 		q.After = p.Next
 	}
-	equal(t, "next of an empty page", b.want(q).Next, q.After)
-	equal(t, "newest", b.status().Newest, q.After)
+	Equal(t, "next of an empty page", b.Want(q).Next, q.After)
+	Equal(t, "newest", b.BobsStatus().Newest, q.After)
 }
 
 func TestPageStopsAtItsBytesButAlwaysMovesOn(t *testing.T) {
-	b := openInMemory(t, Options{})
-	sent := b.send(bob, 4)
+	b := OpenInMemory(t, engine.Options{})
+	sent := b.Send(Bob, 4)
 	two := 2 * (len(sent[0]) + 32)
-	b.want(Query{Mailbox: bob, Limit: Limit{Bytes: two, BytesPerTell: 32}}, sent[:2]...)
-	b.want(Query{Mailbox: bob, Limit: Limit{Bytes: two - 1, BytesPerTell: 32}}, sent[0])
-	equal(t, "total", b.want(Query{Mailbox: bob, Limit: Limit{Bytes: 1}}, sent[0]).Total, 4)
+	b.Want(engine.Query{Mailbox: Bob, Limit: engine.Limit{Bytes: two, BytesPerTell: 32}}, sent[:2]...)
+	b.Want(engine.Query{Mailbox: Bob, Limit: engine.Limit{Bytes: two - 1, BytesPerTell: 32}}, sent[0])
+	Equal(t, "total", b.Want(engine.Query{Mailbox: Bob, Limit: engine.Limit{Bytes: 1}}, sent[0]).Total, 4)
 }
 
 func TestSendersClockOrdersOnlyReadSince(t *testing.T) {
-	b := openInMemory(t, Options{})
+	b := OpenInMemory(t, engine.Options{})
 	var sent []qmail.Record
 	for i, at := range []qmail.Timestamp{math.MaxUint32, 9, 8, 7, 7, 6, 9, 9, 9, 9, 1} {
-		sent = append(sent, b.publish(Delivered, qmail.SampleRecord(qmail.GUID{byte(i)}, alice, at), bob))
+		sent = append(sent, b.WantPublish(engine.Delivered, qmail.SampleRecord(qmail.GUID{byte(i)}, Alice, at), Bob))
 	}
-	b.ack(qmail.Acked, phone, sent[3], 1)
-	b.want(Query{Mailbox: bob}, sent...)
-	var p Page
-	must(t, b.ReadSince(bob, 7, Limit{Tells: 2}, &p))
-	wantRecords(t, p, sent[3], sent[4])
-	equal(t, "total", p.Total, 9)
+	b.WantAck(qmail.Acked, Phone, sent[3], 1)
+	b.Want(engine.Query{Mailbox: Bob}, sent...)
+	var p engine.Page
+	Must(t, b.ReadSince(Bob, 7, engine.Limit{Tells: 2}, &p))
+	WantRecords(t, p, sent[3], sent[4])
+	Equal(t, "total", p.Total, 9)
 }
 
 func TestCursorOutlivesRestartsAndItsTellsReplacement(t *testing.T) {
-	b := openInMemory(t, Options{})
-	sent := b.send(bob, 2)
-	first := b.want(Query{Mailbox: bob}, sent...).Tells[0].Cursor
-	edit := b.publish(Edited, edited(sent[0]), bob)
-	b.restart()
-	must(t, b.opts.FS.RemoveAll("data/index"))
-	b.restart()
-	equal(t, "expired", b.want(Query{Mailbox: bob, After: first}, sent[1], edit).CursorExpired, false)
+	b := OpenInMemory(t, engine.Options{})
+	sent := b.Send(Bob, 2)
+	first := b.Want(engine.Query{Mailbox: Bob}, sent...).Tells[0].Cursor
+	edit := b.WantPublish(engine.Edited, EditOf(sent[0]), Bob)
+	b.Restart()
+	Must(t, b.Opts.FS.RemoveAll("data/index"))
+	b.Restart()
+	Equal(t, "expired", b.Want(engine.Query{Mailbox: Bob, After: first}, sent[1], edit).CursorExpired, false)
 }
 
 func TestCursorFromBeforeARebuildOrFromAnotherStoreStartsOver(t *testing.T) {
-	b, other := openInMemory(t, Options{}), openInMemory(t, Options{})
-	other.send(bob, 1)
-	sent := b.send(bob, 2)
-	b.ack(qmail.Acked, phone, sent[0], 1)
-	before := b.status().Newest
-	must(t, b.Close())
-	must(t, Rebuild(t.Context(), b.dir, b.opts, false))
-	b.open()
-	for _, stale := range []qmail.Cursor{before, other.status().Newest} {
-		p := b.want(Query{Mailbox: bob, After: stale}, sent...)
-		equal(t, "expired", p.CursorExpired, true)
-		equal(t, "the new cursor expired", b.want(Query{Mailbox: bob, After: p.Next}).CursorExpired, false)
+	b, other := OpenInMemory(t, engine.Options{}), OpenInMemory(t, engine.Options{})
+	other.Send(Bob, 1)
+	sent := b.Send(Bob, 2)
+	b.WantAck(qmail.Acked, Phone, sent[0], 1)
+	before := b.BobsStatus().Newest
+	Must(t, b.Close())
+	Must(t, engine.Rebuild(t.Context(), b.Dir, b.Opts, false))
+	b.Open()
+	for _, stale := range []qmail.Cursor{before, other.BobsStatus().Newest} {
+		p := b.Want(engine.Query{Mailbox: Bob, After: stale}, sent...)
+		Equal(t, "expired", p.CursorExpired, true)
+		Equal(t, "the new cursor expired", b.Want(engine.Query{Mailbox: Bob, After: p.Next}).CursorExpired, false)
 	}
-	b.want(unackedBy(phone), sent[1])
+	b.Want(UnackedBy(Phone), sent[1])
 }
 
 func TestInterruptedRebuildLeavesAUsableStore(t *testing.T) {
-	b := openInMemory(t, Options{})
-	sent := b.send(bob, 3)
-	b.ack(qmail.Acked, phone, sent[0], 1)
-	must(t, b.Close())
+	b := OpenInMemory(t, engine.Options{})
+	sent := b.Send(Bob, 3)
+	b.WantAck(qmail.Acked, Phone, sent[0], 1)
+	Must(t, b.Close())
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	opts := b.opts
+	opts := b.Opts
 	opts.IndexRunSize, opts.OnReplay = 1, func(int64, int64) { interrupt() }
-	if err := Rebuild(ctx, b.dir, opts, false); !errors.Is(err, context.Canceled) {
+	if err := engine.Rebuild(ctx, b.Dir, opts, false); !errors.Is(err, context.Canceled) {
 		t.Fatalf("the interrupted rebuild returned %v", err)
 	}
-	b.open()
-	b.want(unackedBy(phone), sent[1:]...)
+	b.Open()
+	b.Want(UnackedBy(Phone), sent[1:]...)
 }
 
 func TestCursorOfAnotherFormatOrRAIDAIsRefused(t *testing.T) {
-	b := openInMemory(t, Options{})
-	equal(t, "format", b.Read(Query{After: qmail.Cursor{2, 11}}, &Page{}), ErrCursorFormat)
-	equal(t, "RAIDA", b.Read(Query{After: qmail.Cursor{1, 14}}, &Page{}), ErrForeignCursor)
+	b := OpenInMemory(t, engine.Options{})
+	Equal(t, "format", b.Read(engine.Query{After: qmail.Cursor{2, 11}}, &engine.Page{}), engine.ErrCursorFormat)
+	Equal(t, "RAIDA", b.Read(engine.Query{After: qmail.Cursor{1, 14}}, &engine.Page{}), engine.ErrForeignCursor)
 }
 
-func TestInspectEachListsWhatInspectDoesWhileWritesGoOn(t *testing.T) {
-	b := openInMemory(t, Options{})
-	const tells = inspectedAtOnce + 10
-	for sent := 0; sent < tells; {
-		var writes []*Write
-		for ; sent < tells && len(writes) < maxQueuedWrites; sent++ {
-			writes = append(writes, tellTo(bob, newRecord(alice)))
-		}
-		b.together(writes...)
-	}
-	want, err := b.Inspect(bob)
-	must(t, err)
+func TestInspectionListsEachTellOfALargeMailboxOnceWhileWritesGoOn(t *testing.T) {
+	b := OpenInMemory(t, engine.Options{})
+	const tells = engine.InspectedAtOnce + 10
+	b.SendMany(tells, func(int) qmail.Mailbox { return Bob })
+	var want engine.Page
+	Must(t, b.Read(engine.Query{Mailbox: Bob, Limit: engine.Limit{Tells: tells, Bytes: math.MaxInt}}, &want))
 	seen := 0
-	must(t, b.InspectEach(t.Context(), bob, func(got *HeldTell) error {
+	Must(t, b.InspectEach(t.Context(), Bob, func(got *engine.HeldTell) error {
 		if seen == 0 {
-			b.send(carol, 1)
+			b.Send(Carol, 1)
 		}
-		equal(t, "the cursor", got.Cursor, want[seen].Cursor)
-		equal(t, "the record", string(got.Record), string(want[seen].Record))
+		Equal(t, "the cursor", got.Cursor, want.Tells[seen].Cursor)
+		Equal(t, "the record", string(got.Record), string(want.Tells[seen].Record))
 		seen++
 		return nil
 	}))
-	equal(t, "the Tells visited", seen, tells)
+	Equal(t, "the Tells visited", seen, tells)
 }

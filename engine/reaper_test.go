@@ -1,56 +1,58 @@
-package engine
+package engine_test
 
 import (
 	"testing"
 	"time"
 
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
 func TestTellLivesItsRetentionAndGoesWithinAnIntervalAndASecond(t *testing.T) {
 	for _, phase := range []time.Duration{0, time.Millisecond, 59 * time.Second, time.Minute - time.Millisecond} {
-		inBubble(t, func(t *testing.T) {
-			b := openInMemory(t, Options{Retention: time.Hour})
+		InBubble(t, func(t *testing.T) {
+			b := OpenInMemory(t, engine.Options{Retention: time.Hour})
 			time.Sleep(phase)
-			sent := b.send(bob, 1)
+			sent := b.Send(Bob, 1)
 			for device := range 256 {
-				b.ack(qmail.Acked, qmail.Device(device), sent[0], 1)
+				b.WantAck(qmail.Acked, qmail.Device(device), sent[0], 1)
 			}
 			time.Sleep(time.Hour)
-			cursor := b.want(Query{Mailbox: bob}, sent...).Next
-			equal(t, "the oldest Tell's age", b.Stats().OldestTellAge, time.Hour)
+			cursor := b.Want(engine.Query{Mailbox: Bob}, sent...).Next
+			Equal(t, "the oldest Tell's age", b.Stats().OldestTellAge, time.Hour)
 			time.Sleep(time.Minute + time.Second)
-			equal(t, "expired", b.want(Query{Mailbox: bob, After: cursor}).CursorExpired, true)
-			b.publish(Delivered, sent[0], bob)
-			b.want(unackedBy(phone), sent...)
+			Equal(t, "expired", b.Want(engine.Query{Mailbox: Bob, After: cursor}).CursorExpired, true)
+			b.WantPublish(engine.Delivered, sent[0], Bob)
+			b.Want(UnackedBy(Phone), sent...)
 		})
 	}
 }
 
 func TestRetentionRunsFromTheLatestPublicationAndOnlyWhileServing(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{Retention: time.Hour})
-		sent := b.send(bob, 2)
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{Retention: time.Hour})
+		sent := b.Send(Bob, 2)
 		time.Sleep(40 * time.Minute)
-		b.publish(Repeated, sent[0], bob)
-		must(t, b.Close())
-		time.Sleep(365 * day)
-		b.open()
+		b.WantPublish(engine.Repeated, sent[0], Bob)
+		Must(t, b.Close())
+		time.Sleep(365 * Day)
+		b.Open()
 		time.Sleep(19 * time.Minute)
-		b.want(Query{Mailbox: bob}, sent[1], sent[0])
+		b.Want(engine.Query{Mailbox: Bob}, sent[1], sent[0])
 		time.Sleep(3 * time.Minute)
-		b.want(Query{Mailbox: bob}, sent[0])
+		b.Want(engine.Query{Mailbox: Bob}, sent[0])
 	})
 }
 
 func TestExpiryFreesTheDiskAndAnEmptyStoreFallsSilent(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{Retention: time.Hour, SegmentSize: MinSegmentSize, CompressAfter: time.Minute})
-		sent := b.send(bob, 500)
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{Retention: time.Hour, SegmentSize: engine.MinSegmentSize, CompressAfter: time.Minute})
+		sent := b.Send(Bob, 500)
 		time.Sleep(3 * time.Minute)
 		s := b.Stats()
-		equal(t, "segments compressed", int(s.SegmentsCompressed), s.Segments-1)
-		b.want(Query{Mailbox: bob}, sent...)
+		Equal(t, "segments compressed", int(s.SegmentsCompressed), s.Segments-1)
+		b.Want(engine.Query{Mailbox: Bob}, sent...)
 
 		time.Sleep(time.Hour)
 		s = b.Stats()
@@ -58,6 +60,14 @@ func TestExpiryFreesTheDiskAndAnEmptyStoreFallsSilent(t *testing.T) {
 			t.Fatalf("after everything expired: %+v", s)
 		}
 		time.Sleep(time.Hour)
-		equal(t, "the log's end", b.Stats().End, s.End)
+		Equal(t, "the log's end", b.Stats().End, s.End)
+	})
+}
+
+func TestIdleEngineIsNotTakenForSuspended(t *testing.T) {
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{ManualUpkeep: true})
+		time.Sleep(time.Minute)
+		Equal(t, "the running time", b.Stats().RunningTime, time.Minute)
 	})
 }

@@ -4,64 +4,83 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
-	"github.com/beacon/beacon/internal/durable"
+	"github.com/beacon/beacon/engine/internal/commit"
 )
+
+// Verify checks every record that has not expired, replays them into a temporary index and compares
+// the real one with it. Requests go on meanwhile. An error means that it could not tell. progress,
+// unless it is nil, is told now and then how many bytes of the log are done, and must not block.
+func (e *Engine) Verify(ctx context.Context, progress func(done, total int64)) (Verification, error) {
+	var found Verification
+	err := e.calls.runLong(ctx, func(ctx context.Context) (err error) {
+		found, err = e.parts.Projection.Verify(ctx, progress)
+		return err
+	})
+	return found, err
+}
 
 // Rebuild replays the log of a store that is not open into a fresh index. Acks survive. Unless
 // keepCursors is set, every earlier cursor expires, since a wrong index may have hidden Tells from
 // its holder. If it is interrupted, the next Open finishes the replay.
-func Rebuild(ctx context.Context, dir string, opts Options, keepCursors bool) error {
-	opts.appendsNothing = keepCursors
-	return withoutIndex(dir, opts, func(e *Engine) error {
-		if keepCursors {
-			return e.projection.replaceStoredIndex(ctx)
-		}
-		return e.resetAndRebuild(ctx)
-	})
-}
-
-// resetAndRebuild resets first: a new index must never be served under the old cursors.
-func (e *Engine) resetAndRebuild(ctx context.Context) error {
-	if err := e.decider.resetCursors(); err != nil {
-		return err
-	}
-	return e.projection.replaceStoredIndex(ctx)
-}
-
-// Repair gives up on the damage that Verify reported in a store that is now closed. It copies the
-// damaged bytes into the store's "damaged" folder, stops reporting them, rebuilds the index and
-// expires every cursor. No good record is touched, but a dropped edit brings back the version before it.
-func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) error {
-	return withoutIndex(dir, opts, func(e *Engine) error {
-		for _, d := range damage {
-			if err := e.dir.keepAside(d, func(w io.Writer) error { return e.events.CopyDamage(w, d) }); err != nil {
-				return fmt.Errorf("keep the damaged bytes of %s: %w", d.File, err)
-			}
-		}
-		if err := e.resetAndRebuild(ctx); err != nil || len(damage) == 0 {
-			return err
-		}
-		return e.events.Drop(damage) // Last, so that an interrupted repair still shows as needed.
-	})
-}
-
-func withoutIndex(dir string, opts Options, work func(*Engine) error) error {
-	if opts.ReadOnly {
-		return errReadOnly
-	}
-	e, err := openWithoutIndex(dir, &opts)
+func Rebuild(ctx context.Context, dir string, opts Options, keepCursors bool) (err error) {
+	opts.anyJournal = keepCursors // Then it appends nothing.
+	parts, err := openWithoutIndex(dir, opts)
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(e), e.release())
+	defer func() { err = errors.Join(err, parts.Close()) }()
+	if keepCursors {
+		return parts.Projection.Rebuild(ctx)
+	}
+	return resetAndRebuild(ctx, parts)
 }
 
-func (d *directory) keepAside(damage *Damage, fill func(io.Writer) error) error {
-	if err := d.fs.MkdirAll(d.path(damagedDir), 0o700); err != nil {
+// Repair gives up on the damage that Verify reported in a store that is now closed. It copies the
+// damaged bytes into DamagedDir, stops reporting them, rebuilds the index and expires every cursor.
+// No good record is touched, but a dropped edit brings back the version before it.
+func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) (err error) {
+	parts, err := openWithoutIndex(dir, opts)
+	if err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s.%d", d.fs.PathBase(damage.File), damage.Position)
-	return errors.Join(d.replaceFile(d.fs.PathJoin(damagedDir, name), fill), durable.SyncDir(d.fs, d.dir))
+	defer func() { err = errors.Join(err, parts.Close()) }()
+	for _, d := range damage {
+		if err := parts.Dir.KeepDamagedBytes(parts.Log, d); err != nil {
+			return fmt.Errorf("keep the damaged bytes of %s: %w", d.File, err)
+		}
+	}
+	if err := resetAndRebuild(ctx, parts); err != nil {
+		return err
+	}
+	if len(damage) == 0 {
+		return nil
+	}
+	return parts.Log.Drop(damage) // Last, so that an interrupted repair still shows as needed.
+}
+
+// resetAndRebuild resets first: a new index must never be served under the old cursors.
+func resetAndRebuild(ctx context.Context, parts *commit.Parts) error {
+	if err := parts.Committer.ResetCursors(); err != nil {
+		return err
+	}
+	return parts.Projection.Rebuild(ctx)
+}
+
+// takeUpReturnedRecords deals with records that readers were led past as damaged, and that have been
+// put back since. It comes before the index is opened, which lacks them.
+func (e *Engine) takeUpReturnedRecords(ctx context.Context) error {
+	dir := e.parts.Dir
+	if e.opts.ReadOnly || e.opts.Journal != nil { // Only a single beacon serves past damage.
+		return nil
+	}
+	areBack, err := dir.SkippedRecordsAreBack(e.parts.Log, e.parts.Projection.Horizon())
+	if err != nil || !areBack {
+		return err
+	}
+	e.opts.Logger.Warn("records that were damaged are back; rebuilding the index and expiring all cursors, so that no device misses them")
+	if err := resetAndRebuild(ctx, e.parts); err != nil {
+		return fmt.Errorf("take up the records that are back: %w", err)
+	}
+	return dir.SaveSkipped()
 }

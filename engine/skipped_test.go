@@ -1,44 +1,47 @@
-package engine
+package engine_test
 
 import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 )
 
 func TestNoDeviceMissesATellWhoseSegmentIsPutBack(t *testing.T) {
 	const segment = "data/log/0000000000000000.seg"
-	for name, harm := range map[string]func(*beacon, Offset){
-		"a record rots": func(b *beacon, first Offset) { b.rot(first) },
-		"and the index is rebuilt without it": func(b *beacon, first Offset) {
-			b.rot(first)
-			b.rebuild()
+	for name, harm := range map[string]func(*Beacon, engine.Offset){
+		"a record rots": func(b *Beacon, first engine.Offset) { b.Rot(first) },
+		"and the index is rebuilt without it": func(b *Beacon, first engine.Offset) {
+			b.Rot(first)
+			b.Rebuild()
 		},
-		"the segment is missing": func(b *beacon, _ Offset) {
-			must(b.t, b.Close())
-			must(b.t, b.opts.FS.Remove(segment))
-			b.open()
+		"the segment is missing": func(b *Beacon, _ engine.Offset) {
+			Must(b.T, b.Close())
+			Must(b.T, b.Opts.FS.Remove(segment))
+			b.Open()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := openStill(t, Options{})
-			sent := b.send(bob, 1)
-			first := b.eventsOf(PublicationEvent)[0].Offset
-			b.restart()
-			sent = append(sent, b.send(bob, 1)...)
-			must(t, vfs.Copy(b.opts.FS, segment, "good"))
+			b := OpenStill(t, engine.Options{})
+			sent := b.Send(Bob, 1)
+			first := b.EventsOf(engine.PublicationEvent)[0].Offset
+			b.Restart()
+			sent = append(sent, b.Send(Bob, 1)...)
+			Must(t, vfs.Copy(b.Opts.FS, segment, "good"))
 			harm(b, first)
-			past := Query{Mailbox: bob, After: b.want(Query{Mailbox: bob}, sent[1]).Next}
-			b.restart()
-			b.want(past) // While the damage lasts, so do the cursors.
+			past := engine.Query{Mailbox: Bob, After: b.Want(engine.Query{Mailbox: Bob}, sent[1]).Next}
+			b.Restart()
+			b.Want(past) // While the damage lasts, so do the cursors.
 
-			must(t, b.Close())
-			must(t, b.opts.FS.Rename("good", segment))
-			b.open()
-			caughtUp := Query{Mailbox: bob, After: b.want(past, sent...).Next}
-			b.wantSound()
-			b.restart()
-			b.want(caughtUp) // They expire only once.
+			Must(t, b.Close())
+			Must(t, b.Opts.FS.Rename("good", segment))
+			b.Open()
+			caughtUp := engine.Query{Mailbox: Bob, After: b.Want(past, sent...).Next}
+			b.WantSound()
+			b.Restart()
+			b.Want(caughtUp) // They expire only once.
 		})
 	}
 }

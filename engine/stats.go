@@ -1,12 +1,15 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stats is the engine at a glance. Its counters start at zero with each Open.
 type Stats struct {
 	Delivered          uint64 // One for each recipient of each publication.
 	Commits            uint64 // Syncs that writes have shared.
-	DamagedRecords     uint64 // Stretches of damage found.
+	DamagedRecords     uint64 // Spans of damage found.
 	ReaperRuns         uint64
 	ReaperErrors       uint64 // Failures to expire, unlink or compress.
 	SegmentsRemoved    uint64
@@ -21,7 +24,7 @@ type Stats struct {
 	IndexBytes     int64
 	FreeDiskBytes  int64 // Zero if the file system does not say.
 
-	Horizon, End  Offset        // The stretch of the log that has not expired.
+	Horizon, End  Offset        // The span of the log that has not expired.
 	OldestTellAge time.Duration // Of the oldest publication in it, in running time.
 	RunningTime   time.Duration
 	Retention     time.Duration // As Engine.Retention.
@@ -33,13 +36,35 @@ type Stats struct {
 
 // Stats is cheap enough to call every second.
 func (e *Engine) Stats() Stats {
+	parts := e.parts
+	now := parts.Clock.Now()
+	projected := parts.Projection.Stats(now)
 	s := Stats{
-		Commits: e.decider.commits.Load(), Parked: e.watches.total(), RunningTime: e.clock.now(), Retention: e.Retention(),
-		LastBackup: e.dir.lastBackup(), FreeDiskBytes: e.space.freeBytes(), Refusal: e.space.trouble(),
+		Delivered:          projected.Delivered,
+		Commits:            parts.Committer.Commits(),
+		DamagedRecords:     parts.Log.DamageCount(),
+		ReaperRuns:         e.upkeep.runs.Load(),
+		ReaperErrors:       e.upkeep.failures.Load(),
+		SegmentsRemoved:    e.upkeep.trimmed.Load(),
+		SegmentsCompressed: e.upkeep.compressed.Load(),
+		IndexRebuilds:      projected.Rebuilds,
+		Tells:              projected.Tells,
+		Parked:             e.watches.Total(),
+		PendingUnlinks:     parts.Log.Obsolete(),
+		IndexBytes:         projected.IndexBytes,
+		FreeDiskBytes:      parts.Dir.Space.FreeBytes(),
+		Horizon:            parts.Projection.Horizon(),
+		End:                parts.Log.End(),
+		OldestTellAge:      projected.OldestTellAge,
+		RunningTime:        now,
+		Retention:          parts.Retention.Current(),
+		LastBackup:         parts.Dir.LastBackup(),
 	}
-	e.upkeep.report(&s)
-	e.projection.report(&s)
-	e.events.report(&s)
-	e.member.report(&s)
+	for _, segment := range parts.Log.Segments() {
+		s.Segments++
+		s.LogBytes += segment.Size
+	}
+	refusal := cmp.Or(projected.Unavailable, parts.Dir.Space.Trouble(), projected.Stalled)
+	s.Cluster, s.Refusal = parts.Journal.Health(refusal)
 	return s
 }

@@ -1,20 +1,22 @@
-package engine
+package engine_test
 
 import (
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/beacon/beacon/engine"
+	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
 // park starts a Wait, and returns when it has parked.
-func (b *beacon) park(q Query, hold time.Duration) <-chan Page {
-	answer := make(chan Page, 1)
+func park(b *Beacon, q engine.Query, hold time.Duration) <-chan engine.Page {
+	answer := make(chan engine.Page, 1)
 	go func() {
-		p, err := b.Wait(b.t.Context(), q, hold)
+		p, err := b.Wait(b.T.Context(), q, hold)
 		if err != nil {
-			b.t.Error(err)
+			b.T.Error(err)
 		}
 		answer <- p
 	}()
@@ -23,58 +25,70 @@ func (b *beacon) park(q Query, hold time.Duration) <-chan Page {
 }
 
 func TestTellWakesEveryDeviceOfItsMailboxOnly(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{})
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{})
 		start := time.Now()
-		first, second := b.park(unackedBy(phone), time.Hour), b.park(unackedBy(laptop), time.Hour)
-		b.send(carol, 1)
-		equal(t, "parked", b.status().Parked, 2)
-		sent := b.send(bob, 1)
-		wantRecords(t, <-first, sent...)
-		wantRecords(t, <-second, sent...)
-		equal(t, "the time it took", time.Since(start), 0)
-		equal(t, "parked", b.Stats().Parked, 0)
+		first, second := park(b, UnackedBy(Phone), time.Hour), park(b, UnackedBy(Laptop), time.Hour)
+		b.Send(Carol, 1)
+		Equal(t, "parked", b.BobsStatus().Parked, 2)
+		sent := b.Send(Bob, 1)
+		WantRecords(t, <-first, sent...)
+		WantRecords(t, <-second, sent...)
+		Equal(t, "the time it took", time.Since(start), 0)
+		Equal(t, "parked", b.Stats().Parked, 0)
 	})
 }
 
 func TestEachWatchEndsAtItsOwnDeadline(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{})
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{})
 		start := time.Now()
-		answers := map[time.Duration]<-chan Page{}
+		answers := map[time.Duration]<-chan engine.Page{}
 		for _, hold := range []time.Duration{7, 2, 9, 3} {
-			answers[hold] = b.park(Query{Mailbox: bob}, hold*time.Second)
+			answers[hold] = park(b, engine.Query{Mailbox: Bob}, hold*time.Second)
 		}
 		for _, hold := range []time.Duration{2, 3, 7, 9} {
-			wantRecords(t, <-answers[hold])
-			equal(t, "the hold", time.Since(start), hold*time.Second)
+			WantRecords(t, <-answers[hold])
+			Equal(t, "the hold", time.Since(start), hold*time.Second)
 		}
 	})
 }
 
 func TestWakeUpWithNothingToShowKeepsTheDeadline(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{})
-		sent := b.send(bob, 1)
-		b.ack(qmail.Acked, phone, sent[0], 1)
-		start, answer := time.Now(), b.park(unackedBy(phone), 10*time.Second)
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{})
+		sent := b.Send(Bob, 1)
+		b.WantAck(qmail.Acked, Phone, sent[0], 1)
+		start, answer := time.Now(), park(b, UnackedBy(Phone), 10*time.Second)
 		time.Sleep(4 * time.Second)
-		b.publish(Repeated, sent[0], bob)
-		wantRecords(t, <-answer)
-		equal(t, "the hold", time.Since(start), 10*time.Second)
+		b.WantPublish(engine.Repeated, sent[0], Bob)
+		WantRecords(t, <-answer)
+		Equal(t, "the hold", time.Since(start), 10*time.Second)
 	})
 }
 
 func TestOldestWatchMakesRoomAndShutdownEndsTheRest(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		b := openInMemory(t, Options{MaxParkedPerMailbox: 2})
-		start, q := time.Now(), Query{Mailbox: bob}
-		oldest, second, third := b.park(q, time.Hour), b.park(q, time.Minute), b.park(q, time.Hour)
-		equal(t, "answers", [3]int{len(oldest), len(second), len(third)}, [3]int{1, 0, 0})
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{MaxParkedPerMailbox: 2})
+		start, q := time.Now(), engine.Query{Mailbox: Bob}
+		oldest, second, third := park(b, q, time.Hour), park(b, q, time.Minute), park(b, q, time.Hour)
+		Equal(t, "answers", [3]int{len(oldest), len(second), len(third)}, [3]int{1, 0, 0})
 		b.EndWatches()
 		<-second
 		<-third
-		<-b.park(q, time.Hour)
-		equal(t, "the time it took", time.Since(start), 0)
+		<-park(b, q, time.Hour)
+		Equal(t, "the time it took", time.Since(start), 0)
+	})
+}
+
+func TestRetirementWakesAWaitThatHidesAckedTells(t *testing.T) {
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{})
+		sent := b.Send(Bob, 1)
+		b.WantAck(qmail.Acked, Phone, sent[0], 1)
+		answer := park(b, UnackedBy(Phone), time.Hour)
+		_, err := b.Retire(Bob, Phone)
+		Must(t, err)
+		WantRecords(t, <-answer, sent...)
 	})
 }

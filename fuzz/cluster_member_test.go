@@ -12,6 +12,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	replicated "github.com/beacon/beacon/engine/cluster/journal"
+	membership "github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/fuzz/internal/disk"
 	"github.com/beacon/beacon/fuzz/internal/history"
 	"github.com/beacon/beacon/fuzz/internal/network"
@@ -48,9 +49,13 @@ func newMember(t *testing.T, net *network.Network, name string, seed uint64, tra
 	return &member{t: t, name: name, net: net, disk: disk.New(seed), logger: slog.New(slog.NewTextHandler(trace, nil)).With("node", name), halt: func() {}}
 }
 
+func (m *member) config(r run) replicated.Config {
+	return replicated.Config{Stream: r.link, Cluster: "sim", ID: "1", Node: m.name}
+}
+
 func (m *member) options(r run) engine.Options {
 	return engine.Options{
-		RAIDA: new(raida), FS: r.process, Logger: m.logger, Journal: &replicated.Config{Stream: r.link, Cluster: "sim", ID: "1", Node: m.name},
+		RAIDA: new(raida), FS: r.process, Logger: m.logger, Journal: membership.Journal(m.config(r)),
 		ReapInterval: 5 * time.Second, CompressAfter: -1, SegmentSize: engine.MinSegmentSize, IndexCache: 1, IndexRunSize: 100,
 	}
 }
@@ -67,7 +72,11 @@ func (m *member) newRun(stop func()) run {
 }
 
 func (m *member) found() {
-	must(m.t, engine.Found(m.t.Context(), dataDir, m.options(m.newRun(nil)), nil))
+	r := m.newRun(nil)
+	parts, err := engine.OpenParts(dataDir, m.options(r))
+	must(m.t, err)
+	must(m.t, membership.Found(m.t.Context(), parts, membership.Founding{Journal: m.config(r)}))
+	must(m.t, parts.Close())
 }
 
 func (m *member) boot() {

@@ -32,7 +32,7 @@ func (s *sim) backup() {
 
 func (s *sim) update(whileHeld func()) {
 	s.note("backup")
-	source, release, err := backup.Hold(s.engine)
+	source, release, err := backup.Pin(s.engine)
 	if s.failed("the hold", err) {
 		return
 	}
@@ -181,12 +181,12 @@ func TestRewindOfAPurgeLeavesNoReaderBehind(t *testing.T) {
 func (s *sim) rewindTo(i int, keepCursors bool) {
 	moments := s.backups.moments[:i+1]
 	then := moments[len(moments)-1]
-	until := &engine.Moment{Offset: then.end}
+	until := &backup.Moment{Offset: then.end}
 	s.note("rewind to %s", until)
 	var err error
 	s.freeDisk()
 	s.calmly(func() { _, err = backup.Check(s.t.Context(), backupDir, backup.Options{FS: s.process, Until: until}) })
-	if errors.Is(err, engine.ErrMoment) && (!then.backedUp || then.end == 0) { // An empty log has no moment.
+	if errors.Is(err, backup.ErrMoment) && (!then.backedUp || then.end == 0) { // An empty log has no moment.
 		s.tally["a refused rewind"]++
 		return
 	}

@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"slices"
 
@@ -53,14 +54,18 @@ func look(e *engine.Engine, cursors []keptCursor) (*sighting, error) {
 		if err := e.Read(engine.Query{Mailbox: m}, &p); err != nil {
 			return nil, err
 		}
-		held, err := e.Inspect(m)
+		var ackedBy [][]qmail.Device
+		err := e.InspectEach(context.Background(), m, func(t *engine.HeldTell) error {
+			ackedBy = append(ackedBy, t.AckedBy)
+			return nil
+		})
 		if err != nil {
 			return nil, err
-		} else if len(held) != len(p.Tells) {
+		} else if len(ackedBy) != len(p.Tells) {
 			return nil, errDamage
 		}
 		for i, t := range p.Tells {
-			v.tells[m] = append(v.tells[m], seenTell{t, held[i].AckedBy})
+			v.tells[m] = append(v.tells[m], seenTell{t, ackedBy[i]})
 		}
 	}
 	var p engine.Page

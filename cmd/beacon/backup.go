@@ -51,7 +51,7 @@ func (v *backupVerb) Run(ctx context.Context) error {
 	if bar.clear(); err != nil {
 		return interrupted(ctx, err, consequence)
 	}
-	if err := engine.RecordBackup(v.dir(), source.Began); err != nil {
+	if err := backup.Record(v.dir(), source.Began); err != nil {
 		done.Warnings = append(done.Warnings, fmt.Sprintf("the backup is complete, but the store cannot note that for its metric: %v", err))
 	}
 	printWarnings(done)

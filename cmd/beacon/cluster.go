@@ -16,6 +16,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster"
+	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
 )
@@ -204,9 +205,9 @@ func (v *clusterLeaveVerb) Run() error {
 	if err := v.checkStore(); err != nil {
 		return err
 	}
-	was, err := engine.ReadMembership(v.dir())
+	was, err := member.ReadMembership(v.dir())
 	if err == nil && was.Journal != "" {
-		was, err = engine.Leave(v.dir(), engine.Options{Logger: warningLogger()})
+		was, err = cluster.Leave(v.dir(), engine.Options{Logger: warningLogger()})
 	}
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/server/admin"
@@ -60,7 +59,7 @@ func (r repairReport) describe(w io.Writer) {
 		bytes += d.Bytes
 	}
 	dropped := fmt.Sprintf("%s (%s)", countOf(len(r.Damage), "damaged stretch"), sizeText(bytes))
-	aside := filepath.Join(r.dir, "damaged")
+	aside := engine.DamagedDir(r.dir)
 	printRow(w, "")
 	switch {
 	case len(r.Damage) == 0 && r.Applied:

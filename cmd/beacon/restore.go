@@ -40,7 +40,7 @@ func (v *restoreVerb) Run(ctx context.Context) error {
 	switch {
 	case errors.Is(err, backup.ErrDamaged):
 		return fmt.Errorf("%w. Nothing was changed. If the store still exists, back it up again; otherwise --despite-damage restores what is left", err)
-	case errors.Is(err, engine.ErrMoment):
+	case errors.Is(err, backup.ErrMoment):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case err != nil && v.DryRun:
 		return interrupted(ctx, err, nothingChanged)
@@ -57,7 +57,7 @@ func (v *restoreVerb) Run(ctx context.Context) error {
 }
 
 func (v *restoreVerb) copy(ctx context.Context) (backup.Report, error) {
-	opts := backup.Options{DespiteDamage: v.DespiteDamage, KeepCursors: v.KeepCursors, Until: (*engine.Moment)(v.Until)}
+	opts := backup.Options{DespiteDamage: v.DespiteDamage, KeepCursors: v.KeepCursors, Until: (*backup.Moment)(v.Until)}
 	if v.DryRun {
 		bar := newByteBar("verifying")
 		defer bar.clear()

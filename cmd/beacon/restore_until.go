@@ -11,11 +11,12 @@ import (
 
 	"github.com/beacon/beacon/cmd/beacon/internal/when"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/backup"
 	"github.com/beacon/beacon/qmail"
 )
 
 // momentFlag is a log offset if it is a bare number, and otherwise a time.
-type momentFlag engine.Moment
+type momentFlag backup.Moment
 
 func (f *momentFlag) UnmarshalText(text []byte) error {
 	if offset, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 63); err == nil {
@@ -30,7 +31,7 @@ func (f *momentFlag) UnmarshalText(text []byte) error {
 
 func (f momentFlag) String() string {
 	if f.Time.IsZero() {
-		return engine.Moment(f).String()
+		return backup.Moment(f).String()
 	}
 	return when.Text(f.Time)
 }
@@ -44,7 +45,7 @@ type rewindReport struct {
 	UndoneDeliveries int64         `json:"undone_deliveries"`
 	Partial          bool          `json:"partial"`
 
-	plan *engine.Rewind
+	plan *backup.Rewind
 	zone *time.Location
 }
 
@@ -59,7 +60,7 @@ type undoneLine struct {
 }
 
 // rewindReport is nil without --until.
-func (v *restoreVerb) rewindReport(plan *engine.Rewind) *rewindReport {
+func (v *restoreVerb) rewindReport(plan *backup.Rewind) *rewindReport {
 	if plan == nil {
 		return nil
 	}
@@ -104,10 +105,10 @@ func (r *rewindReport) describe(w io.Writer, undoes string) {
 }
 
 func (r *rewindReport) undoes(kind engine.EventKind) bool {
-	return slices.ContainsFunc(r.plan.Undone, func(u engine.Undone) bool { return u.Kind == kind })
+	return slices.ContainsFunc(r.plan.Undone, func(u backup.Undone) bool { return u.Kind == kind })
 }
 
-func undoneTexts(u engine.Undone) (texts []string) {
+func undoneTexts(u backup.Undone) (texts []string) {
 	switch u.Kind {
 	case engine.PurgeEvent:
 		return []string{fmt.Sprintf("the purge of %s from %s", countOf(u.Tells, "Tell"), u.Mailbox)}

@@ -21,7 +21,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/internal/private"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -33,14 +33,17 @@ type Source struct {
 	Horizon engine.Offset // Tells a segment that expired from one that was lost.
 }
 
-// Hold describes an open store for Update, and keeps its files on disk until release is called.
-// An Update that outlasts the hold either fails or is complete.
-func Hold(e *engine.Engine) (source Source, release func(), err error) {
+// Pin describes an open store for Update, and keeps its files on disk until release is called.
+// An Update that outlasts the pin either fails or is complete.
+func Pin(e *engine.Engine) (source Source, release func(), err error) {
 	source = Source{RAIDA: e.RAIDA(), Began: time.Now()}
-	source.Files, release, err = e.Hold()
+	source.Files, release, err = e.Pin()
 	source.Horizon = e.Stats().Horizon // After the list, so that all it leaves out as expired lies before it.
 	return source, release, err
 }
+
+// Record notes in the store at dir, open or not, when its latest complete backup began.
+func Record(dir string, began time.Time) error { return datadir.RecordBackup(dir, began) }
 
 // Options configure Update, Check and Restore.
 type Options struct {
@@ -53,8 +56,8 @@ type Options struct {
 	// remembers it, and nil means what it remembers.
 	Keep *time.Duration
 	// Until has Restore make the log as it was then, with the newest keys, and Check say what that
-	// would undo. If the backup lacks segments for it, they fail with engine.ErrMoment.
-	Until *engine.Moment
+	// would undo. If the backup lacks segments for it, they fail with ErrMoment.
+	Until *Moment
 	// DespiteDamage lets Restore use copies that fail their checksums.
 	DespiteDamage bool
 	// KeepCursors is the caller's word that the store has removed no Tell since the last Update, and
@@ -70,7 +73,7 @@ func (o Options) fileSystem(dir string) vfs.FS {
 	if o.FS != nil {
 		return o.FS
 	}
-	return private.FS(dir)
+	return datadir.PrivateFS(dir)
 }
 
 // Report describes a backup, and the work just done on it.
@@ -86,8 +89,8 @@ type Report struct {
 	KeepSeconds  int64 `json:"keep_seconds"`
 	ExpiredBytes int64 `json:"expired_bytes"` // Those of Bytes that only Keep holds.
 
-	Rewind  *engine.Rewind `json:"-"` // Nil without Options.Until.
-	Cursors CursorFate     `json:"-"` // Set by Restore and Check.
+	Rewind  *Rewind    `json:"-"` // Nil without Options.Until.
+	Cursors CursorFate `json:"-"` // Set by Restore and Check.
 }
 
 // job is what all operations on a backup share.

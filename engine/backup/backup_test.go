@@ -121,7 +121,7 @@ func (w *world) rot(name string, positions ...int64) {
 }
 
 func (w *world) tryUpdate(opts backup.Options) (backup.Report, error) {
-	source, release, err := backup.Hold(w.engine)
+	source, release, err := backup.Pin(w.engine)
 	w.must(err)
 	defer release()
 	source.Began = w.Wall()
@@ -206,7 +206,7 @@ func TestHeldSegmentsOutlastTheReaperAndLaterTellsStayOut(t *testing.T) {
 	w := newWorld(t)
 	w.send(2 * tellsPerSegment)
 	want := slices.Clone(w.sent)
-	source, release, err := backup.Hold(w.engine)
+	source, release, err := backup.Pin(w.engine)
 	w.must(err)
 	defer release()
 	w.send(1)
@@ -456,7 +456,7 @@ func TestInterruptedRestoreIsNeverServedInPartAndCanBeRepeated(t *testing.T) {
 }
 
 // interruptRestores wants every store that opens to have the Tells, and to have expired the cursors.
-func (w *world) interruptRestores(until *engine.Moment, want []qmail.GUID) {
+func (w *world) interruptRestores(until *backup.Moment, want []qmail.GUID) {
 	var first device
 	w.readPage(&first, 1)
 	restore := func(fs vfs.FS) error {

@@ -2,6 +2,8 @@ package backup
 
 import (
 	"slices"
+
+	"github.com/beacon/beacon/engine/internal/datadir"
 )
 
 // CursorFate is what a restore does to the cursors that devices hold.
@@ -38,18 +40,18 @@ func (j *job) cursorFate(m *manifest, damaged bool) CursorFate {
 }
 
 func (j *job) isOfMember(m *manifest) bool {
-	identity, found := m.find(identityFile)
+	identity, found := m.find(datadir.IdentityFile)
 	if !found {
 		return false
 	}
 	b, _ := j.backup.read(identity.copyPath()) // The check has reported a bad copy.
-	_, isMember := membershipIn(b)
+	_, isMember := datadir.MembershipIn(b)
 	return isMember
 }
 
 // wasRepaired reports whether the store has given up on records, of which the copies may be good.
 func (m *manifest) wasRepaired() bool {
-	_, found := m.find(droppedFile)
+	_, found := m.find(datadir.DroppedFile)
 	return found
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
+	"github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -91,8 +92,7 @@ var removals = map[string]func(*world){
 }
 
 func (w *world) rotFirst() {
-	tells, err := w.engine.Inspect(bob)
-	w.must(err)
+	tells := enginetest.Held(w, w.engine, bob)
 	w.whileStopped(func() { w.rot(firstSegment, int64(tells[0].Offset)+20) })
 }
 
@@ -103,7 +103,7 @@ func TestNoDeviceMissesATellThatWentAfterTheLastUpdate(t *testing.T) {
 				w := newAgedWorld(t)
 				var opts backup.Options
 				if goesBack {
-					opts.Until = &engine.Moment{Offset: w.engine.Stats().End}
+					opts.Until = &backup.Moment{Offset: w.engine.Stats().End}
 				}
 				remove(w)
 				w.wantFirstTellAfterRestore("backup", opts)

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/datadir"
 )
 
 // Exists reports whether a directory holds a complete backup.
@@ -71,7 +72,7 @@ type logView struct {
 func newLogView(backup folder, m *manifest) logView {
 	v := logView{backup.fs, backup, map[string]entry{}}
 	for _, c := range m.Files {
-		if _, err := v.Stat(backup.path(c.copyPath())); path.Dir(c.Path) == logDir && !errors.Is(err, fs.ErrNotExist) {
+		if _, err := v.Stat(backup.path(c.copyPath())); path.Dir(c.Path) == datadir.LogDir && !errors.Is(err, fs.ErrNotExist) {
 			v.copies[path.Base(c.Path)] = c
 		}
 	}

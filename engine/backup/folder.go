@@ -12,7 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/beacon/beacon/engine/internal/volume"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/internal/durable"
 )
 
@@ -25,7 +25,7 @@ type folder struct {
 func (d folder) path(name string) string { return d.fs.PathJoin(d.dir, name) }
 
 // list is sorted, and leaves out what an empty volume has.
-func (d folder) list(name string) ([]string, error) { return volume.Entries(d.fs, d.path(name)) }
+func (d folder) list(name string) ([]string, error) { return datadir.Entries(d.fs, d.path(name)) }
 
 // A key store is laid out as coins/DD/PP/PPPP.bin. Any other name in it is not ours.
 var (

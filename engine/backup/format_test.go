@@ -13,6 +13,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
+	"github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
@@ -45,7 +46,7 @@ func TestBackupOfTheFirstFormatRestoresWholeAndCanBeUpdated(t *testing.T) {
 
 	_, err = e.Publish(engine.Publication{Record: qmail.SampleRecord(qmail.GUID{1}, bob, 1), To: []qmail.Mailbox{bob}})
 	w.must(err)
-	source, release, err := backup.Hold(e)
+	source, release, err := backup.Pin(e)
 	w.must(err)
 	defer release()
 	report, err := backup.Update(t.Context(), dir, source, from, backup.Options{})
@@ -85,9 +86,7 @@ func (w *world) listing(e *engine.Engine, dir string) string {
 		an, err := folder.AN(m)
 		w.must(err)
 		fmt.Fprintf(&out, "%s has the AN %x\n", m, an[:])
-		tells, err := e.Inspect(m)
-		w.must(err)
-		for _, t := range tells {
+		for _, t := range enginetest.Held(w, e, m) {
 			var p engine.Page
 			if w.must(e.Read(engine.Query{Mailbox: m, After: t.Cursor}, &p)); p.CursorExpired {
 				w.Fatalf("the cursor %s has expired", t.Cursor)
@@ -121,7 +120,7 @@ func TestSegmentThatWasCompressedAgainInALaterFormatIsNotTakenForDamaged(t *test
 	if w.must(err); again.Size() >= first.Size {
 		t.Fatalf("the segment has %d bytes, and had %d: it must shrink to look cut short", again.Size(), first.Size)
 	}
-	source, release, err := backup.Hold(e)
+	source, release, err := backup.Pin(e)
 	w.must(err)
 	defer release()
 	report, err := backup.Update(t.Context(), dir, source, from, backup.Options{})

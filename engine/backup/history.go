@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/log"
 )
 
@@ -84,7 +85,7 @@ func (k comparison) isOfAnother(copied, store storeID) bool {
 type storeID string
 
 func (d folder) storeID() (storeID, error) {
-	b, err := d.read(identityFile)
+	b, err := d.read(datadir.IdentityFile)
 	if err != nil {
 		return "", err
 	}
@@ -113,7 +114,7 @@ func (u *update) rotted(s entry) (rotted bool, err error) {
 		for _, s := range u.segments {
 			names = append(names, path.Base(s.Path))
 		}
-		if u.log, err = log.OpenSegments(u.store.fs, u.store.path(logDir), names); err != nil {
+		if u.log, err = log.OpenSegments(u.store.fs, u.store.path(datadir.LogDir), names); err != nil {
 			return false, err
 		}
 	}

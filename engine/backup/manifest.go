@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
@@ -21,12 +22,6 @@ const (
 	manifestFile = "beacon-backup.json"
 	lockFile     = "beacon-backup.lock"
 	copiesDir    = "copies"
-
-	logDir       = "log"
-	indexDir     = "index"
-	coinsDir     = "coins"
-	identityFile = "STORE"
-	droppedFile  = "log/DROPPED"
 
 	manifestFormat = 2
 	// A backup that keeps nothing expired is written in the first format, which every version reads.
@@ -72,7 +67,7 @@ func (e entry) copyName() string {
 }
 
 // copyNameForm tells a copy from whatever else somebody has put beside it.
-var copyNameForm = regexp.MustCompile(`^(STORE|(log|coins)_.+)\.\d+$`)
+var copyNameForm = regexp.MustCompile(fmt.Sprintf(`^(%s|(%s|%s)_.+)\.\d+$`, datadir.IdentityFile, datadir.LogDir, datadir.CoinsDir))
 
 func (e entry) copyPath() string { return path.Join(copiesDir, e.copyName()) }
 

@@ -8,11 +8,10 @@ import (
 	"io"
 	"path"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/internal/private"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/log"
 )
 
@@ -69,7 +68,7 @@ func (j *job) selectFiles(m *manifest) (files []entry, err error) {
 	if j.opts.Until == nil {
 		return slices.DeleteFunc(slices.Clone(m.Files), entry.expired), nil
 	}
-	r, err := engine.PlanRewind(j.ctx, newLogView(j.backup, m), j.backup.dir, *j.opts.Until, m.wholeUntil)
+	r, err := planRewind(j.ctx, j.backup, m, *j.opts.Until)
 	if err != nil {
 		return nil, err
 	}
@@ -134,10 +133,8 @@ func (j *job) restore(files []entry, store target) error {
 		return err
 	}
 	if j.opts.FS == nil {
-		lock, err := private.Lock(store.dir, false)
-		if errors.Is(err, syscall.EAGAIN) {
-			return fmt.Errorf("%s is in use by another process", store.dir)
-		} else if err != nil {
+		lock, err := datadir.Lock(store.dir, false)
+		if err != nil {
 			return err
 		}
 		defer lock.Close()
@@ -151,7 +148,7 @@ func (j *job) restore(files []entry, store target) error {
 		}
 	}
 	if r := j.report.Rewind; r != nil {
-		if err := errors.Join(log.Cut(store.fs, store.path(logDir), r.End), store.leaveCluster()); err != nil {
+		if err := errors.Join(log.Cut(store.fs, store.path(datadir.LogDir), r.End), store.leaveCluster()); err != nil {
 			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
 		}
 	}

@@ -1,16 +1,16 @@
 package backup
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/internal/volume"
+	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/internal/durable"
 	"github.com/beacon/beacon/log"
 )
@@ -22,7 +22,7 @@ type target struct{ folder }
 
 // leftovers lists the files of an interrupted restore, and refuses a directory that has any other.
 func (t target) leftovers() ([]string, error) {
-	listed, err := t.read(volume.RestoreMarker)
+	listed, err := t.read(datadir.RestoreMarker)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -39,11 +39,12 @@ func (t target) leftoversIn(dir string, ours map[string]bool) (files []string, e
 		return nil, err
 	}
 	for _, name := range names {
-		switch name = path.Join(dir, name); {
-		case name == volume.RestoreMarker, name == volume.RestoreMarker+durable.TemporarySuffix:
+		name = path.Join(dir, name)
+		switch {
+		case name == datadir.RestoreMarker, name == datadir.RestoreMarker+durable.TemporarySuffix:
 		case ours[stem(name)]:
 			files = append(files, name)
-		case name == logDir, name == indexDir, name == coinsDir, pageFolderForm.MatchString(name):
+		case name == datadir.LogDir, name == datadir.IndexDir, name == datadir.CoinsDir, pageFolderForm.MatchString(name):
 			if err := t.checkLink(name); err != nil {
 				return nil, err
 			}
@@ -86,13 +87,13 @@ func (t target) begin(files []entry) error {
 		}
 	}
 	// What was removed before a kill may still come back, until its folder is synced.
-	if err := t.syncIfThere(logDir); err != nil {
+	if err := t.syncIfThere(datadir.LogDir); err != nil {
 		return err
 	}
 	if err := t.writeMarker(files); err != nil {
 		return err
 	}
-	return t.make(logDir)
+	return t.make(datadir.LogDir)
 }
 
 func (t target) writeMarker(files []entry) error {
@@ -100,20 +101,41 @@ func (t target) writeMarker(files []entry) error {
 	for _, c := range files {
 		listed = fmt.Appendln(listed, c.Path)
 	}
-	return t.replace(volume.RestoreMarker, listed)
+	return t.replace(datadir.RestoreMarker, listed)
 }
 
 // resetCursors adds a segment to the restored files, which the marker must list before it is there.
 func (t target) resetCursors(restored []entry) error {
-	name, err := log.NextSegmentName(t.fs, t.path(logDir))
+	name, err := log.NextSegmentName(t.fs, t.path(datadir.LogDir))
 	if err != nil {
 		return err
 	}
-	added := entry{Path: path.Join(logDir, name)}
+	added := entry{Path: path.Join(datadir.LogDir, name)}
 	if err := t.writeMarker(append(slices.Clone(restored), added)); err != nil {
 		return err
 	}
-	return engine.ResetCursors(t.fs, t.dir)
+	l, err := log.Open(t.path(datadir.LogDir), log.Options{FS: t.fs})
+	if err != nil {
+		return err
+	}
+	err = appendReset(event.NewQuietLog(l))
+	return errors.Join(err, l.Close())
+}
+
+// appendReset expires every cursor. It comes before the marker goes, so no start can come before it.
+func appendReset(l *event.Log) error {
+	owner, state, found, err := l.LoadState()
+	if err != nil || !found { // No cursor is valid in a log without a header.
+		return err
+	}
+	// The new segment's header has the new id too, so damage to the event does not bring the cursors back.
+	state.Reset = event.NewResetID()
+	header := event.Header{Owner: owner, State: state, Time: time.Now()}
+	reset := state.Event(event.Reset, header.Time)
+	var batch event.Batch
+	batch.Reset(l.Next())
+	batch.Add(reset.Append(nil))
+	return l.Append(&batch, header.Append(nil))
 }
 
 func (t target) syncIfThere(dir string) error {
@@ -124,7 +146,7 @@ func (t target) syncIfThere(dir string) error {
 }
 
 func (t target) finish() error {
-	if err := t.fs.Remove(t.path(volume.RestoreMarker)); err != nil {
+	if err := t.fs.Remove(t.path(datadir.RestoreMarker)); err != nil {
 		return err
 	}
 	return t.sync(".")
@@ -132,43 +154,28 @@ func (t target) finish() error {
 
 // leaveCluster makes a member's store a single beacon's, since its log now parts from the journal.
 func (t target) leaveCluster() error {
-	return t.changeMembership(func(m *engine.Membership) { *m = engine.Membership{} })
+	return t.changeMembership(func(m *datadir.Membership) { *m = datadir.Membership{} })
 }
 
 // markRestored has a member's cursors expire if it goes on without its journal.
 func (t target) markRestored() error {
-	return t.changeMembership(func(m *engine.Membership) { m.Restored = true })
+	return t.changeMembership(func(m *datadir.Membership) { m.Restored = true })
 }
 
 // changeMembership leaves a single beacon's store alone.
-func (t target) changeMembership(change func(*engine.Membership)) error {
-	b, err := t.read(identityFile)
+func (t target) changeMembership(change func(*datadir.Membership)) error {
+	b, err := t.read(datadir.IdentityFile)
 	if err != nil {
 		return err
 	}
-	membership, isMember := membershipIn(b)
+	membership, isMember := datadir.MembershipIn(b)
 	if !isMember {
 		return nil
 	}
-	var fields map[string]any
-	if err := json.Unmarshal(b, &fields); err != nil {
-		return err
-	}
 	change(&membership)
-	fields["cluster"] = membership
-	if membership == (engine.Membership{}) {
-		delete(fields, "cluster")
-	}
-	b, err = json.Marshal(fields)
+	b, err = datadir.WithMembership(b, membership)
 	if err != nil {
 		return err
 	}
-	return t.replace(identityFile, append(b, '\n'))
-}
-
-// membershipIn takes a garbled identity for a single beacon's. The engine says what to do about it.
-func membershipIn(identity []byte) (m engine.Membership, isMember bool) {
-	var fields struct{ Cluster engine.Membership }
-	_ = json.Unmarshal(identity, &fields)
-	return fields.Cluster, fields.Cluster != engine.Membership{}
+	return t.replace(datadir.IdentityFile, b)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
+	"github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -26,21 +27,21 @@ func (w *world) keep(d time.Duration) backup.Report {
 }
 
 // moment returns a time with a second to spare on each side.
-func (w *world) moment() engine.Moment {
+func (w *world) moment() backup.Moment {
 	w.now += 2 * time.Second
-	return engine.Moment{Time: w.Wall().Add(-time.Second)}
+	return backup.Moment{Time: w.Wall().Add(-time.Second)}
 }
 
 // goBack replaces the store with a restore.
-func (w *world) goBack(until engine.Moment) *engine.Rewind {
+func (w *world) goBack(until backup.Moment) *backup.Rewind {
 	w.Helper()
 	return w.replaceStore("backup", backup.Options{Until: &until}).Rewind
 }
 
 func (w *world) wantHolds(want []qmail.GUID) {
 	w.Helper()
-	tells, err := w.engine.Inspect(bob)
-	if w.must(err); !slices.EqualFunc(tells, want, func(t engine.HeldTell, guid qmail.GUID) bool { return t.Record.GUID() == guid }) {
+	tells := enginetest.Held(w, w.engine, bob)
+	if !slices.EqualFunc(tells, want, func(t engine.HeldTell, guid qmail.GUID) bool { return t.Record.GUID() == guid }) {
 		w.Fatalf("the store holds %d Tells, not the %d wanted", len(tells), len(want))
 	}
 	v, err := w.engine.Verify(w.Context(), nil)
@@ -49,10 +50,10 @@ func (w *world) wantHolds(want []qmail.GUID) {
 	}
 }
 
-func (w *world) wantRefused(until engine.Moment, text string) {
+func (w *world) wantRefused(until backup.Moment, text string) {
 	w.Helper()
 	_, err := backup.Restore(w.Context(), "backup", "refused", backup.Options{FS: w.fs, Until: &until})
-	if !errors.Is(err, engine.ErrMoment) || !strings.Contains(err.Error(), text) {
+	if !errors.Is(err, backup.ErrMoment) || !strings.Contains(err.Error(), text) {
 		w.Fatalf("going back to %s: %v, want %q", until, err, text)
 	}
 	if _, err := w.fs.Stat("refused"); err == nil {
@@ -82,7 +83,7 @@ func TestGoingBackUndoesAPurgeAndKeepsTheNewestKeys(t *testing.T) {
 			w.must(err)
 			want, earlierCursor, until := slices.Clone(w.sent), w.newestCursor(), w.moment()
 			if byOffset {
-				until = engine.Moment{Offset: w.engine.Stats().End}
+				until = backup.Moment{Offset: w.engine.Stats().End}
 			}
 			_, purgeErr := w.engine.Purge(t.Context(), engine.Purge{Mailbox: bob}, nil)
 			_, blockErr := w.engine.Block(later)
@@ -97,7 +98,7 @@ func TestGoingBackUndoesAPurgeAndKeepsTheNewestKeys(t *testing.T) {
 
 			dry, err := backup.Check(t.Context(), "backup", backup.Options{FS: w.fs, Until: &until})
 			w.must(err)
-			for _, r := range []*engine.Rewind{dry.Rewind, w.goBack(until)} {
+			for _, r := range []*backup.Rewind{dry.Rewind, w.goBack(until)} {
 				var undone []string
 				for _, u := range r.Undone {
 					undone = append(undone, fmt.Sprint(u.Kind, u.Tells, u.Blocks))
@@ -165,7 +166,7 @@ func TestRetentionIsListedAsUndoneWhetherOrNotItsEventWasCopied(t *testing.T) {
 		if len(undone) != 1 || undone[0].Kind != engine.RetentionEvent || undone[0].Retention != time.Hour || undone[0].Time.Before(until.Time) {
 			t.Fatalf("copied %t: undone are %+v", copied, undone)
 		}
-		if r := w.goBack(engine.Moment{Offset: undone[0].Offset}); r.Retention != 90*day {
+		if r := w.goBack(backup.Moment{Offset: undone[0].Offset}); r.Retention != 90*day {
 			t.Fatalf("copied %t: before the listed offset the retention was %s", copied, r.Retention)
 		}
 		w.wantHolds(w.sent)
@@ -204,7 +205,7 @@ func TestKeepOfZeroPrunesAtOnce(t *testing.T) {
 
 func TestMomentWhoseSegmentsAreLackingIsRefused(t *testing.T) {
 	w := newWorld(t)
-	beforeAll := engine.Moment{Time: w.Wall().Add(-time.Second)}
+	beforeAll := backup.Moment{Time: w.Wall().Add(-time.Second)}
 	w.send(2 * tellsPerSegment)
 	w.pass(20 * day)
 	w.send(1)
@@ -214,7 +215,7 @@ func TestMomentWhoseSegmentsAreLackingIsRefused(t *testing.T) {
 	w.wantRefused(beforeAll, "lacks the segments of that time")
 	w.wantRefused(lacking, "lacks segments that had not expired then")
 	w.wantRefused(w.moment(), "update it first")
-	w.wantRefused(engine.Moment{Offset: w.engine.Stats().End + 1}, "update it first")
+	w.wantRefused(backup.Moment{Offset: w.engine.Stats().End + 1}, "update it first")
 }
 
 func TestMomentAmongEventsThatWereNeverCopiedIsRefused(t *testing.T) {

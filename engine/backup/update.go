@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/beacon/beacon/engine/internal/datadir"
 	"github.com/beacon/beacon/log"
 )
 
@@ -258,7 +259,7 @@ func (u *update) keepOrphan(c entry) {
 
 // copySmallFiles copies the coin pages and the named files, each of which is only ever replaced whole.
 func (u *update) copySmallFiles(names []string) error {
-	pages, err := u.store.pagesUnder(coinsDir)
+	pages, err := u.store.pagesUnder(datadir.CoinsDir)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/backup"
 )
 
@@ -88,7 +87,7 @@ func TestOnlyARewindTakesAMemberOutOfItsCluster(t *testing.T) {
 	until := w.moment()
 	w.write("data/STORE", []byte(strings.Replace(string(w.read("data/STORE")), "{", `{"cluster":{"name":"mail"},`, 1)))
 	w.update()
-	for dir, until := range map[string]*engine.Moment{"member": nil, "single": &until} {
+	for dir, until := range map[string]*backup.Moment{"member": nil, "single": &until} {
 		report, err := backup.Restore(t.Context(), "backup", dir, backup.Options{FS: w.fs, Until: until})
 		if (report.Cursors == backup.CursorsFollowCluster) != (until == nil) {
 			t.Fatalf("the cursors of %s have the fate %d", dir, report.Cursors)

@@ -18,6 +18,8 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/internal/natstest"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
@@ -179,7 +181,7 @@ func TestLosingAMachineLosesNoTellAndWithoutAQuorumNoneIsAccepted(t *testing.T) 
 		refusals.Go(func() {
 			preview := newTell()
 			preview.Preview = true
-			if _, err := n.Publish(preview); !errors.Is(err, engine.ErrCluster) {
+			if _, err := n.Publish(preview); !errors.Is(err, commit.ErrCluster) {
 				t.Errorf("without a quorum a preview got %v", err)
 			}
 		})
@@ -207,14 +209,13 @@ func TestReleasedStoreBecomesAClusterWithItsCursorsAcksAndKeys(t *testing.T) {
 	must(t, coins.IssueRange(filepath.Join(dir, "coins"), alice, 1500, func(m qmail.Mailbox) qmail.AN { return qmail.AN{byte(m.Serial), 1} }))
 	old, err := engine.Open(t.Context(), dir, engine.Options{ReadOnly: true})
 	must(t, err)
-	before, err := old.Inspect(bob)
-	must(t, errors.Join(err, old.Close()))
+	before := enginetest.Held(t, old, bob)
+	must(t, old.Close())
 
 	founded, err := found(t, o, dir)
 	must(t, err)
 	joined := join(t, o, t.TempDir())
-	after, err := joined.Inspect(bob)
-	must(t, err)
+	after := enginetest.Held(t, joined.Engine, bob)
 	if founded.Keys != 1500 || len(before) == 0 || !slices.EqualFunc(before, after, func(a, b engine.HeldTell) bool {
 		return a.Cursor == b.Cursor && slices.Equal(a.AckedBy, b.AckedBy) && bytes.Equal(a.Record, b.Record)
 	}) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -35,7 +36,7 @@ type Founded struct {
 // So if the store names the stream, only the copy is left to finish. An empty stream that it does
 // not name was abandoned in the first step, and is replaced.
 func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, keysDir string) (Founded, error) {
-	membership, err := engine.ReadMembership(dir)
+	membership, err := member.ReadMembership(dir)
 	createsStore := errors.Is(err, engine.ErrNoStore) && opts.RAIDA != nil
 	if err != nil && !createsStore {
 		return Founded{}, err
@@ -47,11 +48,27 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 
 	// Nothing is changed in NATS until the store has passed its checks.
 	prepare := func(raida qmail.RAIDA) error { return f.prepare(ctx, raida, keysDir) }
-	opts.Journal = &journal.Config{Stream: f.stream, Cluster: c.name, ID: f.stream.names.id}
-	if err := engine.Found(ctx, dir, opts, prepare); err != nil {
+	config := journal.Config{Stream: f.stream, Cluster: c.name, ID: f.stream.names.id}
+	parts, err := engine.OpenParts(dir, opts)
+	if err != nil {
+		return Founded{}, err
+	}
+	err = member.Found(ctx, parts, member.Founding{Journal: config, Prepare: prepare, Progress: opts.OnReplay})
+	if err := errors.Join(err, parts.Close()); err != nil {
 		return Founded{}, err
 	}
 	return Founded{Journal: f.stream.names.id, RAIDA: f.stream.raida, Keys: f.keys, Resumed: f.resumed}, nil
+}
+
+// Leave makes a member's store that is not open a single beacon's, and returns what it was. Its
+// cursors stay valid, unless it was restored and has not caught up since.
+func Leave(dir string, opts engine.Options) (was member.Membership, err error) {
+	parts, err := engine.OpenParts(dir, opts)
+	if err != nil {
+		return was, err
+	}
+	was, err = member.Leave(parts)
+	return was, errors.Join(err, parts.Close())
 }
 
 // founder is the store that Init was given.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/cluster/member"
 )
 
 // Node describes one member of a cluster.
@@ -51,7 +52,7 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 		OnLease:   keys.noteLease,
 		Trouble:   keys.trouble,
 	}
-	opts.Journal = &config
+	opts.Journal = member.Journal(config)
 	e, err := engine.Open(ctx, dir, opts)
 	if err != nil {
 		return nil, nil, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -25,8 +26,8 @@ type keyChange struct {
 // ClusterKeys returns the way to change the keys of a cluster's member, which is through its
 // running node, or nil if the store in dir is no member.
 func ClusterKeys(dir string) (CommitKeys, error) {
-	member, err := engine.ReadMembership(dir)
-	if errors.Is(err, engine.ErrNoStore) || err == nil && member.Journal == "" {
+	membership, err := member.ReadMembership(dir)
+	if errors.Is(err, engine.ErrNoStore) || err == nil && membership.Journal == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -34,7 +35,7 @@ func ClusterKeys(dir string) (CommitKeys, error) {
 	client, err := Dial(dir)
 	if errors.Is(err, ErrNotRunning) {
 		return nil, fmt.Errorf("%s is %w %s, whose keys are changed through a running node: start this one, or use another. Nothing was changed",
-			dir, engine.ErrMember, member.Name)
+			dir, member.ErrMember, membership.Name)
 	}
 	return client.changeKeys, err
 }

@@ -107,7 +107,7 @@ func (l *Local) Retire(_ context.Context, m qmail.Mailbox, d qmail.Device) (int,
 }
 
 // Hold implements Store.
-func (l *Local) Hold(context.Context) (backup.Source, func(), error) { return backup.Hold(l.engine) }
+func (l *Local) Hold(context.Context) (backup.Source, func(), error) { return backup.Pin(l.engine) }
 
 // Import implements Store. The Tells share a commit where the queue has room for them all.
 func (l *Local) Import(ctx context.Context, tells []ImportedTell, preview bool) ([]Verdict, error) {

@@ -1,0 +1,95 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/commit"
+)
+
+// arrivalWait is how long the entry behind a cursor from another node is given to arrive by itself.
+const arrivalWait = 25 * time.Millisecond
+
+var (
+	errDamaged = fmt.Errorf("%w: this node's log is damaged; stop it, empty its data directory and start it again", commit.ErrCluster)
+	errNoLease = fmt.Errorf("%w: this node has been out of touch with the journal for over %v", commit.ErrCluster, journal.LeaseDuration)
+)
+
+func (m *member) MayBeBehind(at event.Offset) bool { return at >= m.parts.Log.End() }
+
+// CatchUp sends a barrier if the offset does not arrive by itself. An offset that is missing even
+// after that is from a lost history.
+func (m *member) CatchUp(at event.Offset) error {
+	ctx, cancel := context.WithTimeout(context.Background(), arrivalWait)
+	defer cancel()
+	if arrived := m.node.AwaitEnd(ctx, at); arrived {
+		return nil
+	}
+	var barrier commit.Write
+	commit.RouteOf(&barrier).Barrier = true
+	return m.parts.Committer.SubmitAndWait(&barrier)
+}
+
+// CheckFresh needs the lease only to say "no mail". Tells that were found are committed, however far
+// behind the node is.
+func (m *member) CheckFresh(foundTells bool) error {
+	if !foundTells && !m.node.HasLease() {
+		return errNoLease
+	}
+	return m.checkDamage()
+}
+
+func (m *member) checkDamage() error {
+	if m.parts.Dir.MemberIsDamaged() {
+		return errDamaged
+	}
+	return nil
+}
+
+func (m *member) Health(ownRefusal error) (*commit.ClusterStats, error) {
+	status := m.node.Status()
+	return m.stats(status), m.refusal(status, ownRefusal)
+}
+
+func (m *member) stats(status journal.Status) *commit.ClusterStats {
+	stats := &commit.ClusterStats{
+		Name:          m.config.Cluster,
+		Node:          status.Name,
+		Active:        status.Active,
+		Nodes:         1 + len(status.Peers),
+		Silence:       status.Silence,
+		Claims:        status.Claims,
+		Forwards:      status.Forwards,
+		JournalFaults: status.Faults,
+	}
+	for _, peer := range status.Peers {
+		if peer.Seq > status.Seq {
+			stats.Lag = max(stats.Lag, uint64(peer.Seq-status.Seq))
+		}
+		if peer.Quota != status.Quota {
+			stats.SettingsDiffer = true
+		}
+	}
+	if m.config.Replicas != nil {
+		stats.CurrentReplicas, stats.Replicas = m.config.Replicas()
+	}
+	return stats
+}
+
+func (m *member) refusal(status journal.Status, ownRefusal error) error {
+	switch {
+	case m.checkDamage() != nil:
+		return errDamaged
+	case !status.InTouch && status.Trouble != nil:
+		return fmt.Errorf("%w: %w", errNoLease, status.Trouble)
+	case !status.InTouch:
+		return errNoLease
+	case ownRefusal == nil && m.config.Trouble != nil:
+		return m.config.Trouble()
+	default:
+		return ownRefusal
+	}
+}

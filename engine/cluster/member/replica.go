@@ -1,0 +1,58 @@
+package member
+
+import (
+	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/event"
+)
+
+// replica is the member as its journal.Node sees it. Apply is in follow.go, and Serve in serve.go.
+type replica struct{ *member }
+
+func (r replica) End() event.Offset { return r.parts.Log.End() }
+
+func (r replica) Matches(e journal.Entry) (bool, error) { return r.mirror.Matches(e.Piece) }
+
+// Activate begins an epoch. Running time goes on from the last event, so an outage only keeps Tells longer.
+func (r replica) Activate() {
+	draft := r.parts.Projection.Begin()
+	defer r.parts.Projection.End()
+	r.mirror.NewEpoch()
+	r.parts.Clock.Resume(draft.State.Running)
+}
+
+// LeaseExpired ends the parked polls, which then fail, so that their clients go to another node.
+func (r replica) LeaseExpired() { r.parts.Config.EndWatches() }
+
+func (r replica) Report() journal.Report {
+	return journal.Report{
+		Fitness:   r.fitness(),
+		Keep:      r.oldestNeededSegment(),
+		Quota:     r.parts.Config.MaxTellsPerMailbox,
+		Retention: r.parts.Retention.Current(),
+	}
+}
+
+func (m *member) fitness() journal.Fitness {
+	switch {
+	case m.checkDamage() != nil:
+		return journal.Broken
+	case m.parts.Dir.Space.Trouble() != nil, m.parts.Projection.Failure() != nil:
+		return journal.Strained
+	default:
+		return journal.Fit
+	}
+}
+
+// keptSegment is the base of the segment that holds a horizon.
+type keptSegment struct{ horizon, base event.Offset }
+
+// oldestNeededSegment remembers its answer, since it is asked twice a second and the horizon moves once a minute.
+func (m *member) oldestNeededSegment() event.Offset {
+	horizon := m.parts.Projection.Horizon()
+	kept := m.kept.Load()
+	if kept == nil || kept.horizon != horizon {
+		kept = &keptSegment{horizon: horizon, base: m.parts.Log.SegmentBase(horizon)}
+		m.kept.Store(kept)
+	}
+	return kept.base
+}

@@ -1,0 +1,75 @@
+package member
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/cluster/member/internal/forward"
+	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/projection"
+)
+
+// Serve takes a standby's request. It must not block, so a goroutine does the work.
+func (r replica) Serve(request []byte, ticket journal.Ticket, reply func([]byte)) bool {
+	if retention, ok := forward.ParseRetention(request); ok {
+		return r.parts.Config.Go(func() { reply(r.serveRetention(retention, ticket)) })
+	}
+	writes, err := forward.ParseWrites(request)
+	if err != nil || len(writes) > commit.MaxQueuedWrites {
+		return false
+	}
+	route := commit.Route{Ticket: ticket, Deadline: time.Now().Add(journal.WriteTimeout)}
+	return r.parts.Config.Go(func() { r.serveWrites(writes, route, reply) })
+}
+
+// serveWrites queues a standby's writes with the node's own. The last one to be done sends the reply.
+func (m *member) serveWrites(sent []forward.Write, route commit.Route, reply func([]byte)) {
+	committer := m.parts.Committer
+	writes := make([]commit.Write, len(sent))
+	var unfinished atomic.Int32
+	unfinished.Store(int32(len(writes)))
+	done := func(*commit.Write) {
+		if unfinished.Add(-1) == 0 {
+			reply(encodeResults(writes))
+		}
+	}
+
+	// All are prepared before any is queued, so that they share a commit.
+	for i := range writes {
+		w := &writes[i]
+		*w = writeFor(sent[i], route)
+		w.Done = done
+		w.Err = committer.Prepare(w)
+	}
+	for i := range writes {
+		w := &writes[i]
+		err := w.Err
+		if err == nil {
+			err = committer.Enqueue(w) // If this succeeds, w is the leader's.
+		}
+		if errors.Is(err, projection.ErrClosed) {
+			err = errNotDecided
+		}
+		if err != nil {
+			w.Err = err
+			done(w)
+		}
+	}
+	committer.Lead()
+}
+
+// serveRetention decides a standby's request, unless that standby has given up on it.
+func (m *member) serveRetention(sent forward.Retention, ticket commit.Ticket) []byte {
+	err := m.parts.Committer.Commit(func(b *commit.Batch) error {
+		if !ticket.Valid() {
+			return errNotDecided
+		}
+		return b.DecideRetention(commit.RetentionRequest{To: sent.To, ByOption: sent.ByOption})
+	})
+	if err != nil {
+		return forward.Result{Code: forward.Failed}.Append(nil)
+	}
+	return forward.Result{Code: forward.Done}.Append(nil)
+}

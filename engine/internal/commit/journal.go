@@ -1,0 +1,91 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/beacon/beacon/engine/event"
+)
+
+// Errors of a journal that is shared with other nodes.
+var (
+	// ErrCluster is wrapped by the errors of a node that cannot reach its cluster, or cannot speak for
+	// it. The request is worth another try, on any node. A write that got it may still take effect.
+	ErrCluster = errors.New("the cluster is unavailable here")
+	// ErrStandby is wrapped by the refusal of a change that only the deciding node can make.
+	ErrStandby = errors.New("this node is not the active one")
+)
+
+// NewJournal makes the journal of a store. It must not use the parts before its Download is called.
+type NewJournal func(*Parts) Journal
+
+// Journal is the authority on what the log holds. It stands between deciding a batch and applying
+// it. For a single beacon it is the log itself. For a node of a cluster it is package member.
+type Journal interface {
+	Lifecycle
+	Router
+	Appender
+	Freshness
+}
+
+// Lifecycle is called by the engine's Open and Close.
+type Lifecycle interface {
+	// Download brings the log up to the journal's end, before anything is made of it.
+	Download(ctx context.Context) error
+	// Start is called once the index has caught up with the log, unless the store is only read.
+	Start(ctx context.Context) error
+	// Stop ends the journal's own work. It is also called if Download or Start has failed, or was never called.
+	Stop()
+}
+
+// Router gets changes to the node that decides them.
+type Router interface {
+	// Decides reports whether that is this node.
+	Decides() bool
+	// WriteTimeout is how long a write may wait for other nodes. It is zero if there are none.
+	WriteTimeout() time.Duration
+	// Route has the writes decided and committed, and sets their results. Only the queue's leader calls it.
+	Route(writes []*Write)
+	// RouteRetention has the request decided, and returns once this node has the outcome.
+	RouteRetention(RetentionRequest) error
+}
+
+// Appender makes batches durable. It is called under the commit lock.
+type Appender interface {
+	// Next is the offset at which the next batch must start.
+	Next() event.Offset
+	// Seal has the next batch begin a segment.
+	Seal()
+	// WantsNewSegment reports whether the next batch is due to begin a segment, however small the last is.
+	WantsNewSegment() bool
+	// Append returns nil once the batch is durable, in this node's log too.
+	Append(*Batch) error
+}
+
+// Freshness says how far readers can rely on this node's log.
+type Freshness interface {
+	// MayBeBehind reports whether another node may have an offset that this one lacks.
+	MayBeBehind(event.Offset) bool
+	// CatchUp returns once this node has the offset, or else all that any node had at the call.
+	CatchUp(event.Offset) error
+	// CheckFresh refuses the result of a read that this node cannot answer for.
+	CheckFresh(foundTells bool) error
+	// Health describes the cluster, if there is one. It is given the node's own reason to refuse
+	// Tells, or nil, and returns the reason that matters most.
+	Health(refusal error) (*ClusterStats, error)
+}
+
+// ClusterStats describe a node of a cluster, and what it knows of the others.
+type ClusterStats struct {
+	Name, Node       string
+	Active           bool
+	Nodes            int           // That it hears, itself included.
+	SettingsDiffer   bool          // One of them has another quota.
+	Lag              uint64        // Entries that another node has and it lacks.
+	Silence          time.Duration // Since it last knew that it had all that was committed.
+	Replicas         int           // Of the journal.
+	CurrentReplicas  int
+	Claims, Forwards uint64 // Times that it became active; batches that it had the active node decide.
+	JournalFaults    uint64 // Times that it found a replica to lack an entry, or to have one garbled.
+}

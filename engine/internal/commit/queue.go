@@ -1,0 +1,125 @@
+package commit
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/beacon/beacon/engine/internal/projection"
+)
+
+// MaxQueuedWrites bounds a batch, and with the limits on a write, its memory.
+const MaxQueuedWrites = 4096
+
+// ErrBusy refuses a write past MaxQueuedWrites.
+var ErrBusy = errors.New("too many writes are waiting for the disk")
+
+// queue gathers the writes that arrive while a commit runs, which then share the next sync.
+//
+// There is at most one leader, and it gives up the lead only when it sees an empty queue under mu. So
+// a write is never left behind: whoever adds one either finds a leader who will see it, or becomes one.
+type queue struct {
+	commit func([]*Write)
+	taken  []*Write // Belongs to the leader.
+
+	mu        sync.Mutex // Guards what follows. It is never held during a commit.
+	noLeader  *sync.Cond // Signals that hasLeader has become false.
+	waiting   []*Write
+	hasLeader bool
+	closed    bool
+}
+
+func newQueue(commit func([]*Write)) *queue {
+	q := &queue{commit: commit}
+	q.noLeader = sync.NewCond(&q.mu)
+	return q
+}
+
+func (q *queue) add(w *Write) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return projection.ErrClosed
+	}
+	if len(q.waiting) >= MaxQueuedWrites {
+		return ErrBusy
+	}
+	q.waiting = append(q.waiting, w)
+	return nil
+}
+
+// lead commits what is queued, unless somebody else is doing that. The caller leads only one batch,
+// since it has other work and under load the queue is never empty.
+func (q *queue) lead() (led bool) {
+	if !q.takeLead() {
+		return false
+	}
+	q.commitWaiting()
+	if !q.resignIfEmpty() {
+		go q.leadUntilEmpty()
+	}
+	return true
+}
+
+// leadInBackground is lead for a caller that cannot wait even for one batch.
+func (q *queue) leadInBackground() {
+	if q.takeLead() {
+		go q.leadUntilEmpty()
+	}
+}
+
+func (q *queue) leadUntilEmpty() {
+	for {
+		q.commitWaiting()
+		if q.resignIfEmpty() {
+			return
+		}
+	}
+}
+
+func (q *queue) takeLead() (taken bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.hasLeader || len(q.waiting) == 0 {
+		return false
+	}
+	q.hasLeader = true
+	return true
+}
+
+func (q *queue) commitWaiting() {
+	q.mu.Lock()
+	q.taken, q.waiting = q.waiting, q.taken[:0] // The two slices take turns.
+	q.mu.Unlock()
+
+	q.commit(q.taken)
+	for _, w := range q.taken {
+		w.Done(w)
+	}
+	clear(q.taken)
+}
+
+func (q *queue) resignIfEmpty() (resigned bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) > 0 {
+		return false
+	}
+	q.hasLeader = false
+	q.noLeader.Broadcast()
+	return true
+}
+
+// drain refuses new writes and waits for the others.
+func (q *queue) drain() {
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+
+	q.lead()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.hasLeader {
+		q.noLeader.Wait()
+	}
+}
