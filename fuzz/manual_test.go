@@ -21,15 +21,15 @@ func TestManualNamesOnlyTestsAndCheckersThatExist(t *testing.T) {
 		must(t, err)
 		source = append(source, b...)
 	}
-	page, err := os.ReadFile("../docs/durability.md")
+	page, err := os.ReadFile("../docs/testing.md")
 	must(t, err)
 	names := regexp.MustCompile("`((?:Test|[a-z]+)[A-Z]\\w+)`").FindAllSubmatch(page, -1)
 	if len(names) == 0 {
-		t.Fatal("docs/durability.md names no test")
+		t.Fatal("docs/testing.md names no test")
 	}
 	for _, name := range names {
 		if !bytes.Contains(source, []byte("func "+string(name[1])+"(")) {
-			t.Errorf("docs/durability.md names %s, which does not exist", name[1])
+			t.Errorf("docs/testing.md names %s, which does not exist", name[1])
 		}
 	}
 }

@@ -31,7 +31,7 @@ func exposition(t *testing.T) string {
 func TestEveryMetricInTheDashboardAlertsAndManualExists(t *testing.T) {
 	exposed := exposition(t)
 	names := regexp.MustCompile(`\b(beacon|process|go)_[a-z_]+`)
-	for _, path := range []string{"../deploy/grafana-dashboard.json", "../deploy/prometheus-alerts.yml", "../docs/alerts.md", "../docs/server.md"} {
+	for _, path := range []string{"../deploy/grafana-dashboard.json", "../deploy/prometheus-alerts.yml", "../docs/alerts.md", "../docs/install.md", "../docs/metrics.md", "../docs/server.md"} {
 		text := readText(t, path)
 		if strings.HasSuffix(path, ".json") && !json.Valid([]byte(text)) {
 			t.Errorf("%s is not JSON", path)
@@ -50,11 +50,11 @@ func TestEveryMetricInTheDashboardAlertsAndManualExists(t *testing.T) {
 }
 
 func TestManualExplainsEveryMetricReasonAndAlert(t *testing.T) {
-	manual := readText(t, "../docs/server.md")
+	manual := readText(t, "../docs/metrics.md") + readText(t, "../docs/server.md")
 	for _, match := range regexp.MustCompile(`\n(beacon_[a-z_]+?)(?:_bucket|_sum|_count)?[ {](?:reason="(\w+))?`).FindAllStringSubmatch(exposition(t), -1) {
 		for _, word := range match[1:] {
 			if word != "" && !strings.Contains(manual, "`"+word+"`") {
-				t.Errorf("docs/server.md lacks %s", word)
+				t.Errorf("docs/metrics.md and docs/server.md lack %s", word)
 			}
 		}
 	}

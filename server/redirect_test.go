@@ -154,5 +154,5 @@ func shell(command string) error {
 func TestConnectionTrackingIsLoadedBeforeItsSettingIsApplied(t *testing.T) {
 	equal(t, "sysctl.conf sets nf_conntrack_max", strings.Contains(readText(t, "../deploy/sysctl.conf"), "net.netfilter.nf_conntrack_max ="), true)
 	equal(t, "modules-load.conf loads its module", strings.Contains(readText(t, "../deploy/modules-load.conf"), "\nnf_conntrack\n"), true)
-	equal(t, "the migration page installs it", strings.Contains(readText(t, "../docs/migration.md"), "deploy/modules-load.conf /etc/modules-load.d/"), true)
+	equal(t, "the install page installs it", strings.Contains(readText(t, "../docs/install.md"), "deploy/modules-load.conf /etc/modules-load.d/"), true)
 }

@@ -47,7 +47,7 @@ func TestManualsFeedLoopFailsWithItsHintAndTriesItAgain(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	loop := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(page)
+	loop := regexp.MustCompile("(?s)```sh file=follow\n(.*?)```").FindSubmatch(page)
 	if loop == nil {
 		t.Fatal("the page has no shell loop")
 	}

@@ -19,6 +19,7 @@ var (
 	_ func(client.Receipt) qmail.Envelope = client.Receipt.Missed
 	_ func(client.Fate) bool              = client.Fate.Retryable
 
+	_ = []qmail.StripeType{qmail.StripeData, qmail.StripeParity}
 	_ = client.Listener{Device: new(qmail.Device), Fallback: true, NoFallback: true}
 	_ = client.Options{Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}
 	_ = []error{client.ErrFallbackNotAllowed}
@@ -26,7 +27,7 @@ var (
 
 // The pages that show Go, and the files that compile what they show.
 var (
-	pagesWithGo   = []string{"../../docs/client.md", "../../docs/feed.md", "../../docs/protocol.md"}
+	pagesWithGo   = []string{"../../docs/client.md", "../../docs/client-reference.md", "../../docs/feed.md", "../../docs/protocol.md"}
 	compiledFiles = []string{"names_test.go", "*/*/*_test.go", "../../engine/example*_test.go", "../../qmail/client/example_test.go"}
 )
 

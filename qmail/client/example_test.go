@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/netip"
 	"time"
 
 	"github.com/beacon/beacon/qmail"
@@ -31,8 +32,11 @@ func ExampleSendEnvelope() {
 		Sender:    key.Mailbox,
 		Timestamp: qmail.Timestamp(time.Now().Unix()),
 		Locker:    download,
-		Servers:   []qmail.ServerEntry{{Stripe: 0, RAIDA: 3}, {Stripe: 1, RAIDA: 8}},
-		Files:     []qmail.FileEntry{{Type: qmail.FileMeta, Size: 120}, {Type: qmail.FileBody, Size: 2048}},
+		Servers: []qmail.ServerEntry{
+			{Stripe: 0, RAIDA: 3, Address: netip.MustParseAddrPort("192.0.2.3:50003")},
+			{Stripe: 1, RAIDA: 8, Address: netip.MustParseAddrPort("192.0.2.8:50008"), StripeType: qmail.StripeParity},
+		},
+		Files: []qmail.FileEntry{{Type: qmail.FileMeta, Size: 120}, {Type: qmail.FileBody, Size: 2048}},
 	}.Record()
 	if err != nil {
 		log.Fatal(err)

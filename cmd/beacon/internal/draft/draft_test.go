@@ -3,6 +3,7 @@ package draft
 import (
 	"bytes"
 	"errors"
+	"net/netip"
 	"os"
 	"reflect"
 	"strings"
@@ -33,7 +34,7 @@ func shown(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, text, _ := strings.Cut(string(page), "```json\n")
+	_, text, _ := strings.Cut(string(page), "```json file=mail.json\n")
 	text, _, _ = strings.Cut(text, "```")
 	return text
 }
@@ -43,8 +44,12 @@ func TestClientPagesJSONGivesItsTellHoweverItIsSaved(t *testing.T) {
 	_ = guid.UnmarshalText([]byte("6f1c0e9a4b7d42d8a3f05c2e91b87d10"))
 	wantRecord, _ := qmail.Draft{
 		GUID: guid, Sender: sender, Timestamp: 1769850000, Locker: locker("K7M-Q2XD"), HasCRCs: true,
-		Servers: []qmail.ServerEntry{{RAIDA: 3}, {Stripe: 1, RAIDA: 8}, {Stripe: 2, StripeType: 1, RAIDA: 20}},
-		Files:   []qmail.FileEntry{{Size: 120, CRC: 0x5d2a91c4}, {Type: 1, Size: 2048, CRC: 0x0b77e310}, {Type: 10, Size: 1500000, CRC: 0xc0a41f9e}},
+		Servers: []qmail.ServerEntry{
+			{RAIDA: 3, Address: netip.MustParseAddrPort("192.0.2.3:50003")},
+			{Stripe: 1, RAIDA: 8, Address: netip.MustParseAddrPort("192.0.2.8:50008")},
+			{Stripe: 2, StripeType: qmail.StripeParity, RAIDA: 20, Address: netip.MustParseAddrPort("192.0.2.20:50020")},
+		},
+		Files: []qmail.FileEntry{{Size: 120, CRC: 0x5d2a91c4}, {Type: 1, Size: 2048, CRC: 0x0b77e310}, {Type: 10, Size: 1500000, CRC: 0xc0a41f9e}},
 	}.Record()
 	wantEnvelope := qmail.Envelope{FeeLocker: locker("F4R-8WNB"), Recipients: []qmail.Recipient{
 		{Mailbox: qmail.Mailbox{Serial: 2}},
@@ -79,7 +84,7 @@ func TestSlipInTheJSONIsNamed(t *testing.T) {
 		{`"F4R-8WNB"`, `""`, `"fee_locker": the locker code is missing`},
 		{`"K7M-Q2XD"`, `null`, "without its locker code"},
 		{`"raida": 8`, `"raida": 25`, `"25" is not a storage server's RAIDA id`},
-		{`"raida": 8`, ``, "RAIDA id is missing"},
+		{`"raida": 8, `, ``, "RAIDA id is missing"},
 		{`"raida": 8`, `"raida": 8, "stripe": 256`, "a whole number from 0 to 255"},
 		{`"size": 120, `, ``, "size in bytes is missing"},
 		{`2048`, `"2 KB"`, "is not a file's size"},
