@@ -16,7 +16,7 @@ const zoneAdvice = "write UTC, an offset like +01:00, or a name like Europe/Berl
 // localZoneFile says which zone the machine is in, unless TZ does.
 const localZoneFile = "/etc/localtime"
 
-// zone is what follows a time: a place or a fixed offset, and perhaps the initials that the clocks
+// zone is what follows a time: a location or a fixed offset, and perhaps the initials that the clocks
 // there must have gone by.
 type zone struct {
 	*time.Location
@@ -29,9 +29,9 @@ func parseZone(offset, name string, local *time.Location) (zone, error) {
 		return parseOffset(offset)
 	case isUTC(name):
 		return zone{Location: time.UTC}, nil
-	case isPlace(name):
-		place, err := time.LoadLocation(name)
-		return zone{Location: place}, err
+	case isLocation(name):
+		location, err := time.LoadLocation(name)
+		return zone{Location: location}, err
 	}
 	return zone{local, strings.ToUpper(name)}, checkUnderstood(local)
 }
@@ -40,15 +40,16 @@ func isUTC(name string) bool {
 	return slices.Contains([]string{"Z", "UTC", "GMT"}, strings.ToUpper(name))
 }
 
-func isPlace(name string) bool { return strings.Contains(name, "/") }
+func isLocation(name string) bool { return strings.Contains(name, "/") }
 
 func parseOffset(offset string) (zone, error) {
-	t, err := time.Parse("-0700", (strings.ReplaceAll(offset, ":", "") + "00")[:len("-0700")])
-	if err != nil {
-		return zone{}, fmt.Errorf("no zone is %s from UTC", offset)
+	for _, layout := range []string{"Z07:00", "Z0700", "Z07"} {
+		// In UTC, so that the result never takes the machine's zone with its changes of the clocks.
+		if t, err := time.ParseInLocation(layout, offset, time.UTC); err == nil {
+			return zone{Location: t.Location()}, nil
+		}
 	}
-	_, seconds := t.Zone()
-	return zone{Location: time.FixedZone("", seconds)}, nil
+	return zone{}, fmt.Errorf("no zone is %s from UTC: %s", offset, zoneAdvice)
 }
 
 // checkUnderstood refuses the machine's zone if the runtime could not load it. It then takes UTC
@@ -73,7 +74,7 @@ func checkUnderstood(local *time.Location) error {
 // checkAgrees refuses a time whose offset is not that of the zone which is named after it. Initials
 // are passed over, since Text writes them and they may be another machine's.
 func checkAgrees(t time.Time, name string) error {
-	if !isUTC(name) && !isPlace(name) {
+	if !isUTC(name) && !isLocation(name) {
 		return nil
 	}
 	named, err := parseZone("", name, nil)
