@@ -31,8 +31,11 @@ func (v *renderVerb) Run() error {
 	drawn := report
 	if len(v.Page) == 0 {
 		fmt.Print(report.Markdown())
-	} else if drawn, err = fillPages(report, v.Page); err != nil {
-		return err
+	} else {
+		drawn, err = fillPages(report, v.Page)
+		if err != nil {
+			return err
+		}
 	}
 	if v.SVG == "" {
 		return nil

@@ -62,7 +62,8 @@ func (v *ackVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return explainInterrupt(ctx, err)
 	}
-	out, missed := v.output(), 0
+	out := v.output()
+	missed := 0
 	for i, result := range results {
 		if result != qmail.Acked {
 			missed++

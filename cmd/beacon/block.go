@@ -31,15 +31,20 @@ func (*blockFlags) Validate(command *kong.Context) error { return checkOnce(comm
 
 // change makes a change, and reports it with the blocks that these senders then have.
 func (f *blockFlags) change(ctx context.Context, verb string, change func(admin.Store, context.Context, []engine.Block) (int, error)) (blockReport, error) {
-	r, named := blockReport{verb: verb}, map[qmail.Mailbox]bool{}
+	r := blockReport{verb: verb}
+	named := map[qmail.Mailbox]bool{}
 	var blocks []engine.Block
 	for _, sender := range f.Senders {
-		named[sender], blocks = true, append(blocks, engine.Block{Sender: sender, To: f.To})
+		named[sender] = true
+		blocks = append(blocks, engine.Block{Sender: sender, To: f.To})
 	}
-	err := f.withStore(ctx, engine.Options{}, func(store admin.Store) (err error) {
-		if r.Changed, err = change(store, ctx, blocks); err == nil {
-			r.Blocks, err = store.Blocks(ctx)
+	err := f.withStore(ctx, engine.Options{}, func(store admin.Store) error {
+		changed, err := change(store, ctx, blocks)
+		if err != nil {
+			return err
 		}
+		r.Changed = changed
+		r.Blocks, err = store.Blocks(ctx)
 		return err
 	})
 	r.Blocks = orEmpty(slices.DeleteFunc(r.Blocks, func(b engine.Block) bool { return !named[b.Sender] }))

@@ -55,12 +55,16 @@ Examples:
 type kindFlag engine.EventKind
 
 func (k *kindFlag) UnmarshalText(text []byte) error {
+	singular := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "s")
 	var names []string
 	for i := range math.MaxUint8 {
 		kind := engine.EventKind(i + 1)
-		if name := kind.String(); name == engine.EventKind(0).String() {
-			continue
-		} else if names = append(names, name); strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "s") == name {
+		name := kind.String()
+		if name == engine.EventKind(0).String() {
+			continue // No kind has this number.
+		}
+		names = append(names, name)
+		if name == singular {
 			*k = kindFlag(kind)
 			return nil
 		}
@@ -95,8 +99,9 @@ func (v *dumpVerb) filter() admin.Filter {
 }
 
 // source is the store or the backup to read. Either flag may name a backup.
-func (v *dumpVerb) source() (dir string, err error) {
-	switch dir = string(cmp.Or(v.From, v.Data)); {
+func (v *dumpVerb) source() (string, error) {
+	dir := string(cmp.Or(v.From, v.Data))
+	switch {
 	case backup.Exists(dir):
 		return dir, nil
 	case v.From != "":

@@ -65,10 +65,12 @@ func newEventLine(ev *engine.Event, secrets bool) eventLine {
 			line.FileTime = jsonTime(ev.FileTime)
 		}
 		if locker := ev.Record.Locker(); secrets {
-			line.Locker, line.Record = hex.EncodeToString(locker[:]), hex.EncodeToString(ev.Record)
+			line.Locker = hex.EncodeToString(locker[:])
+			line.Record = hex.EncodeToString(ev.Record)
 		}
 	case engine.AckEvent, engine.RetirementEvent:
-		line.Mailbox, line.Device = &ev.Mailbox, &ev.Device
+		line.Mailbox = &ev.Mailbox
+		line.Device = &ev.Device
 		for _, a := range ev.Acks {
 			line.Acks = append(line.Acks, ackedLine(a.Ack))
 		}
@@ -80,7 +82,8 @@ func newEventLine(ev *engine.Event, secrets bool) eventLine {
 	case engine.BlockEvent, engine.UnblockEvent, engine.BlockListEvent:
 		line.Blocks = ev.Blocks
 	case engine.RetentionEvent:
-		line.Horizon, line.Retention = &ev.Horizon, wholeSeconds(ev.Retention)
+		line.Horizon = &ev.Horizon
+		line.Retention = wholeSeconds(ev.Retention)
 	case engine.ClockEvent, engine.ExpiryEvent, engine.ResetEvent:
 		line.Horizon = &ev.Horizon
 	}

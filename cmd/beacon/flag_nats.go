@@ -45,17 +45,24 @@ func (f *natsFlags) plainOptions() cluster.Options {
 	}
 }
 
-func (f *natsFlags) clusterOptions() (o cluster.Options, err error) {
-	o = f.plainOptions()
-	if o.Password, err = readSecret("--nats-password-file", f.PasswordFile); err == nil {
-		o.Token, err = readSecret("--nats-token-file", f.TokenFile)
+func (f *natsFlags) clusterOptions() (cluster.Options, error) {
+	password, err := readSecret("--nats-password-file", f.PasswordFile)
+	if err != nil {
+		return cluster.Options{}, err
 	}
-	return o, err
+	token, err := readSecret("--nats-token-file", f.TokenFile)
+	if err != nil {
+		return cluster.Options{}, err
+	}
+	options := f.plainOptions()
+	options.Password = password
+	options.Token = token
+	return options, nil
 }
 
 const maxSecretBytes = 64 << 10
 
-// readSecret takes the line ending and the byte order mark that an editor may have added for none of it.
+// readSecret leaves out the line ending and the byte order mark that an editor may have added.
 func readSecret(flag, path string) (string, error) {
 	if path == "" {
 		return "", nil

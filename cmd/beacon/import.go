@@ -124,7 +124,8 @@ func (v *importVerb) storeOptions() (options engine.Options, storeExists bool, e
 	if v.RAIDA != nil {
 		options.RAIDA = new(qmail.RAIDA(*v.RAIDA))
 	}
-	switch id, err := engine.ReadRAIDA(v.dir()); {
+	id, err := engine.ReadRAIDA(v.dir())
+	switch {
 	case errors.Is(err, engine.ErrNoStore) && v.Apply && v.RAIDA == nil:
 		return options, false, fmt.Errorf("%w: check --data, or give --raida-id to create one", err)
 	case errors.Is(err, engine.ErrNoStore):
@@ -154,9 +155,11 @@ type importReport struct {
 }
 
 func (r importReport) describe(w io.Writer) {
-	skip, publish := "would skip", "Would import"
+	skip := "would skip"
+	publish := "Would import"
 	if r.Applied {
-		skip, publish = "skipped", "Imported"
+		skip = "skipped"
+		publish = "Imported"
 	}
 	for _, s := range r.Skipped {
 		printRow(w, "%s %s: %s", skip, s.Path, s.Detail)

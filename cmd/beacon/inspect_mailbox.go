@@ -17,7 +17,10 @@ func (v *inspectVerb) inspectMailbox(ctx context.Context) error {
 	defer r.whole.Close()
 	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
 		box, err := store.Mailbox(ctx, r.Mailbox, r.add)
-		r.Issued, r.CoinError, r.Parked, r.beaconReport = box.Issued, box.CoinError, box.Parked, newBeaconReport(box.Beacon)
+		r.Issued = box.Issued
+		r.CoinError = box.CoinError
+		r.Parked = box.Parked
+		r.beaconReport = newBeaconReport(box.Beacon)
 		return err
 	})
 	if err != nil {

@@ -32,9 +32,10 @@ Examples:
 }
 
 func (v *listenVerb) Validate() error {
-	switch err := v.clientFlags.Validate(); {
-	case err != nil:
+	if err := v.clientFlags.Validate(); err != nil {
 		return err
+	}
+	switch {
 	case v.Inbox == "":
 		return errors.New("--inbox must name a directory")
 	case v.Health < time.Second:
@@ -55,18 +56,21 @@ func (v *listenVerb) Run(ctx context.Context) error {
 	}
 	defer inbox.Close()
 
-	out, printed := v.output(), 0
+	out := v.output()
+	printed := 0
 	listener := client.Listener{
 		Beacons: beacons, Store: inbox, Device: (*qmail.Device)(v.Device), SkipBacklog: v.SkipBacklog,
 		Fallback: v.Fallback, NoFallback: v.NoFallback, Hold: v.Hold, HealthInterval: v.Health,
 		OnTell: func(tell client.Tell) error {
 			line := newTellLine(tell.Beacon, tell.Record, tell.Version, tell.Published)
-			line.Edit, line.Path = &tell.Edit, inbox.Path(tell.Record)
+			line.Edit = &tell.Edit
+			line.Path = inbox.Path(tell.Record)
 			printed++
 			return out.result(line)
 		},
 		OnEvent: func(event client.Event) {
-			if routine := event.Kind == client.EventHealth || event.Kind == client.EventCaughtUp && v.Once; !routine {
+			routine := event.Kind == client.EventHealth || (event.Kind == client.EventCaughtUp && v.Once)
+			if !routine {
 				out.note(string(event.Kind), "%s", event)
 			}
 		},
@@ -77,7 +81,8 @@ func (v *listenVerb) Run(ctx context.Context) error {
 		}
 		return nil
 	}
-	if err = listener.CatchUp(ctx); err == nil && printed == 0 {
+	err = listener.CatchUp(ctx)
+	if err == nil && printed == 0 {
 		out.note("no_mail", "no new mail for %s", beacons[0].Mailbox())
 	}
 	return explainInterrupt(ctx, err)

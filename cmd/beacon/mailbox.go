@@ -83,9 +83,11 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 	if err != nil {
 		return nil, f.explainStore(err)
 	}
-	if commit, err := admin.ClusterKeys(f.dir()); err != nil {
+	commit, err := admin.ClusterKeys(f.dir())
+	if err != nil {
 		return nil, err
-	} else if commit != nil {
+	}
+	if commit != nil {
 		store.Commit = commit
 	}
 	bar := newBar("mailboxes")

@@ -47,7 +47,9 @@ func (v *mailboxPurgeVerb) Run(ctx context.Context) error {
 	purge := engine.Purge{Mailbox: v.Address, Sender: v.Sender, GUID: v.GUID, Before: before, Preview: !v.Apply}
 	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) error {
 		done, err := store.Purge(ctx, purge, r.add)
-		r.Purged, r.Kept, r.Unreadable = done.Tells, done.Kept, done.Unreadable
+		r.Purged = done.Tells
+		r.Kept = done.Kept
+		r.Unreadable = done.Unreadable
 		return err
 	})
 	const unfinished = "some may be gone, and the same command removes the rest"

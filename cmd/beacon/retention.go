@@ -79,7 +79,8 @@ func (v *retentionSetVerb) Run(ctx context.Context, choice *storeChoice) error {
 	var before admin.Retention
 	var effect engine.RetentionPreview
 	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) (err error) {
-		if before, err = store.Retention(ctx); err != nil {
+		before, err = store.Retention(ctx)
+		if err != nil {
 			return err
 		}
 		effect, err = store.SetRetention(ctx, to, !v.Apply)

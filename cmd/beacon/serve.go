@@ -26,7 +26,8 @@ func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
 	stderr := daemon.Stderr()
 	defer stderr.Flush()
 	options := v.options(v.logger(stderr))
-	options.Version, options.DroppedLogLines = buildVersion(), stderr.Dropped
+	options.Version = buildVersion()
+	options.DroppedLogLines = stderr.Dropped
 	slog.SetDefault(options.Logger) // Libraries must not write to standard error themselves.
 	node, err := v.node()
 	if err == nil {

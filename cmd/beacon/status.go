@@ -68,7 +68,8 @@ type statusLine struct {
 }
 
 func (v *statusVerb) line(beacon *client.Client, info wire.Info, sent time.Time) statusLine {
-	took, commands := time.Since(sent), []string{}
+	took := time.Since(sent)
+	commands := []string{}
 	for _, command := range []wire.Command{wire.CommandBeaconStatus, wire.CommandWait, wire.CommandAck} {
 		if info.Commands.Has(command) {
 			commands = append(commands, command.String())

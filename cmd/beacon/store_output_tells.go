@@ -26,7 +26,7 @@ const (
 // tellList is the part of a report that lists Tells, however many, and sums them up by sender.
 type tellList struct {
 	Senders []holdings.Sender `json:"senders"`
-	Tells   [0]heldLine       `json:"tells"` // Marks their place.
+	Tells   [0]heldLine       `json:"tells"` // Marks where print puts them.
 
 	all, asJSON bool
 	tally       holdings.Tally
@@ -72,22 +72,39 @@ func deviceNumbers(devices []qmail.Device) []int {
 	return numbers
 }
 
-func (r *tellList) add(t *engine.HeldTell) (err error) {
+func (r *tellList) add(t *engine.HeldTell) error {
 	r.tally.Add(t)
-	line := heldLine{factsOf(t.Record), t.Record == nil, t.Version, t.Published.UTC(), wholeSeconds(t.Age), deviceNumbers(t.AckedBy), t.Offset, t.Cursor}
-	var text []byte
+	line := heldLine{
+		recordFacts: factsOf(t.Record),
+		Damaged:     t.Record == nil,
+		Version:     t.Version,
+		Published:   t.Published.UTC(),
+		Age:         wholeSeconds(t.Age),
+		AckedBy:     deviceNumbers(t.AckedBy),
+		Offset:      t.Offset,
+		Cursor:      t.Cursor,
+	}
 	switch {
 	case r.asJSON:
-		if text, err = json.Marshal(line); err != nil {
-			return err
-		} else if r.tally.Tells > 1 {
-			text = append([]byte(","), text...)
-		}
+		return r.addJSON(line)
 	case r.all:
-		text = []byte(line.row() + rowEnd(r.tally.Tells))
-	default:
-		r.latest = append(r.latest[max(0, len(r.latest)+1-shownTells):], line)
-		return nil
+		_, err := io.WriteString(&r.whole, line.row()+rowEnd(r.tally.Tells))
+		return err
+	}
+	if len(r.latest) == shownTells {
+		r.latest = r.latest[1:]
+	}
+	r.latest = append(r.latest, line)
+	return nil
+}
+
+func (r *tellList) addJSON(line heldLine) error {
+	text, err := json.Marshal(line)
+	if err != nil {
+		return err
+	}
+	if r.tally.Tells > 1 {
+		text = append([]byte(","), text...)
 	}
 	_, err = r.whole.Write(text)
 	return err
@@ -95,8 +112,12 @@ func (r *tellList) add(t *engine.HeldTell) (err error) {
 
 // print prints the report of which the list is a part.
 func (r *tellList) print(outer report) error {
-	if r.Senders = r.tally.Senders(); !r.asJSON {
-		return cmp.Or(printReport(outer, false), r.copyErr)
+	r.Senders = r.tally.Senders()
+	if !r.asJSON {
+		if err := printReport(outer, false); err != nil {
+			return err
+		}
+		return r.copyErr // Set by describeTells, which printReport has called.
 	}
 	frame, err := json.Marshal(outer)
 	if err != nil {

@@ -47,9 +47,10 @@ Examples:
 }
 
 func (v *tellVerb) Validate() error {
-	switch err := v.clientFlags.Validate(); {
-	case err != nil:
+	if err := v.clientFlags.Validate(); err != nil {
 		return err
+	}
+	switch {
 	case v.Record != nil && *v.Record == "": // An unset shell variable must not send a sample.
 		return errors.New("--record must name a file")
 	case v.Draft != nil && *v.Draft == "":
@@ -57,7 +58,7 @@ func (v *tellVerb) Validate() error {
 	case v.Only != nil && len(v.Only) == 0:
 		return errors.New("--only must name a recipient")
 	case v.Draft == nil:
-		_, err = v.envelope(v.flags())
+		_, err := v.envelope(v.flags())
 		return err
 	case v.Record != nil && *v.Record == "-" && *v.Draft == "-":
 		return errors.New("--record and --draft cannot both read standard input")
@@ -207,14 +208,16 @@ func (v *tellVerb) record(tell draft.Tell, sender qmail.Mailbox) (qmail.Record, 
 }
 
 // readFileFlag reads a file, or standard input for "-".
-func readFileFlag[T any](path string, read func(io.Reader) (T, error)) (value T, err error) {
-	f := os.Stdin
-	if path != "-" {
-		if f, err = os.Open(path); err != nil {
-			return value, err
-		}
-		defer f.Close()
+func readFileFlag[T any](path string, read func(io.Reader) (T, error)) (T, error) {
+	if path == "-" {
+		return read(os.Stdin)
 	}
+	f, err := os.Open(path)
+	if err != nil {
+		var nothing T
+		return nothing, err
+	}
+	defer f.Close()
 	return read(f)
 }
 

@@ -65,7 +65,8 @@ func (f *clientFlags) connect(options client.Options) (beaconClients, error) {
 	}
 	beacons := make(beaconClients, len(f.Server))
 	for i, server := range f.Server {
-		if beacons[i], err = client.New(key, server, options); err != nil {
+		beacons[i], err = client.New(key, server, options)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +112,8 @@ func (beacons beaconClients) askUntilMail(ctx context.Context, out *clientOutput
 			mail, err := query(parked, beacon)
 			mu.Lock()
 			defer mu.Unlock()
-			switch running--; {
+			running--
+			switch {
 			case mail && err == nil:
 				gotMail = true
 				cancel()

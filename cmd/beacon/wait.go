@@ -73,7 +73,8 @@ func printWaitPage(out *clientOutput, server client.Server, page *wire.Page) err
 	}
 	for _, entry := range page.Entries {
 		line := newTellLine(server.RAIDA, entry.Record, entry.Version, entry.Published)
-		line.Cursor, line.Acked = entry.Cursor, &entry.Acked
+		line.Cursor = entry.Cursor
+		line.Acked = &entry.Acked
 		if err := out.result(line); err != nil {
 			return err
 		}

@@ -29,7 +29,8 @@ func decode(ctx *kong.DecodeContext, target reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	text, bits := strings.TrimSpace(token.String()), target.Type().Bits()
+	text := strings.TrimSpace(token.String())
+	bits := target.Type().Bits()
 	if target.CanInt() {
 		n, err := strconv.ParseInt(text, 10, bits)
 		if err != nil {

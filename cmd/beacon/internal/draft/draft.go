@@ -39,10 +39,16 @@ func (m Mail) IsZero() bool { return reflect.ValueOf(m).IsZero() }
 
 // With adds the recipients of other, and takes whatever else it says in place of its own.
 func (t Tell) With(other Tell) Tell {
-	t.To, t.CC, t.BCC = slices.Concat(t.To, other.To), slices.Concat(t.CC, other.CC), slices.Concat(t.BCC, other.BCC)
-	t.FeeLocker, t.Locker = cmp.Or(other.FeeLocker, t.FeeLocker), cmp.Or(other.Locker, t.Locker)
-	t.GUID, t.Timestamp = cmp.Or(other.GUID, t.GUID), cmp.Or(other.Timestamp, t.Timestamp)
-	t.Type, t.Device, t.FileSize = cmp.Or(other.Type, t.Type), cmp.Or(other.Device, t.Device), cmp.Or(other.FileSize, t.FileSize)
+	t.To = slices.Concat(t.To, other.To)
+	t.CC = slices.Concat(t.CC, other.CC)
+	t.BCC = slices.Concat(t.BCC, other.BCC)
+	t.FeeLocker = cmp.Or(other.FeeLocker, t.FeeLocker)
+	t.Locker = cmp.Or(other.Locker, t.Locker)
+	t.GUID = cmp.Or(other.GUID, t.GUID)
+	t.Timestamp = cmp.Or(other.Timestamp, t.Timestamp)
+	t.Type = cmp.Or(other.Type, t.Type)
+	t.Device = cmp.Or(other.Device, t.Device)
+	t.FileSize = cmp.Or(other.FileSize, t.FileSize)
 	if other.Servers != nil {
 		t.Servers = other.Servers
 	}
@@ -99,7 +105,8 @@ func (t Tell) Record(sender qmail.Mailbox) (qmail.Record, error) {
 		if f.nextAttachment {
 			f.entry.Type = attachment
 		}
-		attachment, d.HasCRCs = max(attachment, f.entry.Type+1), f.hasCRC
+		attachment = max(attachment, f.entry.Type+1)
+		d.HasCRCs = f.hasCRC
 		d.Files = append(d.Files, f.entry)
 	}
 	switch {

@@ -18,12 +18,15 @@ type Recipient struct {
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (r *Recipient) UnmarshalText(text []byte) (err error) {
+func (r *Recipient) UnmarshalText(text []byte) error {
 	address, code, hasFee := strings.Cut(string(text), "=")
-	if r.Mailbox, err = qmail.ParseMailbox(address); err == nil && hasFee {
-		r.FeeLocker, err = qmail.ParseLocker(code)
+	if err := r.Mailbox.UnmarshalText([]byte(address)); err != nil {
+		return err
 	}
-	return err
+	if !hasFee {
+		return nil
+	}
+	return r.FeeLocker.UnmarshalText([]byte(code))
 }
 
 // Timestamp is Unix seconds or a date and time with its zone.
@@ -31,18 +34,21 @@ type Timestamp qmail.Timestamp
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Timestamp) UnmarshalText(text []byte) error {
-	value := strings.ToUpper(strings.TrimSpace(string(text)))
-	seconds, err := strconv.ParseInt(value, 10, 64)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
-		if t, timeErr := time.Parse(layout, strings.Replace(value, " ", "T", 1)); timeErr == nil {
-			seconds, err = t.Unix(), nil
-		}
-	}
+	seconds, err := parseSeconds(strings.ToUpper(strings.TrimSpace(string(text))))
 	if err != nil || seconds < 0 || seconds > math.MaxUint32 {
 		return fmt.Errorf("%q is not a time from 1970 to 2106: write Unix seconds, or like 2026-01-31T09:00:00Z", text)
 	}
 	*s = Timestamp(seconds)
 	return nil
+}
+
+func parseSeconds(text string) (int64, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t.Unix(), nil
+		}
+	}
+	return strconv.ParseInt(text, 10, 64)
 }
 
 // Type is a Tell type, by name or number.
@@ -54,7 +60,9 @@ var tellTypes = map[string]qmail.TellType{"new_mail": qmail.TellNewMail, "read_r
 func (t *Type) UnmarshalText(text []byte) error {
 	if known, ok := tellTypes[normalName(string(text))]; ok {
 		*t = Type(known)
-	} else if parseNumber(t, string(text), "", math.MaxUint8) != nil {
+		return nil
+	}
+	if err := parseNumber(t, string(text), "", math.MaxUint8); err != nil {
 		return fmt.Errorf("%q is not a Tell type: write new_mail, read_receipt, deleted or a number", text)
 	}
 	return nil
@@ -81,16 +89,18 @@ func (f *File) parse(fileType, size, crc string) error {
 	case "attachment":
 		f.nextAttachment = true
 	default:
-		if parseNumber(&f.entry.Type, fileType, "", math.MaxUint8) != nil {
+		if err := parseNumber(&f.entry.Type, fileType, "", math.MaxUint8); err != nil {
 			return fmt.Errorf("%q is not a file type: write meta, body, attachment or a number, as in body:2048", fileType)
 		}
 	}
-	if crc = strings.TrimSpace(crc); crc != "" {
+	crc = strings.TrimSpace(crc)
+	if crc != "" {
 		n, err := strconv.ParseUint(crc, 16, 32)
 		if err != nil || len(crc) != 8 {
 			return fmt.Errorf("%q is not a CRC-32: it must be 8 hex digits", crc)
 		}
-		f.entry.CRC, f.hasCRC = uint32(n), true
+		f.entry.CRC = uint32(n)
+		f.hasCRC = true
 	}
 	return parseNumber(&f.entry.Size, size, "a file's size in bytes", math.MaxUint64)
 }

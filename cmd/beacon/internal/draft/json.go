@@ -18,8 +18,9 @@ const maxJSONSize = 1 << 20
 
 // Read reads one JSON object, in UTF-8 or with a byte-order mark. It refuses a field that it does
 // not know or that comes twice, since either would drop what its writer meant to send.
-func Read(r io.Reader) (t Tell, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxJSONSize+1))
+func Read(r io.Reader) (Tell, error) {
+	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxJSONSize+1))
 	switch {
 	case err != nil:
 		return Tell{}, err
@@ -28,11 +29,16 @@ func Read(r io.Reader) (t Tell, err error) {
 	case len(bytes.TrimSpace(text)) == 0:
 		return Tell{}, errors.New("it is empty")
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+	err = json.Unmarshal(text, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
 		return Tell{}, fmt.Errorf("line %d is not JSON: %w; it must be one object, with plain double quotes and no comments or trailing commas", line, syntax)
 	}
-	return t, decodeObject(text, &t)
+	var t Tell
+	if err := decodeObject(text, &t); err != nil {
+		return Tell{}, err
+	}
+	return t, nil
 }
 
 // decodeObject decodes valid JSON into a struct, a field at a time so that an error can name it.
@@ -41,10 +47,12 @@ func decodeObject[T any](text []byte, into *T) error {
 	var names []string
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		if name := field.Tag.Get("json"); name != "" {
-			fields[name], names = reflect.ValueOf(into).Elem().FieldByIndex(field.Index), append(names, name)
+			fields[name] = reflect.ValueOf(into).Elem().FieldByIndex(field.Index)
+			names = append(names, name)
 		}
 	}
-	d, seen := json.NewDecoder(bytes.NewReader(text)), map[string]bool{}
+	d := json.NewDecoder(bytes.NewReader(text))
+	seen := map[string]bool{}
 	if start, _ := d.Token(); start != json.Delim('{') {
 		return fmt.Errorf("it must be a JSON object, with fields among %s", strings.Join(names, ", "))
 	}

@@ -35,7 +35,8 @@ type Tally struct {
 
 // Add takes the next Tell in the mailbox's order.
 func (t *Tally) Add(tell *engine.HeldTell) {
-	if t.Tells++; tell.Record == nil {
+	t.Tells++
+	if tell.Record == nil {
 		t.Damaged++
 		return
 	}
@@ -46,7 +47,8 @@ func (t *Tally) Add(tell *engine.HeldTell) {
 	if !seen {
 		s = Sender{Sender: tell.Record.Sender(), First: tell.Published.UTC()}
 	}
-	s.Tells, s.Last = s.Tells+1, tell.Published.UTC()
+	s.Tells++
+	s.Last = tell.Published.UTC()
 	t.senders[s.Sender] = s
 	for _, d := range tell.AckedBy {
 		t.acked[d]++

@@ -25,8 +25,8 @@ func compareMailboxes(a, b qmail.Mailbox) int {
 
 // List returns the counted mailboxes in their order, and asks coinFolder, unless that is empty,
 // whether each is issued.
-func List(counts []engine.MailboxCount, coinFolder string) (list []Mailbox, err error) {
-	list = make([]Mailbox, len(counts))
+func List(counts []engine.MailboxCount, coinFolder string) ([]Mailbox, error) {
+	list := make([]Mailbox, len(counts))
 	for i, c := range counts {
 		list[i] = Mailbox{Mailbox: c.Mailbox, Tells: c.Tells}
 	}
@@ -34,27 +34,37 @@ func List(counts []engine.MailboxCount, coinFolder string) (list []Mailbox, err 
 		return list, nil
 	}
 	folder, err := coins.OpenFolder(coinFolder)
-	for i := 0; i < len(list) && err == nil; i++ {
-		list[i].Issued = issued
-		if err = folder.Issued(list[i].Mailbox); errors.Is(err, coins.ErrNotIssued) {
-			list[i].Issued, err = notIssued, nil
+	if err != nil {
+		return list, err
+	}
+	for i := range list {
+		err := folder.Issued(list[i].Mailbox)
+		switch {
+		case err == nil:
+			list[i].Issued = issued
+		case errors.Is(err, coins.ErrNotIssued):
+			list[i].Issued = notIssued
+		default:
+			return list, err
 		}
 	}
-	return list, err
+	return list, nil
 }
 
 // Complete adds the folder's other coins to a list, as empty mailboxes, and sorts it by address.
-func Complete(list []Mailbox, coinFolder string) (_ []Mailbox, err error) {
+func Complete(list []Mailbox, coinFolder string) ([]Mailbox, error) {
 	byAddress := func(a, b Mailbox) int { return compareMailboxes(a.Mailbox, b.Mailbox) }
 	slices.SortFunc(list, byAddress)
-	if holders := list; coinFolder != "" {
-		err = coins.Each(coinFolder, func(m qmail.Mailbox, _ qmail.AN) error {
-			if _, listed := slices.BinarySearchFunc(holders, Mailbox{Mailbox: m}, byAddress); !listed {
-				list = append(list, Mailbox{Mailbox: m, Issued: issued})
-			}
-			return nil
-		})
-		slices.SortFunc(list, byAddress)
+	if coinFolder == "" {
+		return list, nil
 	}
+	withTells := list // This part stays sorted while the list grows.
+	err := coins.Each(coinFolder, func(m qmail.Mailbox, _ qmail.AN) error {
+		if _, listed := slices.BinarySearchFunc(withTells, Mailbox{Mailbox: m}, byAddress); !listed {
+			list = append(list, Mailbox{Mailbox: m, Issued: issued})
+		}
+		return nil
+	})
+	slices.SortFunc(list, byAddress)
 	return list, err
 }

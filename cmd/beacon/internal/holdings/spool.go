@@ -24,14 +24,16 @@ func (s *Spool) Write(b []byte) (int, error) {
 	return s.latest.Write(b)
 }
 
-func (s *Spool) spill() (err error) {
+func (s *Spool) spill() error {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "beacon-list-"); err != nil {
+		file, err := os.CreateTemp("", "beacon-list-")
+		if err != nil {
 			return err
 		}
+		s.file = file
 		_ = os.Remove(s.file.Name()) // Not even a kill leaves it, except on Windows.
 	}
-	_, err = s.latest.WriteTo(s.file)
+	_, err := s.latest.WriteTo(s.file)
 	return err
 }
 

@@ -21,7 +21,7 @@ const (
 	groupsAhead = 8
 )
 
-// Target is the part of a admin.Store that an import needs.
+// Target is the part of an admin.Store that an import needs.
 type Target interface {
 	Import(ctx context.Context, tells []admin.ImportedTell, preview bool) ([]admin.Verdict, error)
 }
@@ -119,29 +119,34 @@ func (t *Tree) inboxes(ctx context.Context) iter.Seq[inbox] {
 		defer readers.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stop := func() bool { return ctx.Err() != nil }
 		groups := slices.Collect(slices.Chunk(t.mailboxes, groupSize))
-		var ahead []chan inbox
-		for len(groups)+len(ahead) > 0 {
-			for ; len(groups) > 0 && len(ahead) < groupsAhead; groups = groups[1:] {
-				group, read := groups[0], make(chan inbox, groupSize)
+		var ahead []chan inbox // One for each group that is being read, in order.
+		for len(groups)+len(ahead) > 0 && ctx.Err() == nil {
+			for len(groups) > 0 && len(ahead) < groupsAhead {
+				group := groups[0]
+				groups = groups[1:]
+				read := make(chan inbox, len(group)) // So its reader never waits.
 				ahead = append(ahead, read)
-				readers.Go(func() {
-					defer close(read)
-					for i := 0; i < len(group) && !stop(); i++ {
-						read <- group[i].read(t.Since, stop)
-					}
-				})
+				readers.Go(func() { t.readGroup(ctx, group, read) })
 			}
 			for in := range ahead[0] {
 				if !yield(in) {
 					return
 				}
 			}
-			if ahead = ahead[1:]; stop() {
-				return
-			}
+			ahead = ahead[1:]
 		}
+	}
+}
+
+// readGroup sends the inbox of each mailbox, until ctx ends, and then closes the channel.
+func (t *Tree) readGroup(ctx context.Context, group []mailbox, read chan<- inbox) {
+	defer close(read)
+	for _, m := range group {
+		if ctx.Err() != nil {
+			return
+		}
+		read <- m.read(ctx, t.Since)
 	}
 }
 
@@ -165,7 +170,8 @@ func (p *publisher) add(in inbox) error {
 			p.report.Skipped = append(p.report.Skipped, Skip{f.path, purged, "it was purged from the mailbox"})
 			continue
 		}
-		if p.batch = append(p.batch, f); len(p.batch) == batchSize {
+		p.batch = append(p.batch, f)
+		if len(p.batch) == batchSize {
 			if err := p.flush(); err != nil {
 				return err
 			}
@@ -176,8 +182,11 @@ func (p *publisher) add(in inbox) error {
 
 func (p *publisher) flush() error {
 	// An inbox that an interruption cut short may lack its oldest files, so none of it may go out.
-	if err := p.ctx.Err(); err != nil || len(p.batch) == 0 {
+	if err := p.ctx.Err(); err != nil {
 		return err
+	}
+	if len(p.batch) == 0 {
+		return nil
 	}
 	tells := make([]admin.ImportedTell, len(p.batch))
 	for i, f := range p.batch {

@@ -61,7 +61,8 @@ func wantHeld(t *testing.T, store admin.Store, m qmail.Mailbox, want ...qmail.Re
 		held = append(held, bytes.Clone(tell.Record))
 		return nil
 	})
-	if must(t, err); !slices.EqualFunc(held, want, slices.Equal) {
+	must(t, err)
+	if !slices.EqualFunc(held, want, slices.Equal) {
 		t.Fatalf("%s holds %d Tells, which are not the %d wanted in their order", m, len(held), len(want))
 	}
 }

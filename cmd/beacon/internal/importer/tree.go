@@ -7,6 +7,7 @@ package importer
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -125,7 +126,8 @@ type inbox struct {
 	skipped []Skip
 }
 
-func (m mailbox) read(since time.Time, stop func() bool) (in inbox) {
+func (m mailbox) read(ctx context.Context, since time.Time) inbox {
+	var in inbox
 	for _, folder := range m.folders {
 		entries, err := os.ReadDir(folder)
 		if err != nil {
@@ -133,7 +135,7 @@ func (m mailbox) read(since time.Time, stop func() bool) (in inbox) {
 		}
 		for _, entry := range entries {
 			if path := filepath.Join(folder, entry.Name()); strings.EqualFold(entry.Name(), "inbox") {
-				in.readFolder(path, m.address, since, stop)
+				in.readFolder(ctx, path, m.address, since)
 			} else if isTellName(path) {
 				in.skipped = append(in.skipped, Skip{path, misplaced, outsideInbox})
 			}
@@ -143,13 +145,13 @@ func (m mailbox) read(since time.Time, stop func() bool) (in inbox) {
 	return in
 }
 
-func (in *inbox) readFolder(dir string, address qmail.Mailbox, since time.Time, stop func() bool) {
+func (in *inbox) readFolder(ctx context.Context, dir string, address qmail.Mailbox, since time.Time) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		in.skipped = append(in.skipped, cannotRead(dir, err))
 	}
 	for _, entry := range entries {
-		if stop() {
+		if ctx.Err() != nil {
 			return
 		}
 		f := file{admin.ImportedTell{Mailbox: address}, filepath.Join(dir, entry.Name())}
@@ -176,9 +178,11 @@ func (f *file) read(entry fs.DirEntry) *Skip {
 		return &Skip{f.path, notATell, "its name ends in neither .tell nor .tell2"}
 	}
 	if !entry.Type().IsRegular() { // Opening a pipe would wait for ever.
-		if info, err := os.Stat(f.path); err != nil {
+		info, err := os.Stat(f.path)
+		if err != nil {
 			return new(cannotRead(f.path, err))
-		} else if !info.Mode().IsRegular() {
+		}
+		if !info.Mode().IsRegular() {
 			return &Skip{f.path, notATell, "not a regular file"}
 		}
 	}
@@ -188,7 +192,8 @@ func (f *file) read(entry fs.DirEntry) *Skip {
 	}
 	if errors.Is(err, qmail.ErrRecord) {
 		return &Skip{f.path, malformed, err.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		return new(cannotRead(f.path, err))
 	}
 	return nil
@@ -206,7 +211,8 @@ func (f *file) contents() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.FileTime = info.ModTime(); info.Size() > qmail.MaxRecordSize {
+	f.FileTime = info.ModTime()
+	if info.Size() > qmail.MaxRecordSize {
 		return nil, fmt.Errorf("%w: %d bytes are more than the largest record's %d", qmail.ErrRecord, info.Size(), qmail.MaxRecordSize)
 	}
 	b := make([]byte, info.Size())

@@ -20,14 +20,18 @@ func isWithin(inner, outer string) bool {
 	if err != nil {
 		return false
 	}
-	for dir, _ := filepath.Abs(inner); ; dir = filepath.Dir(dir) {
+	dir, _ := filepath.Abs(inner)
+	for {
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 			dir = resolved
 		}
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, target) {
 			return true
-		} else if dir == filepath.Dir(dir) {
+		}
+		parent := filepath.Dir(dir)
+		if parent == dir {
 			return false
 		}
+		dir = parent
 	}
 }

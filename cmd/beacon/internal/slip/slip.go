@@ -50,7 +50,8 @@ const Prefix = "BEACON_"
 // our prefix are left alone: Kubernetes sets several for a service named beacon.
 func MeantVariable(name string, known []string) (meant string) {
 	const farthest = 2
-	upper, best := strings.ToUpper(name), farthest+1
+	upper := strings.ToUpper(name)
+	best := farthest + 1
 	for _, candidate := range known {
 		if name == candidate {
 			return ""
@@ -62,7 +63,8 @@ func MeantVariable(name string, known []string) (meant string) {
 			continue // Two changes turn three letters into any other word.
 		}
 		if distance < best {
-			meant, best = candidate, distance
+			meant = candidate
+			best = distance
 		}
 	}
 	return meant
