@@ -4,38 +4,40 @@ package cases
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/beacon/beacon/bench/internal/report"
 )
 
+// describeMachine leaves empty what cannot be found out.
 func describeMachine(dir string) report.Machine {
-	var name unix.Utsname
-	var system unix.Sysinfo_t
-	_, _ = unix.Uname(&name), unix.Sysinfo(&system) // What cannot be found out stays empty.
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	_, model, _ := strings.Cut(string(info), "model name\t: ")
-	model, _, _ = strings.Cut(model, "\n")
-	kernel, _, _ := strings.Cut(unix.ByteSliceToString(name.Release[:]), "-")
-	return report.Machine{
-		CPU: cmp.Or(model, runtime.GOARCH), Cores: runtime.NumCPU(), MemoryBytes: uint64(system.Totalram) * uint64(system.Unit), //nolint:unconvert // It has 32 bits on some systems.
-		Kernel: kernel, FileSystem: fileSystem(dir), Go: runtime.Version(),
+	m := report.Machine{CPU: runtime.GOARCH, Cores: runtime.NumCPU(), FileSystem: fileSystem(dir), Go: runtime.Version()}
+	proc, _ := procfs.NewDefaultFS()
+	if cpus, _ := proc.CPUInfo(); len(cpus) > 0 {
+		m.CPU = cmp.Or(cpus[0].ModelName, m.CPU)
 	}
+	if memory, _ := proc.Meminfo(); memory.MemTotal != nil {
+		m.MemoryBytes = *memory.MemTotal << 10
+	}
+	var name unix.Utsname
+	_ = unix.Uname(&name)
+	m.Kernel, _, _ = strings.Cut(unix.ByteSliceToString(name.Release[:]), "-")
+	return m
 }
 
 // fileSystem is the type of the latest mount above dir.
 func fileSystem(dir string) (kind string) {
 	dir, _ = filepath.Abs(dir)
 	dir, _ = filepath.EvalSymlinks(dir)
-	mounts, _ := os.ReadFile("/proc/self/mounts")
-	for line := range strings.Lines(string(mounts)) {
-		if fields := strings.Fields(line); len(fields) > 2 && strings.HasPrefix(dir, strings.TrimSuffix(fields[1], "/")+"/") {
-			kind = fields[2]
+	mounts, _ := procfs.GetMounts()
+	for _, mount := range mounts {
+		if strings.HasPrefix(dir, strings.TrimSuffix(mount.MountPoint, "/")+"/") {
+			kind = mount.FSType
 		}
 	}
 	return kind

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -38,9 +38,12 @@ type Memory struct {
 
 // Memory is what it holds now.
 func (p Process) Memory() Memory {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p))
-	field := func(label string) int64 { return numberAfter(status, label) << 10 }
-	return Memory{Resident: field("VmRSS:"), Peak: field("VmHWM:"), Own: field("RssAnon:") + field("RssShmem:")}
+	proc, err := procfs.NewProc(int(p))
+	if err != nil {
+		return Memory{}
+	}
+	status, _ := proc.NewStatus() // All zeros if it has just ended.
+	return Memory{Resident: int64(status.VmRSS), Peak: int64(status.VmHWM), Own: int64(status.RssAnon + status.RssShmem)}
 }
 
 func numberAfter(text []byte, label string) int64 {
