@@ -115,17 +115,21 @@ func (j *job) warn(format string, args ...any) {
 }
 
 func (j *job) describe(m *manifest) {
-	j.report.RAIDA, j.report.Began, j.report.Files = m.RAIDA, m.Began, len(m.Files)
+	j.report.RAIDA = m.RAIDA
+	j.report.Began = m.Began
+	j.report.Files = len(m.Files)
 	j.report.KeepSeconds = int64(m.Keep / time.Second)
 	for _, c := range m.Files {
-		if j.report.Bytes += c.Size; c.expired() {
+		j.report.Bytes += c.Size
+		if c.expired() {
 			j.report.ExpiredBytes += c.Size
 		}
 	}
 }
 
 func (j *job) advance(bytes int) error {
-	if j.done += int64(bytes); j.opts.OnProgress != nil {
+	j.done += int64(bytes)
+	if j.opts.OnProgress != nil {
 		j.opts.OnProgress(j.done, max(j.done, j.total))
 	}
 	return j.ctx.Err()

@@ -54,10 +54,14 @@ func ReadFeed(ctx context.Context, dir string, f engine.Feed, visit func(*engine
 
 // locate names the copy in which the damage lies.
 func (m *manifest) locate(backup folder, d engine.Damage) *engine.Damage {
-	if i := slices.IndexFunc(m.Files, func(c entry) bool { return backup.path(c.Path) == d.File }); i >= 0 {
-		if d.File = backup.path(m.Files[i].copyPath()); m.Files[i].expired() && d.From >= m.Files[i].End {
-			d.Cause = "the store expired them before they were copied"
-		}
+	i := slices.IndexFunc(m.Files, func(c entry) bool { return backup.path(c.Path) == d.File })
+	if i < 0 {
+		return &d
+	}
+	c := m.Files[i]
+	d.File = backup.path(c.copyPath())
+	if c.expired() && d.From >= c.End {
+		d.Cause = "the store expired them before they were copied"
 	}
 	return &d
 }
@@ -72,7 +76,10 @@ type logView struct {
 func newLogView(backup folder, m *manifest) logView {
 	v := logView{backup.fs, backup, map[string]entry{}}
 	for _, c := range m.Files {
-		if _, err := v.Stat(backup.path(c.copyPath())); path.Dir(c.Path) == datadir.LogDir && !errors.Is(err, fs.ErrNotExist) {
+		if path.Dir(c.Path) != datadir.LogDir {
+			continue
+		}
+		if _, err := v.Stat(backup.path(c.copyPath())); !errors.Is(err, fs.ErrNotExist) {
 			v.copies[path.Base(c.Path)] = c
 		}
 	}

@@ -3,7 +3,6 @@ package backup
 import (
 	"errors"
 	"fmt"
-	"hash/crc64"
 	"io"
 	"io/fs"
 	"path"
@@ -29,8 +28,8 @@ func (d folder) list(name string) ([]string, error) { return datadir.Entries(d.f
 
 // A key store is laid out as coins/DD/PP/PPPP.bin. Any other name in it is not ours.
 var (
-	pageForm       = regexp.MustCompile(`^coins(/[0-9a-f]{2}){2}/[0-9a-f]{4}\.bin$`)
-	pageFolderForm = regexp.MustCompile(`^coins(/[0-9a-f]{2}){1,2}$`)
+	pageForm       = regexp.MustCompile(`^` + datadir.CoinsDir + `(/[0-9a-f]{2}){2}/[0-9a-f]{4}\.bin$`)
+	pageFolderForm = regexp.MustCompile(`^` + datadir.CoinsDir + `(/[0-9a-f]{2}){1,2}$`)
 )
 
 func isPage(name string) bool { return pageForm.MatchString(name) }
@@ -41,20 +40,25 @@ func (d folder) pagesUnder(dir string) (pages []string, err error) {
 		return nil, err
 	}
 	for _, name := range names {
-		if name = path.Join(dir, name); isPage(name) {
+		name = path.Join(dir, name)
+		if isPage(name) {
 			pages = append(pages, name)
-		} else if pageFolderForm.MatchString(name) {
-			if info, err := d.fs.Stat(d.path(name)); err == nil && !info.IsDir() {
-				continue
-			}
-			inner, err := d.pagesUnder(name)
-			if err != nil {
-				return nil, err
-			}
-			pages = append(pages, inner...)
 		}
+		if !pageFolderForm.MatchString(name) || d.isFile(name) {
+			continue
+		}
+		inner, err := d.pagesUnder(name)
+		if err != nil {
+			return nil, err
+		}
+		pages = append(pages, inner...)
 	}
 	return pages, nil
+}
+
+func (d folder) isFile(name string) bool {
+	info, err := d.fs.Stat(d.path(name))
+	return err == nil && !info.IsDir()
 }
 
 func (d folder) read(name string) ([]byte, error) {
@@ -84,7 +88,8 @@ func (d folder) fill(name string, position int64, contents func(io.Writer) error
 	if err != nil {
 		return err
 	}
-	if err = contents(io.NewOffsetWriter(f, position)); err == nil {
+	err = contents(io.NewOffsetWriter(f, position))
+	if err == nil {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
@@ -97,17 +102,17 @@ func (d folder) sync(name string) error { return durable.SyncDir(d.fs, d.path(na
 func (d folder) make(name string) error {
 	dir := d.path(name)
 	parent := folder{d.fs, d.fs.PathDir(dir)}
-	if _, err := d.fs.Stat(dir); errors.Is(err, fs.ErrNotExist) && parent.dir != dir {
+	_, err := d.fs.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) && parent.dir != dir {
 		if err := parent.make("."); err != nil {
 			return err
 		}
-		if err := d.fs.MkdirAll(dir, 0o700); err != nil {
-			return err
-		}
-	} else if err != nil {
+		err = d.fs.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
 		return err
 	}
-	err := parent.sync(".")
+	err = parent.sync(".")
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
 		return nil // Not a directory that we made.
 	}
@@ -122,61 +127,4 @@ func (d folder) lock() (io.Closer, error) {
 		err = fmt.Errorf("%s %w", d.dir, errBusy)
 	}
 	return lock, err
-}
-
-// checksum is a CRC, so that a growing segment's can be carried on without reading its start.
-type checksum uint64
-
-var checksumTable = crc64.MakeTable(crc64.ECMA)
-
-func (c checksum) add(b []byte) checksum { return checksum(crc64.Update(uint64(c), checksumTable, b)) }
-
-// summer checksums what it passes on, and stops when its job is cancelled.
-type summer struct {
-	job  *job
-	to   io.Writer
-	sum  checksum
-	size int64
-}
-
-func (s *summer) Write(b []byte) (int, error) {
-	if err := s.job.advance(len(b)); err != nil {
-		return 0, err
-	}
-	s.sum, s.size = s.sum.add(b), s.size+int64(len(b)) // First, because a vfs.File may scramble what it writes.
-	return s.to.Write(b)
-}
-
-var (
-	errShort    = errors.New("it is cut short")
-	errMismatch = errors.New("checksum mismatch")
-)
-
-// send passes a stretch of a file to w.
-func (j *job) send(w io.Writer, d folder, name string, from, to int64) error {
-	f, err := d.fs.Open(d.path(name))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	n, err := io.CopyBuffer(w, io.NewSectionReader(f, from, to-from), j.buffer)
-	if err == nil && n < to-from {
-		return errShort
-	}
-	return err
-}
-
-// sendCopy passes a copy to w, and says afterwards if it was not as the manifest has it.
-func (j *job) sendCopy(w io.Writer, e entry) error {
-	s := summer{job: j, to: w}
-	err := j.send(&s, j.backup, e.copyPath(), 0, e.Size)
-	if err == nil && s.sum != e.Checksum {
-		return errMismatch
-	}
-	return err
-}
-
-// isDamage tells a copy that is known to be wrong from one that could not be read.
-func isDamage(err error) bool {
-	return errors.Is(err, errShort) || errors.Is(err, errMismatch) || errors.Is(err, fs.ErrNotExist)
 }

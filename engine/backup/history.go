@@ -1,14 +1,13 @@
 package backup
 
 import (
+	"cmp"
 	"encoding/json"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/internal/datadir"
-	"github.com/beacon/beacon/log"
 )
 
 // segmentsOf lists a store's segments in order, and the paths of its other files.
@@ -38,35 +37,56 @@ type comparison struct {
 }
 
 func compareHistories(copies, segments []entry, horizon engine.Offset) comparison {
-	k := comparison{same: map[engine.Offset]entry{}}
+	result := comparison{same: map[engine.Offset]entry{}}
+	byBase := func(s entry, base engine.Offset) int { return cmp.Compare(s.base(), base) }
 	for _, c := range copies {
 		if !c.isSegment() {
 			continue
 		}
-		i, found := slices.BinarySearchFunc(segments, c.base(), func(s entry, base engine.Offset) int { return int(s.base() - base) })
-		switch {
-		case found && c.Epoch == "": // A copy without a header is worth nothing.
-		case found && (segments[i].Epoch == c.Epoch || segments[i].Epoch == ""):
-			k.shared = true
-			// A compressed copy was sealed, so only in another history does its segment go on.
-			outgrown := c.compressed() && c.End < segments[i].End
-			if !outgrown && c.End <= roomUntil(segments, i) {
-				c.LastSeen, c.Expired = time.Time{}, time.Time{} // A restore may have brought it back.
-				k.same[c.base()] = c
-			} else {
-				k.forked = true
-			}
-		case !found && c.End <= horizon: // It has expired.
-			if fitsBefore(segments, i, c) {
-				k.expired = append(k.expired, c)
-			}
-		case !found && !k.forked && fitsBefore(segments, i, c):
-			k.lost = append(k.lost, c)
-		default:
-			k.forked = true
+		i, inStore := slices.BinarySearchFunc(segments, c.base(), byBase)
+		if inStore {
+			result.addPresent(c, segments[i], roomUntil(segments, i))
+		} else {
+			result.addAbsent(c, horizon, fitsBefore(segments, i, c))
 		}
 	}
-	return k
+	return result
+}
+
+// addPresent judges a copy against the store's segment with the same base, which has room up to an offset.
+func (k *comparison) addPresent(c, s entry, roomUntil engine.Offset) {
+	if c.Epoch == "" {
+		return // A copy without a header is worth nothing.
+	}
+	if s.Epoch != "" && s.Epoch != c.Epoch {
+		k.forked = true
+		return
+	}
+	k.shared = true
+	// A compressed copy was sealed, so only in another history does its segment go on.
+	outgrown := c.compressed() && c.End < s.End
+	if outgrown || c.End > roomUntil {
+		k.forked = true
+		return
+	}
+	// If it had expired, a restore has brought it back.
+	c.LastSeen = time.Time{}
+	c.Expired = time.Time{}
+	k.same[c.base()] = c
+}
+
+// addAbsent judges a copy whose segment the store lacks. It fits if the store's log has a hole for it.
+func (k *comparison) addAbsent(c entry, horizon engine.Offset, fits bool) {
+	switch {
+	case c.End <= horizon:
+		if fits {
+			k.expired = append(k.expired, c)
+		}
+	case fits && !k.forked:
+		k.lost = append(k.lost, c)
+	default:
+		k.forked = true
+	}
 }
 
 // isOfAnother reports whether the backup is of another store. The ids decide where both are known,
@@ -104,33 +124,8 @@ func roomUntil(segments []entry, i int) engine.Offset {
 
 // fitsBefore reports whether the log has a hole for c just before a segment.
 func fitsBefore(segments []entry, i int, c entry) bool {
-	return i < len(segments) && c.End <= segments[i].base() && (i == 0 || segments[i-1].End <= c.base())
-}
-
-// rotted reports whether the store's own segment has damage.
-func (u *update) rotted(s entry) (rotted bool, err error) {
-	if u.log == nil {
-		var names []string
-		for _, s := range u.segments {
-			names = append(names, path.Base(s.Path))
-		}
-		if u.log, err = log.OpenSegments(u.store.fs, u.store.path(datadir.LogDir), names); err != nil {
-			return false, err
-		}
+	if i == len(segments) || c.End > segments[i].base() {
+		return false
 	}
-	end, _ := u.endOf(s)
-	err = u.log.Scan(s.base(), end,
-		func(_, _ log.Offset, _ []byte) error { return u.ctx.Err() },
-		func(*log.Damage) { rotted = true })
-	return rotted || end < s.End && !s.compressed(), err
-}
-
-// endOf says where the records of a segment end, and whether it has a header. The log must be open.
-func (u *update) endOf(s entry) (end engine.Offset, readable bool) {
-	for _, segment := range u.log.Segments() {
-		if segment.Base == s.base() {
-			return min(segment.End, s.End), segment.State != nil
-		}
-	}
-	return s.End, false
+	return i == 0 || segments[i-1].End <= c.base()
 }

@@ -92,7 +92,8 @@ func (e entry) base() engine.Offset {
 // successor is the manifest of the next update, without its files.
 func (m *manifest) successor(source Source, keep *time.Duration) *manifest {
 	next := &manifest{Format: plainManifestFormat, Generation: m.Generation + 1, RAIDA: source.RAIDA, Began: source.Began.UTC()}
-	if next.Keep = *cmp.Or(keep, &m.Keep); next.Keep > 0 {
+	next.Keep = *cmp.Or(keep, &m.Keep)
+	if next.Keep > 0 {
 		next.Format = manifestFormat
 	}
 	return next
@@ -111,7 +112,8 @@ func readManifest(backup folder) (*manifest, error) {
 	b, err := backup.read(manifestFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s", errNoBackup, backup.dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	for line := range bytes.Lines(b) {
@@ -123,7 +125,8 @@ func readManifest(backup folder) (*manifest, error) {
 		err := json.Unmarshal(sealed.Backup, m)
 		if m.Format > manifestFormat {
 			return nil, fmt.Errorf("%s has backup format %d, and this version reads up to %d: upgrade Beacon", backup.dir, m.Format, manifestFormat)
-		} else if err == nil && m.valid() {
+		}
+		if err == nil && m.valid() {
 			return m, nil
 		}
 	}

@@ -25,7 +25,8 @@ func Check(ctx context.Context, from string, opts Options) (Report, error) {
 	err := j.withManifest(func(m *manifest) (err error) {
 		files := m.Files
 		if opts.Until != nil {
-			if files, err = j.selectFiles(m); err != nil {
+			files, err = j.selectFiles(m)
+			if err != nil {
 				return err
 			}
 		}
@@ -54,10 +55,11 @@ func Restore(ctx context.Context, from, dir string, opts Options) (Report, error
 		}
 		j.total = 2 * sizeOf(files)
 		err = j.check(files)
-		if err != nil && (!opts.DespiteDamage || !errors.Is(err, ErrDamaged)) {
+		toleratesDamage := opts.DespiteDamage && errors.Is(err, ErrDamaged)
+		if err != nil && !toleratesDamage {
 			return err
 		}
-		j.report.Cursors = j.cursorFate(m, err != nil)
+		j.report.Cursors = j.cursorFate(m, toleratesDamage)
 		return j.restore(files, store)
 	})
 	return j.report, err
@@ -101,10 +103,12 @@ func (j *job) withManifest(work func(*manifest) error) error {
 	if _, err := readManifest(j.backup); err != nil {
 		return err // Before the lock, which would leave a file in a directory that is not ours.
 	}
-	if lock, err := j.backup.lock(); err == nil {
-		defer lock.Close()
-	} else if errors.Is(err, errBusy) {
+	lock, err := j.backup.lock()
+	if errors.Is(err, errBusy) {
 		return err
+	}
+	if err == nil {
+		defer lock.Close()
 	}
 	m, err := readManifest(j.backup)
 	if err != nil {
@@ -174,10 +178,11 @@ func (j *job) restoreFile(c entry, store folder) error {
 		return err
 	}
 	err := store.fill(c.Path, 0, func(w io.Writer) error {
-		if err := j.sendCopy(w, c); !j.opts.DespiteDamage || !isDamage(err) {
-			return err
+		err := j.sendCopy(w, c)
+		if j.opts.DespiteDamage && isDamage(err) {
+			return nil // The log's own checksums confine the loss to the bad records.
 		}
-		return nil // The log's own checksums confine the loss to the bad records.
+		return err
 	})
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 )
 
 // target is the directory that a restore fills. Its folders may be mounts, so nothing can be made
-// aside and renamed into place. Instead a marker keeps the engine out until the last step, and lists
+// aside and renamed. Instead a marker keeps the engine out until the last step, and lists
 // the files that the restore writes, so that a repeat removes those and no others.
 type target struct{ folder }
 

@@ -17,7 +17,14 @@ import (
 	"github.com/beacon/beacon/log"
 )
 
-// update is one run of Update.
+// update is one run of Update. It builds the next manifest from the last one and the store:
+//
+//  1. recheck reads the last backup's copies back, and notes their faults.
+//  2. copySegments and copySmallFiles add to the copies, or make new ones. Where the store has lost
+//     what a copy has, the copy stays.
+//  3. setAside keeps the last backup as one of its own, if the next lacks something of it.
+//  4. The manifest is written, which is the one step that changes what the backup is.
+//  5. prune removes the copies that the manifest does not name.
 type update struct {
 	*job
 	store      folder
@@ -55,7 +62,8 @@ func (u *update) claim() (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(names) > 0 && !slices.Contains(names, lockFile) && !slices.Contains(names, manifestFile) {
+	isBackup := slices.Contains(names, lockFile) || slices.Contains(names, manifestFile)
+	if len(names) > 0 && !isBackup {
 		return nil, fmt.Errorf("%s is neither empty nor a backup (it has %s): choose another directory", u.backup.dir, names[0])
 	}
 	if err := u.backup.make("."); err != nil {
@@ -72,180 +80,117 @@ func (u *update) claim() (io.Closer, error) {
 	return lock, nil
 }
 
-func (u *update) run(source Source) (err error) {
-	if u.last, err = readManifest(u.backup); errors.Is(err, errNoBackup) {
-		u.last = &manifest{RAIDA: source.RAIDA}
-	} else if err != nil {
+func (u *update) run(source Source) error {
+	var smallFiles []string
+	u.segments, smallFiles = segmentsOf(source)
+	if err := u.beginManifest(source); err != nil {
 		return err
 	}
-	u.next = u.last.successor(source, u.opts.Keep)
-	var others []string
-	u.segments, others = segmentsOf(source)
-	relate := func() comparison { return compareHistories(u.last.Files, u.segments, source.Horizon) }
-	if u.next.Store, err = u.store.storeID(); err != nil {
+	if err := u.backup.make(copiesDir); err != nil {
 		return err
 	}
-	if u.last.RAIDA != source.RAIDA || relate().isOfAnother(u.last.Store, u.next.Store) {
-		return fmt.Errorf("%s is a backup of another store than %s: restore it, or back up to another directory", u.backup.dir, u.store.dir)
+	if err := u.recheck(u.compare(source)); err != nil {
+		return err
 	}
-	for _, step := range []func() error{
-		func() error { return u.backup.make(copiesDir) },
-		func() error { return u.recheck(relate()) },
-		func() error { return u.copySegments(relate()) }, // The entries now say when they were checked.
-		func() error { return u.copySmallFiles(others) },
-		u.setAside,
-		func() error { return u.next.write(u.backup) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
+	// The comparison is made again, since its entries are copies and must say when they were checked.
+	if err := u.copySegments(u.compare(source)); err != nil {
+		return err
+	}
+	if err := u.copySmallFiles(smallFiles); err != nil {
+		return err
+	}
+	if err := u.setAside(); err != nil {
+		return err
+	}
+	if err := u.next.write(u.backup); err != nil {
+		return err
 	}
 	u.describe(u.next)
 	u.prune()
 	return nil
 }
 
-// recheck reads the last backup's copies back, and looks at the length of those that it has no
-// time for.
-func (u *update) recheck(k comparison) error {
-	var due []*entry
+func (u *update) compare(source Source) comparison {
+	return compareHistories(u.last.Files, u.segments, source.Horizon)
+}
+
+// beginManifest reads the last manifest and begins the next. It refuses the backup of another store.
+func (u *update) beginManifest(source Source) error {
+	last, err := readManifest(u.backup)
+	if errors.Is(err, errNoBackup) {
+		last = &manifest{RAIDA: source.RAIDA}
+	} else if err != nil {
+		return err
+	}
+	u.last = last
+	u.next = last.successor(source, u.opts.Keep)
+	u.next.Store, err = u.store.storeID()
+	if err != nil {
+		return err
+	}
+	if last.RAIDA != source.RAIDA || u.compare(source).isOfAnother(last.Store, u.next.Store) {
+		return fmt.Errorf("%s is a backup of another store than %s: restore it, or back up to another directory", u.backup.dir, u.store.dir)
+	}
+	return nil
+}
+
+// recheck reads the last backup's copies back, those checked longest ago first. Of those that it has
+// no time for, it looks only at the length.
+func (u *update) recheck(histories comparison) error {
+	var copies []*entry
 	for i := range u.last.Files {
-		due = append(due, &u.last.Files[i])
+		copies = append(copies, &u.last.Files[i])
 	}
-	slices.SortStableFunc(due, func(a, b *entry) int { return cmp.Compare(a.Checked, b.Checked) })
-	n := 0
-	for ; n < len(due) && (u.opts.Recheck <= 0 || u.total < u.opts.Recheck); n++ {
-		u.total += due[n].Size
-	}
-	for _, s := range u.segments {
-		if u.total += s.Size; k.same[s.base()].Path == s.Path {
-			u.total -= k.same[s.base()].Size
+	slices.SortStableFunc(copies, func(a, b *entry) int { return cmp.Compare(a.Checked, b.Checked) })
+	toRead := 0
+	for _, c := range copies {
+		if u.opts.Recheck > 0 && u.total >= u.opts.Recheck {
+			break
 		}
+		u.total += c.Size
+		toRead++
 	}
-	for i, c := range due {
-		info, err := u.backup.fs.Stat(u.backup.path(c.copyPath()))
-		if err == nil && info.Size() < c.Size {
-			err = errShort
-		} else if err == nil && i < n {
-			err, c.Checked = u.sendCopy(io.Discard, *c), u.next.Generation
+	u.total += u.bytesToCopy(histories)
+
+	for i, c := range copies {
+		fault := u.checkLength(*c)
+		if fault == nil && i < toRead {
+			fault = u.sendCopy(io.Discard, *c)
+			c.Checked = u.next.Generation
 		}
-		u.faults[c.Path] = err
+		u.faults[c.Path] = fault
 	}
 	return u.ctx.Err()
 }
 
-func (u *update) copySegments(k comparison) error {
-	if u.keepLast = k.forked; k.forked {
-		u.warn("the log in %s no longer continues the backup's: the store was put back to an earlier state, or has lost its end", u.store.dir)
+func (u *update) checkLength(c entry) error {
+	info, err := u.backup.fs.Stat(u.backup.path(c.copyPath()))
+	if err != nil {
+		return err
 	}
-	for _, c := range k.lost {
-		u.next.Surplus = true
-		u.keepOrphan(c)
+	if info.Size() < c.Size {
+		return errShort
 	}
-	for _, c := range k.expired {
-		u.keepExpired(c)
-	}
-	for _, s := range u.segments {
-		c, err := u.copySegment(s, k.same[s.base()])
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: try again if a beacon started or stopped meanwhile, and otherwise run \"beacon verify\"", err)
-		} else if err != nil {
-			return fmt.Errorf("copy %s: %w", u.store.path(s.Path), err)
-		}
-		u.next.Files = append(u.next.Files, c)
-	}
-	slices.SortFunc(u.next.Files, func(a, b entry) int { return cmp.Compare(a.base(), b.base()) })
 	return nil
 }
 
-// copySegment brings c, which is zero if there is no copy yet, up to the store's segment.
-func (u *update) copySegment(s, c entry) (entry, error) {
-	fault := u.faults[c.Path]
-	switch {
-	case c.Path == "":
-		return u.copyAnew(s)
-	case c.compressed() && s.Path == c.Path && s.Size < c.Size: // Cut short, or compressed in a later format.
-	case fault == nil && (c.compressed() || !s.compressed()):
-		if s.Epoch == "" || s.Path == c.Path && s.Size < c.Size {
-			u.noteRot(s)
+// bytesToCopy is how much of the store's segments the backup lacks, for the progress.
+func (u *update) bytesToCopy(histories comparison) int64 {
+	var bytes int64
+	for _, s := range u.segments {
+		bytes += s.Size
+		if c := histories.same[s.base()]; c.Path == s.Path {
+			bytes -= c.Size
 		}
-		if c.compressed() || s.Size <= c.Size {
-			return c, nil
-		}
-		return u.extend(c, s.End, func(w io.Writer) error { return u.send(w, u.store, s.Path, c.Size, s.Size) })
 	}
-	rotted, err := u.rotted(s)
-	switch {
-	case err != nil:
-		return entry{}, err
-	case rotted && fault == nil: // The compressor copies damage faithfully.
-		u.noteRot(s)
-		return u.extendFromCompressed(c, s)
-	case rotted:
-		u.warn("both %s and its copy (%v) are damaged; the backup now has the store's", u.store.path(s.Path), fault)
-		u.keepLast = true
-	case fault != nil:
-		u.warnOfBadCopy(c)
-	}
-	return u.copyAnew(s)
-}
-
-func (u *update) noteRot(s entry) {
-	u.next.Surplus = true
-	u.warn("%s is damaged, so the backup keeps its own copy; run \"beacon verify\"", u.store.path(s.Path))
-}
-
-func (u *update) warnOfBadCopy(c entry) {
-	u.warn("%s was bad (%v) and has been copied again; check the backup's disk", u.backup.path(c.copyPath()), u.faults[c.Path])
-}
-
-func (u *update) copyAnew(s entry) (entry, error) {
-	c := entry{Path: s.Path, Epoch: s.Epoch, Copied: u.next.Generation, Checked: u.next.Generation}
-	return u.extend(c, s.End, func(w io.Writer) error { return u.send(w, u.store, s.Path, 0, s.Size) })
-}
-
-// extendFromCompressed completes a raw copy with whatever can be read of the rest.
-func (u *update) extendFromCompressed(c, s entry) (entry, error) {
-	end, readable := u.endOf(s)
-	if !readable || end <= c.End {
-		return c, nil
-	}
-	return u.extend(c, end, func(w io.Writer) error { return u.log.CopyRaw(w, c.End, end) })
-}
-
-// extend appends what a copy lacks. A segment's then reaches up to end.
-func (u *update) extend(c entry, end log.Offset, rest func(io.Writer) error) (entry, error) {
-	added := summer{job: u.job, sum: c.Checksum}
-	err := u.backup.fill(c.copyPath(), c.Size, func(w io.Writer) error {
-		added.to = w
-		return rest(&added)
-	})
-	u.report.CopiedBytes += added.size
-	c.Size, c.End, c.Checksum = c.Size+added.size, end, added.sum
-	return c, err
-}
-
-// keepExpired keeps the copy of a segment that the store has trimmed, until its time is up.
-func (u *update) keepExpired(c entry) {
-	if !c.expired() {
-		c.LastSeen, c.Expired = u.last.Began, u.next.Began
-	}
-	if u.next.Keep == 0 || u.next.Began.Sub(c.Expired) >= u.next.Keep {
-		return
-	}
-	fault := u.faults[c.Path]
-	if fault != nil {
-		u.warn("%s is bad (%v), and the store has expired that segment; check the backup's disk", u.backup.path(c.copyPath()), fault)
-	}
-	if !errors.Is(fault, fs.ErrNotExist) {
-		u.next.Files = append(u.next.Files, c)
-	}
+	return bytes
 }
 
 // keepOrphan keeps the copy of a file that the store should have and does not. Even a rotted one
 // is the best there is.
 func (u *update) keepOrphan(c entry) {
-	switch fault := u.faults[c.Path]; {
+	fault := u.faults[c.Path]
+	switch {
 	case errors.Is(fault, fs.ErrNotExist):
 		u.warn("%s is missing from both the store and the backup", c.Path)
 		return
@@ -272,12 +217,14 @@ func (u *update) copySmallFiles(names []string) error {
 		if err != nil {
 			return err
 		}
-		if c := copies[name]; !isPage(name) || int64(len(b)) >= c.Size {
-			if err := u.copySmallFile(name, b, c); err != nil {
-				return err
-			}
-			delete(copies, name)
+		c := copies[name]
+		if isPage(name) && int64(len(b)) < c.Size {
+			continue // It was cut short, so its copy stays.
 		}
+		if err := u.copySmallFile(name, b, c); err != nil {
+			return err
+		}
+		delete(copies, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(copies)) {
 		if isPage(name) { // A page never expires or shrinks.
@@ -291,7 +238,9 @@ func (u *update) copySmallFile(name string, b []byte, c entry) (err error) {
 	if u.faults[name] != nil {
 		u.warnOfBadCopy(c)
 	}
-	if c.Path == "" || u.faults[name] != nil || c.Size != int64(len(b)) || c.Checksum != checksum(0).add(b) {
+	hasGoodCopy := c.Path != "" && u.faults[name] == nil
+	unchanged := c.Size == int64(len(b)) && c.Checksum == checksum(0).add(b)
+	if !hasGoodCopy || !unchanged {
 		c = entry{Path: name, Copied: u.next.Generation, Checked: u.next.Generation}
 		c, err = u.extend(c, 0, func(w io.Writer) error {
 			_, err := w.Write(b)
@@ -317,7 +266,8 @@ func (u *update) setAside() error {
 		return err
 	}
 	for _, c := range u.last.Files {
-		if err := vfs.LinkOrCopy(aside.fs, u.backup.path(c.copyPath()), aside.path(c.copyPath())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := vfs.LinkOrCopy(aside.fs, u.backup.path(c.copyPath()), aside.path(c.copyPath()))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
