@@ -62,7 +62,8 @@ func (s *store) readBeside(ctx context.Context, neighbour load.Mailbox, requests
 		}
 		d := &disturbed{Driver: reader}
 		d.noise.Encode(s.Protocol, noise, int(math.Ceil(neighbourShape.Rate*duration.Seconds())))
-		if d.neighbour, err = load.Connect(s.Target(), neighbourShape); err != nil {
+		d.neighbour, err = load.Connect(s.Target(), neighbourShape)
+		if err != nil {
 			reader.Close()
 		}
 		return d, err

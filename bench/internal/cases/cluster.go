@@ -61,7 +61,9 @@ func (s *suite) startCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	founder.pool, founder.replica, s.cluster = clusterPool, true, &cluster{quorum: quorum, nodes: []*store{founder}}
+	founder.pool = clusterPool
+	founder.replica = true
+	s.cluster = &cluster{quorum: quorum, nodes: []*store{founder}}
 	if err := founder.Found(ctx, quorum); err != nil {
 		return err
 	}
@@ -70,7 +72,8 @@ func (s *suite) startCluster(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		node.pool, s.cluster.nodes = clusterPool, append(s.cluster.nodes, node)
+		node.pool = clusterPool
+		s.cluster.nodes = append(s.cluster.nodes, node)
 	}
 	return nil
 }
@@ -79,7 +82,8 @@ func (s *suite) startCluster(ctx context.Context) error {
 func (s *suite) join(ctx context.Context) (*store, error) {
 	node, err := s.start(ctx, beacon, s.newDir(beacon), s.cluster.quorum.NodeSetup())
 	if err == nil {
-		node.label, node.ledger = "a new node", s.cluster.nodes[0].ledger
+		node.label = "a new node"
+		node.ledger = s.cluster.nodes[0].ledger
 	}
 	return node, err
 }
@@ -97,10 +101,13 @@ func (c *cluster) settle(ctx context.Context) error {
 	}
 	return peer.Retry(ctx, func() error {
 		for i, node := range c.nodes {
-			if active, err := node.Active(ctx); err != nil {
+			active, err := node.Active(ctx)
+			if err != nil {
 				return node.blame(err)
-			} else if active {
-				node.label, c.nodes[0], c.nodes[i] = activeLabel, node, c.nodes[0]
+			}
+			if active {
+				node.label = activeLabel
+				c.nodes[0], c.nodes[i] = node, c.nodes[0]
 				return nil
 			}
 		}
@@ -254,7 +261,8 @@ func (s *suite) failover(ctx context.Context) error {
 
 // suffer times the pause that a fault causes, starts what it ended, and checks that no node lacks a Tell.
 func (c *cluster) suffer(ctx context.Context, f fault) (time.Duration, error) {
-	victims, survivor := []*peer.Server{c.nodes[0].Server}, c.nodes[1]
+	victims := []*peer.Server{c.nodes[0].Server}
+	survivor := c.nodes[1]
 	if f.leaderToo {
 		leader, err := c.quorum.JournalLeader(ctx)
 		if err != nil {

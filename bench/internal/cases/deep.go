@@ -38,7 +38,8 @@ func (s *suite) deep(ctx context.Context) error {
 		return err
 	}
 	empty := *full
-	full.label, empty.label = "a full mailbox", "an empty mailbox"
+	full.label = "a full mailbox"
+	empty.label = "an empty mailbox"
 	d := &deepCase{suite: s, full: full, empty: &empty, count: min(1000, s.sizes.Depth/(10*s.Rounds))}
 	if _, err := full.drive(ctx, job{workload: d.publishing, Shape: loading, count: s.sizes.Depth - 2*d.count*s.Rounds}); err != nil {
 		return full.blame(err)

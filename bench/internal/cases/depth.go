@@ -103,21 +103,23 @@ type side struct {
 	turn  func(*store) (report.Run, error)
 }
 
-// duel is a row that sets the dear side against the cheap one.
+// duel is a row that sets the expensive side against the cheap one.
 type duel struct {
-	name, measure string
-	metric        metric
-	target        float64
-	dear, cheap   side
+	name, measure    string
+	metric           metric
+	target           float64
+	expensive, cheap side
 }
 
 // fight gives the sides of each duel their turns, each turn on a beacon that is at rest.
 func (d *deepMail) fight(ctx context.Context, duels ...duel) error {
 	for _, duel := range duels {
-		dear, cheap := *d.store, *d.store
-		dear.label, cheap.label = duel.dear.label, duel.cheap.label
-		turns := map[*store]side{&dear: duel.dear, &cheap: duel.cheap}
-		got, err := d.runner.measure(ctx, duel.name, []*store{&dear, &cheap}, func(s *store) (report.Run, error) {
+		expensive := *d.store
+		cheap := *d.store
+		expensive.label = duel.expensive.label
+		cheap.label = duel.cheap.label
+		turns := map[*store]side{&expensive: duel.expensive, &cheap: duel.cheap}
+		got, err := d.runner.measure(ctx, duel.name, []*store{&expensive, &cheap}, func(s *store) (report.Run, error) {
 			if err := s.settle(ctx); err != nil {
 				return report.Run{}, err
 			}
@@ -126,7 +128,7 @@ func (d *deepMail) fight(ctx context.Context, duels ...duel) error {
 		if err != nil {
 			return err
 		}
-		d.runner.compare(duel.name, duel.measure, got, duel.metric, dear.label, rival{cheap.label, duel.target})
+		d.runner.compare(duel.name, duel.measure, got, duel.metric, expensive.label, rival{cheap.label, duel.target})
 	}
 	return nil
 }
@@ -160,7 +162,8 @@ func (s *suite) deepRead(ctx context.Context) error {
 	page := func(device load.Device, hideAcked bool, most int) func(load.Mailbox, int) (load.Request, int) {
 		return func(m load.Mailbox, held int) (load.Request, int) {
 			r := pageOfOne(m, min(held, most))
-			r.Device, r.HideAcked = device, hideAcked
+			r.Device = device
+			r.HideAcked = hideAcked
 			return r, min(held, most, 1)
 		}
 	}
@@ -279,7 +282,8 @@ func (s *suite) history(ctx context.Context) error {
 		return err
 	}
 	const devices = 256
-	times, held := len(d.tells)/2, max(1, len(d.tells)/100)
+	times := len(d.tells) / 2
+	held := max(1, len(d.tells)/100)
 	single, errSingle := d.repeatOne(ctx, singleMailbox, 0, 0)
 	retried, errRetried := d.repeatOne(ctx, retriedMailbox, times, 0)
 	edited, errEdited := d.repeatOne(ctx, editedMailbox, times, 1)

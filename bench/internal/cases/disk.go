@@ -41,7 +41,9 @@ func (s *suite) compressedCopy(ctx context.Context, plain *store) (*store, error
 	if err != nil {
 		return nil, err
 	}
-	compressed.label, compressed.pool, compressed.ledger = compressedLabel, s.pool, plain.ledger
+	compressed.label = compressedLabel
+	compressed.pool = s.pool
+	compressed.ledger = plain.ledger
 	if err := compressed.awaitCompression(ctx, plain); err != nil {
 		return nil, compressed.blame(err)
 	}
@@ -69,7 +71,8 @@ func (s *store) awaitCompression(ctx context.Context, original *store) error {
 		return err
 	}
 	const slack = 1 << 20 // The log also grows a little, by the running time.
-	for before := whole; ; {
+	before := whole
+	for {
 		if err := s.awake(func() error { return s.AwaitQuiet(ctx, 3*time.Second) }); err != nil {
 			return err
 		}
@@ -137,7 +140,8 @@ func (s *suite) cold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stores, j := []*store{plain, compressed}, job{workload: func(s *store) load.Workload { return s.ledger.CatchUp }, Shape: load.Shape{Connections: 1}}
+	stores := []*store{plain, compressed}
+	j := job{workload: func(s *store) load.Workload { return s.ledger.CatchUp }, Shape: load.Shape{Connections: 1}}
 	row := func(name, measure string, got results, field func(report.Run) float64) {
 		s.row(name, "A read from compressed segments, "+measure, report.Microseconds,
 			got.figure(compressedLabel, field), report.FigureOf("uncompressed", got[beacon], field), 0)
@@ -149,7 +153,8 @@ func (s *suite) cold(ctx context.Context) error {
 	}
 	row("cached", "cached, p50", cached, report.P50)
 
-	j.cached, j.count = false, 1+s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
+	j.cached = false
+	j.count = 1 + s.sizes.Tells/2000 // Few enough to leave nearly all of the log unread.
 	defer s.withoutProfile()()
 	cold, err := s.measure(ctx, "cold read", stores, func(st *store) (report.Run, error) {
 		if err := st.chill(ctx); err != nil {

@@ -26,7 +26,8 @@ func (s *suite) shared(ctx context.Context, setup peer.Setup, fill func(*store) 
 	for _, name := range s.present(names...) {
 		st := s.sharedStore(name)
 		if st == nil {
-			if st, err = s.start(ctx, name, s.newDir(name), setup); err != nil {
+			st, err = s.start(ctx, name, s.newDir(name), setup)
+			if err != nil {
 				return nil, err
 			}
 			st.pool = s.pool
@@ -203,7 +204,8 @@ func (s *suite) scale(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b, before := stores[0], " at "+number(s.sizes.Tells)
+	b := stores[0]
+	before := " at " + number(s.sizes.Tells)
 	s.closeStores(func(other *store) bool { return other != b }) // Their memory is better spent on the page cache.
 	smaller := report.NewFigure(beacon+before, report.Own(b.filled))
 	s.say("issuing %s mailboxes", number(s.sizes.ScaleMailboxes))
@@ -233,7 +235,8 @@ func (s *suite) scale(ctx context.Context) error {
 func (s *suite) publishBeside(ctx context.Context, large, empty *store, times int) (results, error) {
 	return s.measure(ctx, "publish", []*store{large, empty}, func(st *store) (report.Run, error) {
 		j := s.publishJob()
-		if j.duration = s.Duration; st == large {
+		j.duration = s.Duration
+		if st == large {
 			j.duration *= time.Duration(times)
 		}
 		return st.drive(ctx, j)
@@ -253,7 +256,8 @@ func (s *suite) scaleTraffic(ctx context.Context, b *store, at string) error {
 	if err := b.settle(ctx); err != nil {
 		return err
 	}
-	if got, err = s.compete(ctx, "catch up", []*store{b}, s.readJob()); err == nil {
+	got, err = s.compete(ctx, "catch up", []*store{b}, s.readJob())
+	if err == nil {
 		s.row("read", "Catch-up reads"+at, report.PerSecond, got.figure(beacon, report.Throughput), report.Figure{}, 0)
 	}
 	return err

@@ -20,7 +20,8 @@ type ackedMail struct {
 
 // newAckedMail gives the same mail each time in a run.
 func (s *suite) newAckedMail(mailboxes, tells, devices int) (*ackedMail, error) {
-	mail, ledger := &ackedMail{held: make([][]load.Tell, mailboxes), devices: devices}, load.NewLedger(^s.seed, mailboxes)
+	mail := &ackedMail{held: make([][]load.Tell, mailboxes), devices: devices}
+	ledger := load.NewLedger(^s.seed, mailboxes)
 	for m := range mail.held {
 		mail.held[m] = newTells(ledger, load.Mailbox(m), tells)
 	}
@@ -169,7 +170,8 @@ func (s *suite) delivery(ctx context.Context) error {
 	}
 	turn := func(st *store) (report.Run, error) { return st.deliver(ctx, s.sizes.Connections, s.Duration) }
 	for _, st := range stores {
-		if err = mail.fill(ctx, st); err == nil {
+		err = mail.fill(ctx, st)
+		if err == nil {
 			_, err = st.deliver(ctx, s.sizes.Connections, s.Duration/4)
 		}
 		if err != nil {

@@ -32,7 +32,8 @@ func (s *suite) parked(ctx context.Context) error {
 		}
 		b.Kill()
 		s.say("%.0f bytes live and %.0f resident for each poll", each.live, each.resident)
-		live, resident = append(live, each.live), append(resident, each.resident)
+		live = append(live, each.live)
+		resident = append(resident, each.resident)
 	}
 	measure := fmt.Sprintf("Memory for each of %s parked sockets, ", number(s.sizes.Sockets))
 	s.row("live", measure+"live", report.Bytes, report.NewFigure(beacon, live...), parkedBudget, 1)
@@ -59,7 +60,8 @@ func (s *store) parkingCost(ctx context.Context, sockets int) (footprint, error)
 		return footprint{}, err
 	}
 	err = s.withClient(ctx, s.ledger.Spread(sockets), func(c *load.Client) (err error) {
-		if after, err = s.footprint(ctx); err == nil {
+		after, err = s.footprint(ctx)
+		if err == nil {
 			_, err = c.Wake(ctx, s.ledger.Publish, 0, 20, time.Minute) // It fails unless they were parked.
 		}
 		return err

@@ -23,8 +23,10 @@ func (s *suite) raida(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b, empty := stores[0], stores[1]
-	b.ledger.Mailboxes, empty.label = s.sizes.RaidaMailboxes, "a nearly empty store"
+	b := stores[0]
+	empty := stores[1]
+	b.ledger.Mailboxes = s.sizes.RaidaMailboxes
+	empty.label = "a nearly empty store"
 	s.say("loading %s Tells of %d recipients", number(s.sizes.RaidaTells), raidaRecipients)
 	run, err := b.drive(ctx, job{workload: always(b.ledger.PublishTo(raidaRecipients)), Shape: loading, count: s.sizes.RaidaTells})
 	if err == nil {
@@ -46,7 +48,8 @@ func (s *suite) raida(ctx context.Context) error {
 	s.compare("own", "Own memory"+among, got, ownMemory, beacon, rival{})
 	s.compare("memory", "Memory with mapped files"+among, got, residentMemory, beacon, rival{})
 
-	if got, err = s.publishBeside(ctx, b, empty, 4); err != nil {
+	got, err = s.publishBeside(ctx, b, empty, 4)
+	if err != nil {
 		return err
 	}
 	s.compare("publish", "Durable Tells"+among, got, throughput, beacon, rival{empty.label, 0.6})

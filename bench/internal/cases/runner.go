@@ -66,12 +66,14 @@ func newRunner(o Options, settings any, startsBeacon bool) (*runner, error) {
 			return nil, err
 		}
 	}
-	if r.dir, err = os.MkdirTemp(o.Dir, "beacon-bench-"); err != nil {
+	r.dir, err = os.MkdirTemp(o.Dir, "beacon-bench-")
+	if err != nil {
 		return nil, err
 	}
 	r.keys.Dir = filepath.Join(r.dir, "coins")
 	machine := describeMachine(r.dir)
-	if r.report.Invocations[0].Machine = machine; machine.FileSystem == "tmpfs" {
+	r.report.Invocations[0].Machine = machine
+	if machine.FileSystem == "tmpfs" {
 		r.say("warning: %s is in memory, where a sync costs nothing; name a folder on a disk with --dir", r.dir)
 	}
 	return r, nil
@@ -249,7 +251,8 @@ func (r *runner) measure(ctx context.Context, name string, stores []*store, turn
 	return all, r.turns(stores, func(s *store) error {
 		saved := s.profile(ctx, name, len(all[s.label])+1)
 		run, err := turn(s)
-		if err = errors.Join(err, saved(err != nil)); err == nil {
+		err = errors.Join(err, saved(err != nil))
+		if err == nil {
 			all[s.label] = append(all[s.label], s.record(name, run))
 		}
 		return err
@@ -273,6 +276,7 @@ var titles = strings.NewReplacer(beacon, "Beacon", valkey, "Valkey", jetstream, 
 
 // row adds a row to the report. The target is how many times better ours should be; 0 is none.
 func (r *runner) row(name, measure string, unit report.Unit, ours, other report.Figure, target float64) {
-	ours.Of, other.Of = titles.Replace(ours.Of), titles.Replace(other.Of)
+	ours.Of = titles.Replace(ours.Of)
+	other.Of = titles.Replace(other.Of)
 	r.report.Add(report.Row{Name: r.current + "/" + name, Measure: measure, Unit: unit, Ours: ours, Other: other, Target: unit.Turn(target)})
 }

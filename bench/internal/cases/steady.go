@@ -42,7 +42,9 @@ func (s *suite) steady(ctx context.Context) error {
 		if err != nil {
 			return empty.blame(err)
 		}
-		writes, reads, rates = append(writes, write), append(reads, read), append(rates, empty.record("publish", rate))
+		writes = append(writes, write)
+		reads = append(reads, read)
+		rates = append(rates, empty.record("publish", rate))
 	}
 	if err := b.readBack(ctx, b.witnesses[:1]); !errors.Is(err, load.ErrMissing) {
 		return errors.Join(err, errors.New("a Tell of the first window was not seen to expire, so this was no steady state"))
@@ -66,7 +68,8 @@ func (s *suite) window(ctx context.Context, b *store, window int) (write, read r
 	j.duration = s.sizes.Retention
 	saved := b.profile(ctx, "window", window)
 	write, err = b.drive(ctx, j)
-	if err = errors.Join(err, saved(err != nil)); err != nil {
+	err = errors.Join(err, saved(err != nil))
+	if err != nil {
 		return write, read, err
 	}
 	read, err = b.drive(ctx, job{workload: func(s *store) load.Workload { return s.ledger.CatchUpAny }, Shape: load.Shape{Connections: 1}, duration: s.sizes.Retention / 20})

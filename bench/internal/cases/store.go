@@ -103,7 +103,8 @@ func (s *store) drive(ctx context.Context, j job) (report.Run, error) {
 	}
 	defer driver.Close()
 	var t tally
-	for said := time.Now(); ; {
+	said := time.Now()
+	for {
 		count, limit := j.nextBatch(&t)
 		if count <= 0 {
 			if j.replaces {
@@ -130,7 +131,8 @@ func (t *tally) rate() float64 { return float64(len(t.latencies)) / t.elapsed.Se
 // nextBatch sizes a batch to finish the job if it can. A limit of 0 is none.
 func (j job) nextBatch(t *tally) (count int, limit time.Duration) {
 	const first, most = 5_000, 500_000
-	done, left := len(t.latencies), j.duration-t.elapsed
+	done := len(t.latencies)
+	left := j.duration - t.elapsed
 	switch {
 	case j.count > 0:
 		return min(j.count-done, most), 0
@@ -144,10 +146,11 @@ func (j job) nextBatch(t *tally) (count int, limit time.Duration) {
 	return min(first+int(1.2*t.rate()*left.Seconds()), most), left
 }
 
-// clock runs the server for one stretch of work.
+// clock runs the server for one batch of work.
 func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
 	generator := peer.Process(os.Getpid())
-	serverBefore, generatorBefore := s.CPU(), generator.CPU()
+	serverBefore := s.CPU()
+	generatorBefore := generator.CPU()
 	var o load.Outcome
 	if err := s.awake(func() (err error) { o, err = work(); return err }); err != nil {
 		return err
@@ -160,7 +163,8 @@ func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
 
 	const witnessesEach = 100
 	if s.expires { // Only the newest are sure to be there.
-		t.witnesses, o.Published = nil, o.Published[max(0, len(o.Published)-witnessesEach):]
+		t.witnesses = nil
+		o.Published = o.Published[max(0, len(o.Published)-witnessesEach):]
 	}
 	for i := len(o.Published) - 1; i >= 0; i -= max(1, len(o.Published)/witnessesEach) {
 		t.witnesses = append(t.witnesses, o.Published[i])
@@ -176,7 +180,9 @@ func (s *store) finish(ctx context.Context, t *tally) (run report.Run, err error
 	}
 	s.witnesses = append(s.witnesses, t.witnesses...)
 	run = report.NewRun(t.latencies, t.elapsed, t.serverCPU, t.generatorCPU)
-	run.ResidentBytes, run.PeakBytes, run.OwnBytes = memory.Resident, memory.Peak, memory.Own
+	run.ResidentBytes = memory.Resident
+	run.PeakBytes = memory.Peak
+	run.OwnBytes = memory.Own
 	if s.Dir != "" {
 		run.DiskBytes, err = peer.DiskBytes(s.Dir)
 	}
@@ -216,7 +222,8 @@ func (s *store) withClient(ctx context.Context, parked []load.Mailbox, do func(*
 // wake times publish-to-wake among polls that are parked for this turn alone, since a process has
 // too few descriptors for two servers' worth.
 func (s *store) wake(ctx context.Context, parked []load.Mailbox, j job) (report.Run, error) {
-	count, limit := math.MaxInt, j.duration
+	count := math.MaxInt
+	limit := j.duration
 	if j.count > 0 || j.Rate > 0 {
 		count, _ = j.nextBatch(&tally{})
 		limit = math.MaxInt64
@@ -285,7 +292,9 @@ func (s *store) timeRestart(ctx context.Context) (time.Duration, error) {
 }
 
 func (s *store) record(job string, run report.Run) report.Run {
-	run.Case, run.Job, run.Server = s.runner.current, job, s.label
+	run.Case = s.runner.current
+	run.Job = job
+	run.Server = s.label
 	s.runner.report.Runs = append(s.runner.report.Runs, run)
 	s.runner.say("%s, %s: %s, p50 %s, p99 %s, CPU %s", s.label, job, report.PerSecond.Format(run.PerSecond),
 		report.Microseconds.Format(run.P50), report.Microseconds.Format(run.P99), report.Microseconds.Format(run.ServerCPU))

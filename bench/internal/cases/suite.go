@@ -93,7 +93,8 @@ type suite struct {
 // that is not nil holds all that was measured.
 func (o *Suite) Run(ctx context.Context) (*report.Report, error) {
 	selected, err := selectCases(o.Cases)
-	if err = errors.Join(err, o.check()); err != nil {
+	err = errors.Join(err, o.check())
+	if err != nil {
 		return nil, err
 	}
 	r, err := newRunner(o.Options, o, true)
@@ -107,7 +108,8 @@ func (o *Suite) Run(ctx context.Context) (*report.Report, error) {
 	s := &suite{runner: r, sizes: o}
 	var failures []error
 	for i, c := range selected {
-		r.current, s.pool = c.name, c.pool
+		r.current = c.name
+		s.pool = c.pool
 		err := c.run(s, ctx)
 		if ctx.Err() != nil {
 			return &r.report, errors.Join(append(failures, fmt.Errorf("interrupted in case %s", c.name))...)

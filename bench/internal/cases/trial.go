@@ -52,7 +52,8 @@ func (t *Trial) stores(ctx context.Context, r *runner) ([]*store, error) {
 	if t.Skewed { // The likeliest mailbox would soon be full.
 		setup = quota(100 * defaultQuota)
 	}
-	if setup.Parks = t.Workload == "wake"; t.Workload == "mix" {
+	setup.Parks = t.Workload == "wake"
+	if t.Workload == "mix" {
 		setup.Retention = r.mixRetention()
 	}
 	names := []string{beacon, baseline, valkey, jetstream, nothing}
@@ -90,10 +91,12 @@ func (t *Trial) running(ctx context.Context, r *runner) (*store, error) {
 }
 
 func (t *Trial) measure(ctx context.Context, r *runner, stores []*store) (err error) {
-	j, preload := job{workload: publishing, Shape: load.Shape{Connections: t.Connections, ConnectEach: t.ConnectEach, Rate: t.Rate}}, t.Preload
+	j := job{workload: publishing, Shape: load.Shape{Connections: t.Connections, ConnectEach: t.ConnectEach, Rate: t.Rate}}
+	preload := t.Preload
 	switch t.Workload {
 	case "catch-up":
-		j.workload, j.cached = func(s *store) load.Workload { return s.ledger.CatchUp }, true
+		j.workload = func(s *store) load.Workload { return s.ledger.CatchUp }
+		j.cached = true
 		if preload == 0 {
 			preload = 300_000
 		}

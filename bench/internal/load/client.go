@@ -73,7 +73,8 @@ func (c *Client) Ask(ctx context.Context, r Request) (Page, error) {
 	}
 	page, err := c.page(0)
 	if err == nil {
-		if err = r.Check(page); err != nil {
+		err = r.Check(page)
+		if err != nil {
 			err = fmt.Errorf("mailbox %s: %w", r.Tell.To.Coin(), err)
 		}
 	}
@@ -101,7 +102,8 @@ func (c *Client) PageThrough(ctx context.Context, m Mailbox, held int) (o Outcom
 
 // walk visits a mailbox's records until visit returns false, and returns how far it has read.
 func (c *Client) walk(ctx context.Context, connection int, kind Kind, m Mailbox, visit func(record []byte) bool) (Cursor, error) {
-	for r := (Request{Kind: kind, Tell: Tell{To: m}, Limit: bulkPageSize}); ; r.Kind = Read {
+	r := Request{Kind: kind, Tell: Tell{To: m}, Limit: bulkPageSize}
+	for {
 		if err := c.exchange(ctx, connection, r); err != nil {
 			return "", err
 		}
@@ -112,6 +114,7 @@ func (c *Client) walk(ctx context.Context, connection int, kind Kind, m Mailbox,
 		if page.Next == r.After {
 			return "", fmt.Errorf("mailbox %s listed Tells without moving its cursor", m.Coin())
 		}
+		r.Kind = Read // Only the first request is of the kind that was asked for.
 		r.After = page.Next
 		for _, record := range page.Records {
 			if !visit(record) {
@@ -184,7 +187,8 @@ func (c *Client) Wake(ctx context.Context, w Workload, rate float64, count int, 
 
 func (c *Client) idleUntil(ctx context.Context, due time.Time) (err error) {
 	for err == nil && time.Now().Before(due) {
-		if err = c.wakeIn(time.Until(due)); err == nil {
+		err = c.wakeIn(time.Until(due))
+		if err == nil {
 			err = c.poll(ctx, c.receive)
 		}
 	}
@@ -249,7 +253,9 @@ func (c *Client) receive(from *conn, in []byte) (int, error) {
 	if !t.awaited {
 		return 0, fmt.Errorf("the poll of mailbox %s was answered though nothing was published to it", t.request.Tell.To.Coin())
 	}
-	t.answered, t.awaited, t.reply = time.Now(), false, append(t.reply[:0], in[:reply.Size]...)
+	t.answered = time.Now()
+	t.awaited = false
+	t.reply = append(t.reply[:0], in[:reply.Size]...)
 	return reply.Size, nil
 }
 
@@ -258,5 +264,5 @@ func (c *Client) page(connection int) (Page, error) {
 	return t.decode(t.reply)
 }
 
-// Touch succeeds if the server answers a read.
-func (c *Client) Touch(ctx context.Context) error { return c.exchange(ctx, 0, Request{Kind: Read}) }
+// Probe succeeds if the server answers a read.
+func (c *Client) Probe(ctx context.Context) error { return c.exchange(ctx, 0, Request{Kind: Read}) }

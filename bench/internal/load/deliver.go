@@ -54,7 +54,8 @@ func NewCourier(t Target, ends []Cursor, senders int) (*Courier, error) {
 		return nil, err
 	}
 	for i := range c.sending {
-		c.sending[i], c.idle = none, append(c.idle, &p.conns[len(ends)+i])
+		c.sending[i] = none
+		c.idle = append(c.idle, &p.conns[len(ends)+i])
 	}
 	return c, nil
 }
@@ -65,29 +66,37 @@ func (c *Courier) Close() { c.close() }
 // Drive delivers a batch of Tells to the listeners, or as much of it as there is time for if limit
 // is not zero. A latency runs from sending a Tell until its ack is answered.
 func (c *Courier) Drive(ctx context.Context, b *Batch, limit time.Duration) (Outcome, error) {
-	c.batch, c.limit, c.sent, c.delivered, c.start = b, limit, 0, 0, time.Now()
+	c.batch = b
+	c.limit = limit
+	c.sent = 0
+	c.delivered = 0
+	c.start = time.Now()
 	receive := c.receive
-	for err := c.dispatch(); ; err = c.poll(ctx, receive) {
-		if err != nil {
+	if err := c.dispatch(); err != nil {
+		return Outcome{}, err
+	}
+	for c.delivered != c.sent || len(c.idle) != len(c.sending) {
+		if err := c.poll(ctx, receive); err != nil {
 			return Outcome{}, err
 		}
-		if c.delivered == c.sent && len(c.idle) == len(c.sending) {
-			return b.outcome(c.sent, time.Since(c.start)), nil
-		}
 	}
+	return b.outcome(c.sent, time.Since(c.start)), nil
 }
 
 // dispatch sends the next Tells, each once its recipient has acked the one before.
 func (c *Courier) dispatch() error {
 	for len(c.idle) > 0 && c.sent < len(c.batch.steps) {
-		s, now := &c.batch.steps[c.sent], time.Since(c.start)
+		s := &c.batch.steps[c.sent]
+		now := time.Since(c.start)
 		l := &c.listeners[s.tell.To]
 		if l.step != none || c.limit > 0 && now >= c.limit && c.sent > 0 {
 			break
 		}
 		sender := c.idle[len(c.idle)-1]
 		c.idle = c.idle[:len(c.idle)-1]
-		s.time, l.step, c.sending[sender.number-len(c.listeners)] = now, c.sent, c.sent
+		s.time = now
+		l.step = c.sent
+		c.sending[sender.number-len(c.listeners)] = c.sent
 		c.sent++
 		if err := c.send(sender, c.batch.span(l.step, c.sent)); err != nil {
 			return err
@@ -107,7 +116,8 @@ func (c *Courier) receive(from *conn, in []byte) (int, error) {
 	if from.number >= len(c.listeners) {
 		return c.accepted(from, in)
 	}
-	m, l := Mailbox(from.number), &c.listeners[from.number]
+	m := Mailbox(from.number)
+	l := &c.listeners[from.number]
 	reply, err := c.Protocol.Scan(l.kind, l.request, in)
 	switch {
 	case err != nil || reply.Size == 0:
@@ -118,7 +128,8 @@ func (c *Courier) receive(from *conn, in []byte) (int, error) {
 		return reply.Size, c.confirm(m, in[:reply.Size])
 	}
 	s := &c.batch.steps[l.step]
-	s.time, l.step = time.Since(c.start)-s.time, none
+	s.time = time.Since(c.start) - s.time
+	l.step = none
 	c.delivered++
 	if err := c.park(m); err != nil {
 		return 0, err
@@ -136,7 +147,8 @@ func (c *Courier) accepted(sender *conn, in []byte) (int, error) {
 	if err != nil || reply.Size == 0 {
 		return 0, err
 	}
-	*step, c.idle = none, append(c.idle, sender)
+	*step = none
+	c.idle = append(c.idle, sender)
 	return reply.Size, c.dispatch()
 }
 
@@ -148,10 +160,12 @@ func (c *Courier) confirm(m Mailbox, reply []byte) error {
 		return err
 	}
 	t := c.batch.steps[l.step].tell
-	if c.record = t.AppendRecord(c.record[:0]); len(page.Records) != 1 || !bytes.Equal(page.Records[0], c.record) {
+	c.record = t.AppendRecord(c.record[:0])
+	if len(page.Records) != 1 || !bytes.Equal(page.Records[0], c.record) {
 		return wrongWake(t, page)
 	}
-	l.kind, l.after = Confirm, page.Next
+	l.kind = Confirm
+	l.after = page.Next
 	l.request = c.Protocol.Append(l.request[:0], Request{Kind: Confirm, Tell: t, After: l.after})
 	return c.send(&c.conns[m], l.request)
 }

@@ -48,9 +48,12 @@ type step struct {
 func (b *Batch) Encode(p Protocol, w Workload, count int) {
 	const roomEach = 520 // A Tell to one recipient in any protocol, so that the bytes need not move.
 	if cap(b.steps) < count {
-		b.bytes, b.steps = make([]byte, 0, count*roomEach), make([]step, 0, count)
+		b.bytes = make([]byte, 0, count*roomEach)
+		b.steps = make([]step, 0, count)
 	}
-	b.bytes, b.steps, b.audits = b.bytes[:0], b.steps[:0], map[int]*audit{}
+	b.bytes = b.bytes[:0]
+	b.steps = b.steps[:0]
+	b.audits = map[int]*audit{}
 	for i := range count {
 		r, tells := w()
 		audited := r.Check != nil && i%auditEvery == 0
@@ -151,7 +154,11 @@ func (d *Driver) Close() { d.close() }
 // Drive sends the batch, or as much of it as there is time for if limit is not zero, and waits for
 // every reply. After an error the driver can only be closed.
 func (d *Driver) Drive(ctx context.Context, b *Batch, limit time.Duration) (Outcome, error) {
-	d.batch, d.limit, d.sent, d.answered, d.start = b, limit, 0, 0, time.Now()
+	d.batch = b
+	d.limit = limit
+	d.sent = 0
+	d.answered = 0
+	d.start = time.Now()
 	receive := d.receive
 	for {
 		if err := d.dispatch(); err != nil {
@@ -201,7 +208,8 @@ func (d *Driver) issue(c *conn, due time.Duration) error {
 	}
 	first := d.sent
 	d.sent = min(first+max(1, d.shape.Pipeline), len(d.batch.steps))
-	d.pending[c.number].first, d.pending[c.number].end = first, d.sent
+	d.pending[c.number].first = first
+	d.pending[c.number].end = d.sent
 	for i := first; i < d.sent; i++ {
 		d.batch.steps[i].time = due
 		if d.router != nil {

@@ -33,7 +33,8 @@ func (l *Ledger) Record(tells []Tell) {
 			if grow := int(m) + 1 - len(l.held); grow > 0 {
 				l.held = append(l.held, make([]uint32, grow)...)
 			}
-			if l.held[m]++; l.held[m] == 1 {
+			l.held[m]++
+			if l.held[m] == 1 {
 				l.occupied = append(l.occupied, m)
 			}
 		}
@@ -118,9 +119,11 @@ func (l *Ledger) Mix(lag int) Workload {
 	turn := 0
 	return func() (Request, int) {
 		turn++
-		if old := len(published) - 1 - lag; old >= 0 && turn%4 == 2 {
+		old := len(published) - 1 - lag
+		if old >= 0 && turn%4 == 2 {
 			return Request{Kind: Read, Tell: published[old]}, Unknown
-		} else if old >= 0 && turn%4 == 3 {
+		}
+		if old >= 0 && turn%4 == 3 {
 			return Request{Kind: Ack, Tell: published[old]}, 0
 		}
 		r, _ := l.Publish()

@@ -26,8 +26,10 @@ type attempt struct {
 // own so that one which hangs holds up no other. It ends when a Tell that was sent after the fault
 // had returned is accepted, and fails if that takes longer than a minute.
 func TimeOutage(ctx context.Context, t Target, w Workload, interval time.Duration, fault func()) (o Outage, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%s has accepted no Tell for %s", t.Address, patience))
-	attempts, faulted, running := make(chan attempt), make(chan time.Time, 1), 0
+	ctx, cancel := context.WithTimeoutCause(ctx, silenceTimeout, fmt.Errorf("%s has accepted no Tell for %s", t.Address, silenceTimeout))
+	attempts := make(chan attempt)
+	faulted := make(chan time.Time, 1)
+	running := 0
 	defer func() {
 		for cancel(); running > 0; running-- {
 			<-attempts
@@ -55,13 +57,15 @@ func TimeOutage(ctx context.Context, t Target, w Workload, interval time.Duratio
 			running++
 			go func() { attempts <- try(ctx, t, r) }()
 		case a := <-attempts:
-			if running--; a.err != nil {
+			running--
+			if a.err != nil {
 				err = a.err
 				continue
 			}
 			o.Published = append(o.Published, a.tell)
 			if a.answered.After(last) {
-				o.Pause, last = max(o.Pause, a.answered.Sub(last)), a.answered
+				o.Pause = max(o.Pause, a.answered.Sub(last))
+				last = a.answered
 			}
 			if !over.IsZero() && a.sent.After(over) {
 				return o, nil

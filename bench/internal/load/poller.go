@@ -12,13 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience is how long a server may answer nobody before a run fails.
-const patience = time.Minute
+// silenceTimeout is how long a server may answer nobody before a run fails.
+const silenceTimeout = time.Minute
 
 // timerEvent marks the timer among the connections' numbers in epoll events.
 const timerEvent = -1
 
-// conn is a place for one connection. It outlives its socket.
+// conn is a slot for one connection. It outlives its socket.
 type conn struct {
 	number  int
 	fd      int    // Negative while there is no socket.
@@ -49,10 +49,12 @@ func newPoller(t Target, connections int) (*poller, error) {
 		p.conns[i] = conn{number: i, fd: -1}
 	}
 	var err error
-	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return nil, fmt.Errorf("create an epoll set: %w", err)
 	}
-	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err == nil {
+	p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err == nil {
 		err = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, p.timer, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: timerEvent})
 	}
 	if err != nil {
@@ -74,14 +76,19 @@ func (c *conn) hangUp() {
 	if c.fd >= 0 {
 		_ = unix.Close(c.fd)
 	}
-	c.fd, c.partial, c.unsent, c.blocked = -1, c.partial[:0], nil, false
+	c.fd = -1
+	c.partial = c.partial[:0]
+	c.unsent = nil
+	c.blocked = false
 }
 
 // dial starts to connect. What is sent meanwhile waits in the conn.
 func (p *poller) dial(c *conn) error {
-	if err := p.connect(c); errors.Is(err, unix.EMFILE) {
+	err := p.connect(c)
+	if errors.Is(err, unix.EMFILE) {
 		return fmt.Errorf("connection %d: %w; raise the limit with ulimit -n, or use fewer connections", c.number+1, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("connect to %s: %w", p.Address, err)
 	}
 	if p.router == nil {
@@ -91,12 +98,16 @@ func (p *poller) dial(c *conn) error {
 }
 
 func (p *poller) connect(c *conn) (err error) {
-	ip, port := p.Address.Addr().Unmap(), int(p.Address.Port())
-	family, to := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), Port: port})
+	ip := p.Address.Addr().Unmap()
+	port := int(p.Address.Port())
+	family := unix.AF_INET6
+	to := unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), Port: port})
 	if ip.Is4() {
-		family, to = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
+		family = unix.AF_INET
+		to = &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
 	}
-	if c.fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+	c.fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
 		return err
 	}
 	if p.rotateSource && ip.Is4() && ip.IsLoopback() {
@@ -158,11 +169,12 @@ func (p *poller) wakeIn(d time.Duration) error {
 // poll waits for the timer or for sockets, and serves those that are ready.
 func (p *poller) poll(ctx context.Context, receive receiver) error {
 	const slice = 100 * time.Millisecond
-	for silence := time.Duration(0); silence < patience; {
+	for silence := time.Duration(0); silence < silenceTimeout; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		switch n, err := unix.EpollWait(p.epoll, p.events, int(slice.Milliseconds())); {
+		n, err := unix.EpollWait(p.epoll, p.events, int(slice.Milliseconds()))
+		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return fmt.Errorf("epoll: %w", err)
@@ -172,7 +184,7 @@ func (p *poller) poll(ctx context.Context, receive receiver) error {
 			return p.serve(p.events[:n], receive)
 		}
 	}
-	return fmt.Errorf("%s has not answered for %s", p.Address, patience)
+	return fmt.Errorf("%s has not answered for %s", p.Address, silenceTimeout)
 }
 
 func (p *poller) serve(events []unix.EpollEvent, receive receiver) error {

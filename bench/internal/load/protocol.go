@@ -38,8 +38,15 @@ type Copies struct{ Count, Step, Among uint32 }
 // Recipients lists To and the copies.
 func (t Tell) Recipients() iter.Seq[Mailbox] {
 	return func(yield func(Mailbox) bool) {
-		for m, left := t.To, t.Copies.Count; yield(m) && left > 0; left-- {
+		m := t.To
+		if !yield(m) {
+			return
+		}
+		for range t.Copies.Count {
 			m = (m + Mailbox(t.Copies.Step)) % Mailbox(t.Copies.Among)
+			if !yield(m) {
+				return
+			}
 		}
 	}
 }
@@ -73,7 +80,8 @@ func (t Tell) AppendRecord(b []byte) []byte {
 	fill(record[:len(qmail.GUID{})])
 	noise.Seed(noise.Uint64(), uint64(t.Edit))
 	fill(record[atLocker : atLocker+16])
-	for i, entries := 0, record[qmail.RecordHeaderSize:]; len(entries) > 0; i++ {
+	entries := record[qmail.RecordHeaderSize:]
+	for i := 0; len(entries) > 0; i++ {
 		size := qmail.ServerEntrySize
 		if i >= sample.Servers() {
 			size = qmail.FileEntrySize
@@ -108,7 +116,7 @@ const (
 // The most Tells that a request lists: in a workload, and when walking through a whole mailbox.
 const pageSize, bulkPageSize = 100, 2500
 
-// Cursor is a server's own mark for a place in a mailbox. The empty one stands at the start.
+// Cursor is a server's own mark for how far a mailbox has been read. The empty one stands at the start.
 type Cursor string
 
 // Device numbers the devices of a mailbox from 0.

@@ -97,7 +97,8 @@ func (s *Server) LiveBytes(ctx context.Context) (int64, error) {
 	var text []byte
 	for range 2 { // The second one empties the pools.
 		var err error
-		if text, err = s.pprof(ctx, "heap?gc=1&debug=1"); err != nil {
+		text, err = s.pprof(ctx, "heap?gc=1&debug=1")
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -111,7 +111,8 @@ func (nats) Append(b []byte, r load.Request) []byte {
 
 func appendPub(b []byte, subject string, payload []byte) []byte {
 	b = fmt.Appendf(b, "PUB %s %s00000 %d\r\n", subject, inbox, len(payload))
-	return append(append(b, payload...), crlf...)
+	b = append(b, payload...)
+	return append(b, crlf...)
 }
 
 func (nats) Scan(kind load.Kind, _, in []byte) (load.Reply, error) {
@@ -126,7 +127,8 @@ func (p nats) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
 		page.Total = load.Unknown
 		_, err = walkNATS(r.Kind, reply, func(header, record []byte) {
 			_, sequence, _ := bytes.Cut(header, []byte("Nats-Sequence: "))
-			page.Records, page.Next = append(page.Records, record), load.Cursor(strconv.Itoa(decimal(sequence)))
+			page.Records = append(page.Records, record)
+			page.Next = load.Cursor(strconv.Itoa(decimal(sequence)))
 		})
 		return page, err
 	}
@@ -134,7 +136,8 @@ func (p nats) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
 
 // walkNATS visits the Tells of the reply at the start of in, and returns its size or 0 if it is incomplete.
 func walkNATS(kind load.Kind, in []byte, visit func(header, record []byte)) (int, error) {
-	for rest := in; ; {
+	rest := in
+	for {
 		header, payload, size, err := nextMessage(rest)
 		if size == 0 {
 			return 0, err
@@ -142,13 +145,15 @@ func walkNATS(kind load.Kind, in []byte, visit func(header, record []byte)) (int
 		rest = rest[size:]
 		status, hasStatus := bytes.CutPrefix(header, []byte("NATS/1.0 "))
 		const endOfBatch, nothingFound = 204, 404
-		switch code := decimal(status); {
+		code := decimal(status)
+		switch {
 		case kind == load.Publish || kind == load.Ack:
 			if !bytes.HasPrefix(payload, []byte(`{"stream":`)) {
 				return 0, fmt.Errorf("jetstream answered %.200q %.200q", header, payload)
 			}
 		case !hasStatus:
-			if visit(header, payload); kind != load.Park {
+			visit(header, payload)
+			if kind != load.Park {
 				continue
 			}
 		case code != endOfBatch && code != nothingFound:
@@ -172,7 +177,8 @@ func nextMessage(in []byte) (header, payload []byte, size int, err error) {
 			return nil, nil, 0, fmt.Errorf("jetstream answered %.200q", line)
 		}
 		last := bytes.LastIndexByte(line, ' ')
-		total, headerSize := decimal(line[last+1:]), 0
+		total := decimal(line[last+1:])
+		headerSize := 0
 		if line[0] == 'H' {
 			headerSize = min(total, decimal(line[bytes.LastIndexByte(line[:last], ' ')+1:]))
 		}

@@ -46,9 +46,11 @@ func (k *Keys) Load(count int) error {
 	}
 	k.ans = make([]qmail.AN, count)
 	for i := range k.ans {
-		if k.ans[i], err = folder.AN(load.Mailbox(i).Coin()); errors.Is(err, coins.ErrNotIssued) {
+		k.ans[i], err = folder.AN(load.Mailbox(i).Coin())
+		if errors.Is(err, coins.ErrNotIssued) {
 			return fmt.Errorf("%s holds %d of the benchmark's mailboxes, not %d: lower --mailboxes, or make a folder with \"beacon-bench issue\"", k.Dir, i, count)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -114,7 +116,8 @@ func (p *qmailProtocol) Scan(kind load.Kind, request, in []byte) (load.Reply, er
 	if len(in) < wire.HeaderSize {
 		return load.Reply{}, nil
 	}
-	switch status := wire.Status(in[atStatus]); {
+	status := wire.Status(in[atStatus])
+	switch {
 	case status == wire.StatusHoldEnded && kind == load.Ping:
 		return load.Reply{Size: wire.HeaderSize}, nil
 	case status == wire.StatusLimited:
@@ -145,7 +148,8 @@ func refusal(request []byte, status wire.Status) error {
 // AppendQuery decodes the replies to Status and to those that list by cursor.
 func (p *qmailProtocol) AppendQuery(b []byte, r load.Request) ([]byte, load.Decoder) {
 	b, call := p.call(b, r)
-	kind, after := r.Kind, cursorOf(r)
+	kind := r.Kind
+	after := cursorOf(r)
 	return b, func(packet []byte) (load.Page, error) {
 		if p.statusOnly {
 			return load.Page{}, nil

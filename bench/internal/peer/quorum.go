@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/beacon/beacon/internal/ports"
 )
 
@@ -28,7 +30,8 @@ type Quorum struct {
 
 // StartQuorum runs JetStream's servers with their data under dir, and waits until they take writes.
 func (p *Peer) StartQuorum(ctx context.Context, dir string) (_ *Quorum, err error) {
-	q, routes := &Quorum{}, make([]netip.AddrPort, Replicas)
+	q := &Quorum{}
+	routes := make([]netip.AddrPort, Replicas)
 	defer func() {
 		if err != nil {
 			q.Kill()
@@ -37,7 +40,8 @@ func (p *Peer) StartQuorum(ctx context.Context, dir string) (_ *Quorum, err erro
 	var addresses []*netip.AddrPort
 	for i := range routes {
 		s := &Server{Peer: p, Dir: filepath.Join(dir, fmt.Sprint("nats", i)), routes: routes, setup: Setup{Clustered: true}}
-		q.Servers, addresses = append(q.Servers, s), append(addresses, &s.Address, &routes[i])
+		q.Servers = append(q.Servers, s)
+		addresses = append(addresses, &s.Address, &routes[i])
 	}
 	if err := reservePorts(&q.ports, addresses...); err != nil {
 		return nil, err
@@ -148,11 +152,9 @@ func (q *Quorum) leader(ctx context.Context, wanted func(stream string) bool) (l
 
 // Retry calls try until it succeeds, for a minute at most.
 func Retry(ctx context.Context, try func() error) error {
-	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		if err := try(); err == nil || ctx.Err() != nil || time.Since(start) > time.Minute {
-			return err
-		}
-	}
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
+		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
+	return err
 }
 
 // Found makes the data of a beacon that ran alone the start of a journal, and the beacon its first node.

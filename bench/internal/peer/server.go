@@ -83,29 +83,35 @@ func (s *Server) Reconfigure(ctx context.Context, setup Setup) error {
 }
 
 // converse sends a request outside the measurements, and reads until scan finds a whole reply.
-func (s *Server) converse(ctx context.Context, patience time.Duration, request []byte, scan func(in []byte) (size int, err error)) error {
+func (s *Server) converse(ctx context.Context, timeout time.Duration, request []byte, scan func(in []byte) (size int, err error)) error {
 	c, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address.String())
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	_ = c.SetDeadline(time.Now().Add(patience))
-	_, err = c.Write(request)
+	_ = c.SetDeadline(time.Now().Add(timeout))
+	if _, err := c.Write(request); err != nil {
+		return err
+	}
 	var in []byte
-	for buffer, size := make([]byte, 4096), 0; err == nil && size == 0; {
-		var n int
-		if n, err = c.Read(buffer); err == nil {
-			in = append(in, buffer[:n]...)
-			size, err = scan(in)
+	buffer := make([]byte, 4096)
+	for {
+		n, err := c.Read(buffer)
+		if err != nil {
+			return err
+		}
+		in = append(in, buffer[:n]...)
+		size, err := scan(in)
+		if err != nil || size > 0 {
+			return err
 		}
 	}
-	return err
 }
 
-func (s *Server) launch(ctx context.Context, patience time.Duration) error {
+func (s *Server) launch(ctx context.Context, timeout time.Duration) error {
 	err := s.spawn()
 	if err == nil {
-		err = s.awaitAnswer(ctx, patience)
+		err = s.awaitAnswer(ctx, timeout)
 	}
 	if err != nil {
 		err = fmt.Errorf("start %s: %w", s.Name, s.Explain(err))
@@ -130,12 +136,15 @@ func (s *Server) spawn() error {
 	}
 	defer output.Close()
 	child := s.newChild(context.Background(), words)
-	child.Stdout, child.Stderr = output, output
+	child.Stdout = output
+	child.Stderr = output
 	if err := child.Start(); err != nil {
 		return err
 	}
 	exited := make(chan struct{})
-	s.child, s.Process, s.exited = child, Process(child.Process.Pid), exited
+	s.child = child
+	s.Process = Process(child.Process.Pid)
+	s.exited = exited
 	go func() {
 		_ = child.Wait()
 		close(exited)
@@ -172,10 +181,11 @@ func reservePorts(set *ports.Set, addresses ...*netip.AddrPort) error {
 }
 
 // awaitAnswer asks often enough to time a start within a hundredth, or a millisecond.
-func (s *Server) awaitAnswer(ctx context.Context, patience time.Duration) error {
-	for start := time.Now(); ; {
+func (s *Server) awaitAnswer(ctx context.Context, timeout time.Duration) error {
+	start := time.Now()
+	for {
 		err := s.probe(ctx)
-		if err == nil || time.Since(start) > patience {
+		if err == nil || time.Since(start) > timeout {
 			return err
 		}
 		select {
@@ -201,7 +211,7 @@ func (s *Server) probe(ctx context.Context) error {
 		return err
 	}
 	defer c.Close()
-	return c.Touch(ctx)
+	return c.Probe(ctx)
 }
 
 // Explain adds a server's last words to an error, if it has died.
@@ -245,7 +255,8 @@ func (s *Server) end(signal syscall.Signal) {
 		s.signal(signal)
 		s.Thaw()
 		<-s.exited
-		s.child, s.Process = nil, 0
+		s.child = nil
+		s.Process = 0
 	}
 	s.ports.Release()
 }

@@ -75,7 +75,8 @@ type resp struct{}
 var crlf = []byte("\r\n")
 
 func (resp) Append(b []byte, r load.Request) []byte {
-	key, page := strconv.FormatUint(uint64(r.Tell.To), 36), strconv.Itoa(r.PageSize())
+	key := strconv.FormatUint(uint64(r.Tell.To), 36)
+	page := strconv.Itoa(r.PageSize())
 	switch r.Kind {
 	case load.Publish:
 		return appendCommand(b, "XADD", key, "*", "r", string(r.Tell.AppendRecord(make([]byte, 0, load.RecordSize))))
@@ -108,7 +109,8 @@ func appendCommand(b []byte, words ...string) []byte {
 	b = append(strconv.AppendInt(append(b, '*'), int64(len(words)), 10), crlf...)
 	for _, word := range words {
 		b = append(strconv.AppendInt(append(b, '$'), int64(len(word)), 10), crlf...)
-		b = append(append(b, word...), crlf...)
+		b = append(b, word...)
+		b = append(b, crlf...)
 	}
 	return b
 }
@@ -143,7 +145,8 @@ func decodeGroup(reply []byte, name string) (load.Page, error) {
 	if _, err := walkRESP(reply, func(text []byte) { values = append(values, text) }); err != nil {
 		return load.Page{}, err
 	}
-	fields, current := map[string][]byte{}, ""
+	fields := map[string][]byte{}
+	current := ""
 	for ; len(values) >= 2; values = values[2:] {
 		if string(values[0]) == "name" {
 			current = string(values[1])
@@ -166,9 +169,11 @@ func decodeRESP(reply []byte) (page load.Page, err error) {
 	page.Total = load.Unknown
 	_, err = walkRESP(reply, func(text []byte) {
 		if string(field) == "r" && len(text) == load.RecordSize {
-			page.Records, page.Next = append(page.Records, text), load.Cursor(id)
+			page.Records = append(page.Records, text)
+			page.Next = load.Cursor(id)
 		}
-		id, field = field, text
+		id = field
+		field = text
 	})
 	return page, err
 }

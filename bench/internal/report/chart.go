@@ -21,14 +21,18 @@ const (
 // logarithmic axis, and point right where the beacon is better, whatever the unit.
 func (r *Report) Chart() string {
 	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(row Row) bool { return row.TimesBetter == 0 })
-	low, high, letters := -1.0, 1.0, 0
+	low := -1.0
+	high := 1.0
+	letters := 0
 	for _, row := range rows {
-		low, high = min(low, math.Floor(row.doublings())), max(high, math.Ceil(row.doublings()))
+		low = min(low, math.Floor(row.doublings()))
+		high = max(high, math.Ceil(row.doublings()))
 		letters = max(letters, len(row.label()))
 	}
 	labelsEnd := 12 + letterWide*float64(letters)
 	x := func(doublings float64) float64 { return labelsEnd + margin + (doublings-low)/(high-low)*axisWidth }
-	width, bottom := x(high)+margin, chartTop+len(rows)*rowHeight
+	width := x(high) + margin
+	bottom := chartTop + len(rows)*rowHeight
 
 	var svg canvas
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0[1]f" height="%[2]d" viewBox="0 0 %.0[1]f %[2]d" font-family="sans-serif" font-size="13">`+"\n", width, bottom+16)
@@ -41,10 +45,15 @@ func (r *Report) Chart() string {
 		}
 	}
 	for i, row := range rows {
-		y, end := chartTop+i*rowHeight, x(row.doublings())
-		colour, figureAt, anchor := "#3b7dbf", end+6, "start"
+		y := chartTop + i*rowHeight
+		end := x(row.doublings())
+		colour := "#3b7dbf"
+		figureAt := end + 6
+		anchor := "start"
 		if row.rough() < 1 {
-			colour, figureAt, anchor = "#e08030", end-6, "end"
+			colour = "#e08030"
+			figureAt = end - 6
+			anchor = "end"
 		}
 		svg.text(labelsEnd, y+17, "end", row.label())
 		svg.box(min(x(0), end), y+5, math.Abs(end-x(0)), 16, colour)

@@ -31,7 +31,8 @@ type Page struct {
 //	figures  only Beacon's side
 //	setup    the machine and the servers; it names no rows
 func (r *Report) Fill(text string) (Page, error) {
-	page, rest := Page{Summary: &Report{}}, text
+	page := Page{Summary: &Report{}}
+	rest := text
 	for {
 		at := block.FindStringSubmatchIndex(rest)
 		if at == nil {

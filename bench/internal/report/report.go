@@ -190,7 +190,8 @@ func Read(paths ...string) (*Report, error) {
 			return nil, err
 		}
 		var next Report
-		if err = json.Unmarshal(text, &next); err == nil && len(next.Invocations) == 0 {
+		err = json.Unmarshal(text, &next)
+		if err == nil && len(next.Invocations) == 0 {
 			err = errors.New("it has no invocations")
 		}
 		if err != nil {

@@ -59,9 +59,11 @@ func (r *Report) rowTable() [][]string {
 
 // cells are the measure, the two figures and how many times better ours is.
 func (r Row) cells(format func(Figure) string) []string {
-	other, ratio := "", ""
+	other := ""
+	ratio := ""
 	if r.compared() {
-		other, ratio = r.Other.Of+": "+format(r.Other), times(r.TimesBetter)
+		other = r.Other.Of + ": " + format(r.Other)
+		ratio = times(r.TimesBetter)
 	} else if r.Other.Of != "" {
 		other = r.Other.Of + ": not run"
 	}
