@@ -4,9 +4,9 @@ package when
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // Text shows a time in its own zone, in a form that Parse reads.
@@ -64,15 +64,17 @@ func parse(text string, now time.Time) (time.Time, error) {
 	return t, nil
 }
 
+// lastWordAsZone has no digits, which keeps out names like Etc/GMT+1 whose sign is the reverse of
+// an offset's.
+var lastWordAsZone = regexp.MustCompile(`^(.+) ([A-Za-z][A-Za-z_/-]*)$`)
+
 // cutZoneName cuts off a last word like UTC, CET or Europe/Berlin.
 func cutZoneName(text string) (rest, name string) {
-	i := strings.LastIndexByte(text, ' ')
-	name = text[i+1:]
-	isHalfOfDay := strings.EqualFold(name, "AM") || strings.EqualFold(name, "PM")
-	if i < 0 || !unicode.IsLetter(rune(name[0])) || isHalfOfDay {
+	parts := lastWordAsZone.FindStringSubmatch(text)
+	if parts == nil || strings.EqualFold(parts[2], "AM") || strings.EqualFold(parts[2], "PM") {
 		return text, ""
 	}
-	return text[:i], name
+	return parts[1], parts[2]
 }
 
 // cutOffset cuts off an offset from UTC that is the last word, or is joined to the clock.

@@ -68,6 +68,7 @@ func TestUnclearTimeIsRefusedWithItsCause(t *testing.T) {
 		"@1798110000":                   "write it like",
 		"2026-12-24 1:00 PM":            "write it like",
 		"2026-12-24 1:00 PM UTC":        "write it like",
+		"2026-12-24 12:00 Etc/GMT+1":    "an offset like +01:00",
 		"2026/12/24":                    "write it like",
 		"12:00":                         "write it like",
 	} {
