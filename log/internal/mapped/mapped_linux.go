@@ -15,8 +15,7 @@ func Check() error {
 		return errors.New("mapping needs a 64-bit system")
 	}
 	var limit unix.Rlimit
-	err := unix.Getrlimit(unix.RLIMIT_AS, &limit)
-	if err != nil {
+	if err := unix.Getrlimit(unix.RLIMIT_AS, &limit); err != nil {
 		return fmt.Errorf("read the limit on the address space: %w", err)
 	}
 	if limit.Cur != unix.RLIM_INFINITY {

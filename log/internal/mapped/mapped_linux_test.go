@@ -47,7 +47,8 @@ func TestOnlyResidentPagesAreShown(t *testing.T) {
 		t.Fatal("a page is shown that is not in memory")
 	}
 	_, err = f.WriteAt([]byte("end"), fileSize-3)
-	if must(t, err); string(m.View(fileSize-3, 3)) != "end" {
+	must(t, err)
+	if string(m.View(fileSize-3, 3)) != "end" {
 		t.Fatal("a page that has come into memory is not shown")
 	}
 }
@@ -60,11 +61,14 @@ func TestPageThatHasGoneFaultsInsideGuardAndIsSoonForgotten(t *testing.T) {
 		defer m.Close()
 		view := m.View(0, 5)
 		must(t, f.Truncate(0))
-		if got := make([]byte, 5); Guard(func() { copy(got, view) }) {
+		got := make([]byte, 5)
+		finished := Guard(func() { copy(got, view) })
+		if finished {
 			t.Fatalf("%q was read from an empty file", got)
 		}
 		time.Sleep(trustFor)
-		if synctest.Wait(); m.View(0, 5) != nil {
+		synctest.Wait()
+		if m.View(0, 5) != nil {
 			t.Fatal("the page is still taken for resident")
 		}
 	})
