@@ -1,21 +1,26 @@
 package stencil
 
+// Groups have no checksum, so the decoder takes any bytes. It never reads or writes out of bounds,
+// and writes every byte that it counts.
+
 import (
 	"encoding/binary"
 	"math/bits"
 )
 
 // Read fills out with the bytes of a group's chunks from skip on, and returns how many there were.
-// It decodes only the chunks that it needs. A damaged group gives wrong bytes, or too few.
-func (s *Set) Read(group []byte, skip int, out []byte) (n int) {
-	headsSize, group := cutLength(group)
-	if headsSize > len(group) {
+// It decodes only the chunks that it needs. A damaged group gives wrong bytes, or the wrong number.
+func (s *Set) Read(group []byte, skip int, out []byte) int {
+	headsSize, rest := cutLength(group)
+	if headsSize > len(rest) {
 		return 0
 	}
-	heads, bodies := group[:headsSize], group[headsSize:]
+	heads, bodies := rest[:headsSize], rest[headsSize:]
+	n := 0
 	for len(heads) > 0 && n < len(out) {
 		head := heads[0]
 		heads = heads[1:]
+		// The form gives both lengths, unless the head goes on to state them.
 		f := &s.forms[head%maxForms]
 		size, bodySize := int(f.size), int(f.holeCount)
 		if head == irregular {
@@ -24,12 +29,14 @@ func (s *Set) Read(group []byte, skip int, out []byte) (n int) {
 		if head >= irregular {
 			bodySize, heads = cutLength(heads)
 		}
+		if size > MaxChunk || bodySize > len(bodies) {
+			break
+		}
+
 		switch {
-		case size > MaxChunk || bodySize > len(bodies):
-			return n
-		case skip >= size:
+		case skip >= size: // None of the chunk is wanted.
 			skip -= size
-		case skip == 0 && size <= len(out)-n:
+		case skip == 0 && n+size <= len(out): // All of it is.
 			s.decode(head, bodies, out[n:n+size])
 			n += size
 		default:
@@ -42,15 +49,22 @@ func (s *Set) Read(group []byte, skip int, out []byte) (n int) {
 }
 
 // cutLength takes a varint off b. A bad one is too long for any use.
-func cutLength(b []byte) (int, []byte) {
+func cutLength(b []byte) (length int, rest []byte) {
 	const tooLong = 1 << 30
-	length, n := binary.Uvarint(b)
+	value, n := binary.Uvarint(b)
 	if n <= 0 {
 		return tooLong, nil
 	}
-	return int(min(length, tooLong)), b[n:]
+	return int(min(value, tooLong)), b[n:]
 }
 
+// cutUpTo takes n bytes off b, or all if it has fewer.
+func cutUpTo(b []byte, n int) (taken, rest []byte) {
+	n = min(n, len(b))
+	return b[:n], b[n:]
+}
+
+// decodePart writes a chunk's bytes from skip on, as many as out takes, and returns how many.
 func (s *Set) decodePart(head byte, body []byte, size, skip int, out []byte) int {
 	var chunk [MaxChunk]byte
 	s.decode(head, body, chunk[:size])
@@ -59,92 +73,77 @@ func (s *Set) decodePart(head byte, body []byte, size, skip int, out []byte) int
 
 // decode writes one whole chunk. Other bytes may follow its body.
 func (s *Set) decode(head byte, body, chunk []byte) {
-	stencils, cells := s.forms[head%maxForms].stencils, cellsIn(len(chunk))
+	cells := cellsIn(len(chunk))
+	stencils := s.forms[head%maxForms].stencils
 	switch {
 	case head == irregular:
-		stencils, body = body[:min(cells, len(body))], body[min(cells, len(body)):]
+		stencils, body = cutUpTo(body, cells)
 	case head > irregular:
 		var changed [maxCells]byte
-		stencils = changed[:copy(changed[:], stencils)]
-		bitmap := body[:min((cells+7)/8, len(body))]
-		body = body[len(bitmap):]
-		for i, differing := range bitmap {
-			for ; differing != 0 && len(body) > 0; differing &= differing - 1 {
-				changed[8*i+bits.TrailingZeros8(differing)], body = body[0], body[1:]
-			}
-		}
+		copy(changed[:], stencils)
+		body = applyDepartures(&changed, cells, body)
+		stencils = changed[:len(stencils)]
 	}
 	if len(stencils) != cells {
 		clear(chunk)
 		return
 	}
+
+	// Cells are counted from the chunk's end, so only the first can be short.
 	if short := len(chunk) % cellSize; short > 0 {
 		var first [cellSize]byte
 		s.fill(stencils[:1], body, first[:])
-		body = body[min(s.stencils[stencils[0]].holeCount(), len(body)):]
-		stencils, chunk = stencils[1:], chunk[copy(chunk, first[cellSize-short:]):]
+		copy(chunk, first[cellSize-short:])
+		_, body = cutUpTo(body, s.stencils[stencils[0]].holeCount())
+		stencils = stencils[1:]
+		chunk = chunk[short:]
 	}
 	s.fill(stencils, body, chunk)
 }
 
-// fill writes a cell for each stencil, with the next bytes of holes in its holes.
+// applyDepartures replaces those of a form's stencils that a body's bitmap marks. It returns the rest
+// of the body, which is the holes.
+func applyDepartures(stencils *[maxCells]byte, cells int, body []byte) []byte {
+	bitmap, body := cutUpTo(body, bitmapSize(cells))
+	for i, marks := range bitmap {
+		for marks != 0 && len(body) > 0 {
+			stencils[8*i+bits.TrailingZeros8(marks)] = body[0]
+			body = body[1:]
+			marks &= marks - 1 // This clears the lowest bit that is set.
+		}
+	}
+	return body
+}
+
+func bitmapSize(cells int) int { return (cells + 7) / 8 }
+
+// fill writes a cell for each stencil, with the next bytes of holes in its holes. It works on each
+// half of a cell as one word. BenchmarkRead in package log pays for that.
 func (s *Set) fill(stencils, holes, out []byte) {
-	var last [2 * cellSize]byte
-	for i, n := range stencils {
+	var padded [2 * cellSize]byte
+	for i, number := range stencils {
 		if len(holes) < cellSize { // Whole words are loaded, however few of their bytes count.
-			copy(last[:], holes)
-			holes = last[:]
+			copy(padded[:], holes)
+			holes = padded[:]
 		}
-		st, in, c := &s.stencils[n], (*[cellSize]byte)(holes), (*[cellSize]byte)(out[i*cellSize:])
-		low, high := &spreads[byte(st.holes)], &spreads[st.holes>>8]
-		first, second := le.Uint64(in[:]), le.Uint64(in[min(low.count, 8):])
-		if low.scattered || high.scattered {
-			first, second = low.apply(first), high.apply(second)
+		st := &s.stencils[number]
+		lowSpread := &spreads[byte(st.holes)]
+		highSpread := &spreads[st.holes>>8]
+
+		// The arrays and the min change nothing, but spare the bounds checks.
+		source := (*[cellSize]byte)(holes)
+		low := le.Uint64(source[:])
+		high := le.Uint64(source[min(lowSpread.count, 8):])
+		if lowSpread.scattered || highSpread.scattered {
+			low = lowSpread.apply(low)
+			high = highSpread.apply(high)
 		} else {
-			first, second = first<<(low.lead%64)&low.holes, second<<(high.lead%64)&high.holes
+			low = lowSpread.applyToRun(low)
+			high = highSpread.applyToRun(high)
 		}
-		le.PutUint64(c[:], st.given[0]|first)
-		le.PutUint64(c[8:], st.given[1]|second)
-		holes = holes[low.count+high.count:]
+		target := (*[cellSize]byte)(out[i*cellSize:])
+		le.PutUint64(target[:], st.given[0]|low)
+		le.PutUint64(target[8:], st.given[1]|high)
+		holes = holes[lowSpread.count+highSpread.count:]
 	}
 }
-
-// spread moves the first bytes of a word into the holes of half a stencil, without a branch.
-type spread struct {
-	by4, by2, by1 uint64 // Where bytes arrive that move by so many places.
-	holes         uint64
-	count         uint8
-	scattered     bool  // Otherwise the holes are one run,
-	lead          uint8 // after this many bits.
-}
-
-func (s *spread) apply(w uint64) uint64 {
-	w ^= (w ^ w<<32) & s.by4
-	w ^= (w ^ w<<16) & s.by2
-	w ^= (w ^ w<<8) & s.by1
-	return w & s.holes
-}
-
-// spreads has one for each choice of holes among eight bytes.
-var spreads = func() (all [256]spread) {
-	for holes := range all {
-		s := &all[holes]
-		for hole := range 8 {
-			if holes>>hole&1 == 0 {
-				continue
-			}
-			at := int(s.count)
-			for i, arrivals := range []*uint64{&s.by4, &s.by2, &s.by1} {
-				if step := 4 >> i; hole-at >= step {
-					at += step
-					*arrivals |= 0xff << (8 * at)
-				}
-			}
-			s.holes |= 0xff << (8 * hole)
-			s.count++
-		}
-		s.lead = uint8(bits.TrailingZeros64(s.holes))
-		s.scattered = bits.Len64(s.holes>>s.lead) != 8*int(s.count)
-	}
-	return all
-}()

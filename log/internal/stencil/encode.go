@@ -8,9 +8,11 @@ import (
 // choice is a bit for each stencil of a set.
 type choice [maxStencils / 64]uint64
 
-func (c *choice) has(n byte) bool { return c[n/64]>>(n%64)&1 != 0 }
+func (c *choice) add(number byte)      { c[number/64] |= 1 << (number % 64) }
+func (c *choice) has(number byte) bool { return c[number/64]>>(number%64)&1 != 0 }
 
-// best is the stencil with the fewest holes, since a set is sorted that way. The last one fits any cell.
+// best is the first stencil, which has the fewest holes, since a set is sorted that way. There always
+// is one, since a set's last stencil fits any cell.
 func (c *choice) best() byte {
 	i := 0
 	for c[i] == 0 {
@@ -22,21 +24,27 @@ func (c *choice) best() byte {
 // Encoder turns chunks into groups. Learn makes one.
 type Encoder struct {
 	Set
-	allowing      [cellSize][256]choice // The stencils that allow a value at a place.
-	formOf        [MaxChunk + 1]byte
-	heads, bodies []byte
-	padded        [MaxChunk]byte
+	allowing [cellSize][256]choice // For each byte of a cell and each value, the stencils that allow it.
+	formOf   [MaxChunk + 1]byte    // The number of the form for each length of chunk, or 0.
+
+	heads, bodies []byte // Of the current group.
+
+	// Add uses these anew for each chunk.
+	padded [MaxChunk]byte
+	plan   plan
 }
 
 func newEncoder(stencils []stencil) *Encoder {
 	e := &Encoder{}
 	e.stencilCount = copy(e.stencils[:], stencils)
-	for n, s := range stencils {
-		for place := range cellSize {
+	for number, s := range stencils {
+		for i := range cellSize {
+			if !s.hasHoleAt(i) {
+				e.allowing[i][s.given.byteAt(i)].add(byte(number))
+				continue
+			}
 			for value := range 256 {
-				if s.holes>>place&1 != 0 || byte(s.given[place/8]>>(place%8*8)) == byte(value) {
-					e.allowing[place][value][n/64] |= 1 << (n % 64)
-				}
+				e.allowing[i][value].add(byte(number))
 			}
 		}
 	}
@@ -45,57 +53,93 @@ func newEncoder(stencils []stencil) *Encoder {
 
 // fitting finds the stencils that fit the cell at the start of b.
 func (e *Encoder) fitting(b []byte) choice {
-	c0, c1, c2, c3 := ^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0)
-	for place, value := range b[:cellSize] {
-		a := &e.allowing[place][value]
-		c0, c1, c2, c3 = c0&a[0], c1&a[1], c2&a[2], c3&a[3]
+	// Unlike an array, four variables stay in registers. BenchmarkCompress in package log pays for that.
+	const all = ^uint64(0)
+	c0, c1, c2, c3 := all, all, all, all
+	for i, value := range b[:cellSize] {
+		allowed := &e.allowing[i][value]
+		c0 &= allowed[0]
+		c1 &= allowed[1]
+		c2 &= allowed[2]
+		c3 &= allowed[3]
 	}
 	return choice{c0, c1, c2, c3}
 }
 
 // appendPadded appends a chunk behind the zeros that make its first cell whole.
 func appendPadded(b, chunk []byte) []byte {
-	return append(append(b, make([]byte, cellsIn(len(chunk))*cellSize-len(chunk))...), chunk...)
+	padding := cellsIn(len(chunk))*cellSize - len(chunk)
+	b = append(b, make([]byte, padding)...)
+	return append(b, chunk...)
+}
+
+// plan is the cheapest stencil for each cell of a chunk, given that departing from the form costs a byte.
+type plan struct {
+	stencils   []byte             // For every cell.
+	departures []byte             // Those of the stencils that are not the form's.
+	bitmap     [maxCells / 8]byte // The cells that they are for.
+	holeCount  int
+	formFits   bool // The chunk has a form, and each of its stencils fits, though others may be cheaper.
+}
+
+// makePlan takes a padded chunk, and its form's stencils or nil. The plan is valid until the next call.
+func (e *Encoder) makePlan(cells, usual []byte) *plan {
+	p := &e.plan
+	*p = plan{stencils: p.stencils[:0], departures: p.departures[:0], formFits: usual != nil}
+	for i := range len(cells) / cellSize {
+		fit := e.fitting(cells[i*cellSize:])
+		number := fit.best()
+		usualFits := usual != nil && fit.has(usual[i])
+		if !usualFits {
+			p.formFits = false
+		}
+		departureCost := 1 + e.stencils[number].holeCount()
+		if usualFits && e.stencils[usual[i]].holeCount() <= departureCost {
+			number = usual[i]
+		} else {
+			p.bitmap[i/8] |= 1 << (i % 8)
+			p.departures = append(p.departures, number)
+		}
+		p.stencils = append(p.stencils, number)
+		p.holeCount += e.stencils[number].holeCount()
+	}
+	return p
 }
 
 // Add puts a chunk of 1 to MaxChunk bytes into the current group.
 func (e *Encoder) Add(chunk []byte) {
-	cells, number := appendPadded(e.padded[:0], chunk), e.formOf[len(chunk)]
-	usual := e.forms[number].stencils
-	var bitmap [maxCells / 8]byte
-	stencils, stated := make([]byte, 0, maxCells), make([]byte, 0, maxCells)
-	formFits, holeCount := number != 0, 0
-	for i := range len(cells) / cellSize {
-		fit := e.fitting(cells[i*cellSize:])
-		n := fit.best()
-		usualFits := number != 0 && fit.has(usual[i])
-		if formFits = formFits && usualFits; usualFits && e.stencils[usual[i]].holeCount() <= 1+e.stencils[n].holeCount() {
-			n = usual[i]
-		} else {
-			bitmap[i/8] |= 1 << (i % 8)
-			stated = append(stated, n)
-		}
-		stencils = append(stencils, n)
-		holeCount += e.stencils[n].holeCount()
+	cells := appendPadded(e.padded[:0], chunk)
+	formNumber := e.formOf[len(chunk)]
+	f := &e.forms[formNumber]
+	p := e.makePlan(cells, f.stencils)
+
+	// Without a form the bitmap is empty, and every stencil is a departure.
+	bitmap := p.bitmap[:bitmapSize(len(f.stencils))]
+	bodySize := len(bitmap) + len(p.departures) + p.holeCount
+	irregularCost := bodySize + 1 // Its head also has the body's length.
+	if p.formFits && int(f.holeCount) <= irregularCost {
+		e.heads = append(e.heads, formNumber)
+		e.bodies = e.appendHoles(e.bodies, f.stencils, cells)
+		return
 	}
 
-	bitmapSize := (len(usual) + 7) / 8
-	if bodySize := bitmapSize + len(stated) + holeCount; formFits && int(e.forms[number].holeCount) <= bodySize+1 {
-		e.heads, stencils = append(e.heads, number), usual
-	} else {
-		if e.heads = append(e.heads, irregular+number); number == 0 {
-			e.heads = binary.AppendUvarint(e.heads, uint64(len(chunk)))
-		}
-		e.heads = binary.AppendUvarint(e.heads, uint64(bodySize))
-		e.bodies = append(append(e.bodies, bitmap[:bitmapSize]...), stated...)
+	e.heads = append(e.heads, irregular+formNumber)
+	if formNumber == 0 {
+		e.heads = binary.AppendUvarint(e.heads, uint64(len(chunk)))
 	}
-	e.bodies = e.appendHoles(e.bodies, stencils, cells)
+	e.heads = binary.AppendUvarint(e.heads, uint64(bodySize))
+	e.bodies = append(e.bodies, bitmap...)
+	e.bodies = append(e.bodies, p.departures...)
+	e.bodies = e.appendHoles(e.bodies, p.stencils, cells)
 }
 
+// appendHoles appends the bytes of the cells that lie in their stencils' holes.
 func (e *Encoder) appendHoles(b, stencils, cells []byte) []byte {
-	for i, n := range stencils {
-		for holes := e.stencils[n].holes; holes != 0; holes &= holes - 1 {
+	for i, number := range stencils {
+		holes := e.stencils[number].holes
+		for holes != 0 {
 			b = append(b, cells[i*cellSize+bits.TrailingZeros16(holes)])
+			holes &= holes - 1 // This clears the lowest bit that is set.
 		}
 	}
 	return b
@@ -103,7 +147,10 @@ func (e *Encoder) appendHoles(b, stencils, cells []byte) []byte {
 
 // AppendGroup appends the current group to b, and begins the next.
 func (e *Encoder) AppendGroup(b []byte) []byte {
-	b = append(append(binary.AppendUvarint(b, uint64(len(e.heads))), e.heads...), e.bodies...)
-	e.heads, e.bodies = e.heads[:0], e.bodies[:0]
+	b = binary.AppendUvarint(b, uint64(len(e.heads)))
+	b = append(b, e.heads...)
+	b = append(b, e.bodies...)
+	e.heads = e.heads[:0]
+	e.bodies = e.bodies[:0]
 	return b
 }

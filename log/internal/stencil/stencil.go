@@ -10,6 +10,9 @@
 // random ids. A general compressor needs kilobytes of context to do as well, and a reader then has
 // to decode all of it.
 //
+// Chunks are stored in groups. The heads come first, so that a reader finds a chunk's body by adding
+// up lengths, without decoding the chunks before it:
+//
 //	group:  | length of the heads (varint) | head | head | ... | body | body | ... |
 //
 //	head                                        body
@@ -21,6 +24,8 @@ package stencil
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/beacon/beacon/internal/binread"
 )
 
 // MaxChunk is the length of the longest chunk.
@@ -31,7 +36,7 @@ const (
 	maxCells    = MaxChunk / cellSize
 	maxStencils = 256
 	maxForms    = 128 // Counting form 0, which is none.
-	irregular   = 128 // Marks the head of a chunk that departs from its form.
+	irregular   = 128 // Is added to the head of a chunk that departs from its form, or has none.
 )
 
 var le = binary.LittleEndian
@@ -41,6 +46,9 @@ type cell [2]uint64
 
 func loadCell(b []byte) cell { return cell{le.Uint64(b), le.Uint64(b[8:])} }
 
+// byteAt returns one of the cell's 16 bytes.
+func (c cell) byteAt(i int) byte { return byte(c[i/8] >> (i % 8 * 8)) }
+
 func cellsIn(size int) int { return (size + cellSize - 1) / cellSize }
 
 type stencil struct {
@@ -48,12 +56,20 @@ type stencil struct {
 	holes uint16 // A bit for each byte.
 }
 
+// allHoles is the stencil that fits any cell. Every learnt set has it.
+var allHoles = stencil{holes: 1<<cellSize - 1}
+
 func (s stencil) holeCount() int { return bits.OnesCount16(s.holes) }
+
+func (s stencil) givenCount() int { return cellSize - s.holeCount() }
+
+func (s stencil) hasHoleAt(i int) bool { return s.holes>>i&1 != 0 }
 
 // form is the usual stencils of the chunks of one length.
 type form struct {
-	size, holeCount int32
-	stencils        []byte
+	size      int32  // Of the chunks.
+	holeCount int32  // In all the stencils, and so the size of a body that keeps to the form.
+	stencils  []byte // A stencil's number for each cell.
 }
 
 // Set is the stencils and forms with which some chunks were encoded. It is safe for concurrent use.
@@ -63,6 +79,7 @@ type Set struct {
 	forms                   [maxForms]form
 }
 
+// addForm gives the form the next number. The first is 1.
 func (s *Set) addForm(size int, stencils []byte) {
 	f := form{size: int32(size), stencils: stencils}
 	for _, n := range stencils {
@@ -72,40 +89,43 @@ func (s *Set) addForm(size int, stencils []byte) {
 	s.forms[s.formCount] = f
 }
 
-// Append adds the set's encoding to b.
+// Append adds the set's encoding to b:
+//
+//	| stencils less one (1) | stencil | stencil | ... | form | form | ... |
+//
+//	stencil:  | holes (2) | given bytes (16) |
+//	form:     | length of the chunks (2) | stencil of each cell (1 each) |
 func (s *Set) Append(b []byte) []byte {
 	b = append(b, byte(s.stencilCount-1))
 	for _, st := range s.stencils[:s.stencilCount] {
-		b = le.AppendUint64(le.AppendUint64(binary.BigEndian.AppendUint16(b, st.holes), st.given[0]), st.given[1])
+		b = binary.BigEndian.AppendUint16(b, st.holes)
+		b = le.AppendUint64(b, st.given[0])
+		b = le.AppendUint64(b, st.given[1])
 	}
 	for _, f := range s.forms[1 : 1+s.formCount] {
-		b = append(binary.BigEndian.AppendUint16(b, uint16(f.size)), f.stencils...)
+		b = binary.BigEndian.AppendUint16(b, uint16(f.size))
+		b = append(b, f.stencils...)
 	}
 	return b
 }
 
 // Parse decodes what Append wrote, or returns nil. The set shares b's memory.
 func Parse(b []byte) *Set {
-	const stencilSize = 2 + cellSize
-	if len(b) == 0 || len(b) < 1+(int(b[0])+1)*stencilSize {
-		return nil
-	}
-	s := &Set{stencilCount: int(b[0]) + 1}
-	b = b[1:]
+	r := binread.New(b)
+	s := &Set{stencilCount: int(r.Byte()) + 1}
 	for i := range s.stencilCount {
-		s.stencils[i], b = stencil{loadCell(b[2:]), binary.BigEndian.Uint16(b)}, b[stencilSize:]
+		s.stencils[i].holes = r.Uint16()
+		s.stencils[i].given = loadCell(r.Take(cellSize))
 	}
-	for len(b) > 0 {
-		if len(b) < 2 || s.formCount == maxForms-1 {
+	for r.Len() > 0 {
+		size := int(r.Uint16())
+		if size > MaxChunk || s.formCount == maxForms-1 {
 			return nil
 		}
-		size := int(binary.BigEndian.Uint16(b))
-		end := 2 + cellsIn(size)
-		if size > MaxChunk || end > len(b) {
-			return nil
-		}
-		s.addForm(size, b[2:end])
-		b = b[end:]
+		s.addForm(size, r.Take(cellsIn(size)))
+	}
+	if r.Failed() {
+		return nil
 	}
 	return s
 }

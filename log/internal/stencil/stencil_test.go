@@ -43,7 +43,7 @@ func encode(t testing.TB, learnFrom, chunks [][]byte) (*Set, []byte) {
 	return set, e.AppendGroup(nil)
 }
 
-func TestAnyStretchOfAGroupReadsBack(t *testing.T) {
+func TestAnyPartOfAGroupReadsBack(t *testing.T) {
 	for seed := range uint64(12) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		chunks := alike(r, 300)
@@ -54,7 +54,8 @@ func TestAnyStretchOfAGroupReadsBack(t *testing.T) {
 		}
 		check := func(from, size int) {
 			got := make([]byte, size)
-			if got = got[:set.Read(group, from, got)]; !bytes.Equal(got, whole[from:min(from+size, len(whole))]) {
+			n := set.Read(group, from, got)
+			if !bytes.Equal(got[:n], whole[from:min(from+size, len(whole))]) {
 				t.Fatalf("seed %d: %d bytes from %d are wrong", seed, size, from)
 			}
 		}
