@@ -1,7 +1,33 @@
 package log
 
+// Appending
+//
+// An append takes these steps, and a batch is accepted only after the last:
+//
+//  1. If no segment is being written, create one. Its header and its name are synced first.
+//  2. Write the frames at the log's end, and sync the file.
+//  3. Check that the segment's path still leads to that file (paths.go).
+//  4. Move the log's end past the batch, and then the fence (fence.go).
+//
+// The invariants are:
+//
+//   - All before the log's end is durable, and readers see nothing past it.
+//   - A batch is written only when the one before it is durable. So a crash can tear only the last
+//     batch, which is what recovery relies on (recovery.go).
+//   - A batch lies in one segment.
+//   - A file is never written again after an append to it has failed. Nobody knows what it then
+//     contains, and a second sync would not say: Linux marks the pages as clean when the first fails.
+//   - Nor is a file from before Open continued. Each Open and each failed append leads to a new
+//     segment in a new epoch.
+//
+// A refused batch is not erased, since that write could fail too. The next segment has the log's
+// end as its base, and so its name alone cuts the refused batch from the log. Until that segment
+// exists, the fence hides the batch from other processes. If the process ends before then, the next
+// Open may find the batch whole or in part, and keep that.
+//
+// A Mirror uses the same steps under other rules, which mirror.go gives.
+
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,25 +36,18 @@ import (
 	"github.com/beacon/beacon/internal/durable"
 )
 
-// A sync of bytes written over zeros needs no update of the file's size or extents, and takes a
-// third of the time. So a small batch that grows the file grows it by a run of zeros. A large
-// batch does not: its sync is shared widely, and writing every byte twice would cost more.
-const (
-	smallBatchBytes = 16 << 10
-	maxZerosAhead   = 256 << 10
-	// Linux caches a large write as one large page, all of which each later sync has to walk.
-	zerosPerWrite = 16 << 10
-)
+var errMirrored = errors.New("a mirror appends nothing of its own")
 
+// writer is the appender's state. No lock guards it.
 type writer struct {
 	epoch   Epoch
-	segment *segment // Nil until an append needs one.
-	file    vfs.File
-	path    string
-	id      fileID
-	length  int64 // Of the file, zeros included.
+	segment *segment // Nil when the next batch has to begin a segment.
 
-	unfinished bool // The file may hold frames past the log's end.
+	file     vfs.File // The segment's file. It outlasts the segment while pending is set.
+	path     string
+	id       fileID
+	fileSize int64 // With the zeros ahead of the log's end.
+	pending  bool  // The file may have frames past the log's end: a batch under way, or a refused one.
 }
 
 // closeFile also takes the file's fence away.
@@ -39,16 +58,9 @@ func (w *writer) closeFile() {
 	}
 }
 
-// writeTo makes a segment the one that is appended to.
-func (l *Log) writeTo(s *segment, f vfs.File, id fileID, length int64) {
-	l.w.closeFile()
-	l.w = writer{epoch: s.epoch, segment: s, file: f, path: l.placeOf(s), id: id, length: length}
-	setFence(f, s.size)
-}
-
 // Next is the offset at which the next batch must start.
 func (l *Log) Next() Offset {
-	if l.w.segment == nil {
+	if l.writer.segment == nil {
 		return l.End() + dataStart
 	}
 	return l.End()
@@ -58,152 +70,192 @@ func (l *Log) Next() Offset {
 // It fails with ErrDisplaced rather than accept a batch into a file that the next Open would not find.
 //
 // After an error the log goes on from its last durable record, in a new epoch. If the process
-// ends first, the next Open may find the failed batch whole or in part, and keep that.
+// ends first, the next Open may find the refused batch whole or in part, and keep that.
 func (l *Log) Append(b *Batch, state []byte) error {
-	switch {
-	case l.closed.Load():
-		return ErrClosed
-	case l.opts.ReadOnly:
-		return errReadOnly
-	case l.mirrored:
-		return errors.New("a mirror appends nothing of its own")
-	}
-	err := checkBatch(b, l.Next(), state)
-	if err != nil {
+	if err := l.checkOpenForWriting(); err != nil {
 		return err
 	}
-	if l.w.segment == nil {
-		err = l.beginSegment(state)
+	if l.mirrored {
+		return errMirrored
 	}
-	if err == nil {
-		err = l.write(b)
+	if err := checkBatch(b, l.Next(), state); err != nil {
+		return err
 	}
-	if err != nil {
-		// After a failed sync nobody knows what the file holds, and a second sync would not say.
+	if err := l.appendBatch(b, state); err != nil {
 		l.Seal()
-		l.w.epoch = Epoch(random64())
-	} else if int64(b.End()-l.w.segment.base) >= l.opts.SegmentSize {
-		l.Seal()
+		l.writer.epoch = newEpoch()
+		return err
 	}
-	return err
-}
-
-func checkBatch(b *Batch, next Offset, state []byte) error {
-	switch {
-	case b.start != next:
-		return fmt.Errorf("a batch made for offset %d cannot go at %d", b.start, next)
-	case len(state) > maxStateSize:
-		return fmt.Errorf("%d bytes of state do not fit a segment header", len(state))
+	if l.isFull(l.writer.segment) {
+		l.Seal()
 	}
 	return nil
 }
 
 // Seal ends the current segment, so that the next batch starts another.
 func (l *Log) Seal() {
-	l.w.segment = nil
-	if !l.w.unfinished { // A refused batch stays behind its fence until the next segment cuts it off.
-		l.w.closeFile()
+	l.writer.segment = nil
+	// A refused batch has to stay behind its fence until the next segment cuts it off.
+	if !l.writer.pending {
+		l.writer.closeFile()
 	}
 }
 
-func (l *Log) beginSegment(state []byte) error {
-	h := header{base: l.End(), epoch: l.w.epoch, salt: random64(), state: append([]byte{}, state...)}
-	if last := l.newest(); last != nil {
-		h.previous = last.base
+func checkBatch(b *Batch, next Offset, state []byte) error {
+	if b.start != next {
+		return fmt.Errorf("a batch made for offset %d cannot go at %d", b.start, next)
 	}
-	return l.createSegment(h)
+	if len(state) > maxStateSize {
+		return fmt.Errorf("%d bytes of state do not fit a segment header", len(state))
+	}
+	return nil
 }
 
+// isFull reports whether the newest segment has reached the size at which it is sealed.
+func (l *Log) isFull(newest *segment) bool {
+	return newest.positionOf(l.End()) >= l.opts.SegmentSize
+}
+
+func (l *Log) appendBatch(b *Batch, state []byte) error {
+	if l.writer.segment == nil {
+		if err := l.createSegment(l.nextHeader(l.writer.epoch, state)); err != nil {
+			return err
+		}
+	}
+	b.sign(l.writer.segment.salt)
+	return l.appendFrames(b.frames)
+}
+
+// appendCloseFrame appends a batch without a record, after which the batch before it cannot be
+// taken for a torn tail.
+func (l *Log) appendCloseFrame() error {
+	if l.writer.segment == nil || l.mirrored {
+		return nil
+	}
+	var b Batch
+	b.Reset(l.Next())
+	b.addFrame(closeFrame, nil)
+	return l.appendBatch(&b, nil)
+}
+
+// nextHeader makes the header of a segment that begins at the log's end.
+func (l *Log) nextHeader(epoch Epoch, state []byte) header {
+	h := header{base: l.End(), epoch: epoch, salt: random64(), state: cloneState(state)}
+	if newest := l.newest(); newest != nil {
+		h.previous = newest.base
+	}
+	return h
+}
+
+// createSegment durably adds an empty segment to the log, and makes it the one that is written.
 func (l *Log) createSegment(h header) error {
-	if err := cmp.Or(l.checkDirectory(), l.checkSegment(l.newest())); err != nil {
+	if err := l.checkDirectoryPath(); err != nil {
 		return err
 	}
-	s := &segment{header: h}
-	s.end, s.size = s.base+dataStart, dataStart
-
-	f, err := durable.Create(l.opts.FS, l.path(s.name()), func(f vfs.File) (err error) {
-		if s.id, _, err = describe(f.Stat()); err == nil {
-			_, err = f.Write(s.encode())
+	if err := l.checkSegmentPath(l.newest()); err != nil {
+		return err
+	}
+	s := &segment{header: h, end: h.firstFrame(), size: dataStart}
+	f, err := durable.Create(l.opts.FS, l.segmentPath(s), func(f vfs.File) error {
+		stat, err := statFile(f)
+		if err != nil {
+			return err
 		}
+		s.id = stat.id
+		_, err = f.Write(h.encode(rawFormat))
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	l.writeTo(s, f, s.id, dataStart)
-	end := l.End()
-	l.mu.Lock()
-	if len(l.segments) > 0 && end < s.base { // Only in a mirror.
-		l.segments = append(l.segments, &segment{header: header{base: end}, end: s.base, lost: causeMissing})
-	}
-	l.segments = append(l.segments, s)
-	l.publishLocked()
-	l.mu.Unlock()
+	l.startWriting(s, f, fileStat{id: s.id, size: dataStart})
+	l.addSegment(s)
 	return nil
 }
 
-func (l *Log) checkOpenSegment() error { return l.checkFile(l.w.path, l.w.id, l.w.length) }
-
-func (l *Log) write(b *Batch) error {
-	b.sign(l.w.segment.salt)
-	return l.writeFrames(b.start, b.frames)
+// startWriting makes s, which is open as f, the segment that is written.
+func (l *Log) startWriting(s *segment, f vfs.File, stat fileStat) {
+	l.writer.closeFile()
+	l.writer = writer{epoch: s.epoch, segment: s, file: f, path: l.pathToCheck(s), id: stat.id, fileSize: stat.size}
+	setFence(f, s.size)
 }
 
-func (l *Log) writeFrames(at Offset, frames []byte) error {
-	s := l.w.segment
-	position := int64(at - s.base)
+// appendFrames makes signed frames durable at the log's end, and only then moves the end past them.
+func (l *Log) appendFrames(frames []byte) error {
+	w := &l.writer
+	position := w.segment.positionOf(l.End())
 	end := position + int64(len(frames))
-	if end > l.w.length { // Growing the file would hide that it was cut short.
-		if err := l.checkOpenSegment(); err != nil {
+	if end > w.fileSize {
+		// Once the file has grown, nothing would show that somebody had cut it short.
+		if err := l.checkWriterPath(); err != nil {
 			return err
 		}
 	}
-	l.w.unfinished = true
-	_, err := l.w.file.WriteAt(frames, position)
-	length := max(l.w.length, end)
-	if err == nil && end > l.w.length && len(frames) < smallBatchBytes {
-		// No more than the segment holds already, so that a short-lived one stays small.
-		length += max(0, min(maxZerosAhead, end, l.opts.SegmentSize-end))
-		err = writeZeros(l.w.file, end, length)
+
+	w.pending = true
+	if err := l.writeFrames(frames, position); err != nil {
+		return fmt.Errorf("append to %s: %w", l.segmentPath(w.segment), err)
 	}
-	if err != nil {
-		return fmt.Errorf("append to %s: %w", l.path(s.name()), err)
+	if err := w.file.SyncData(); err != nil {
+		return fmt.Errorf("sync %s: %w", l.segmentPath(w.segment), err)
 	}
-	if err := l.w.file.SyncData(); err != nil {
-		return fmt.Errorf("sync %s: %w", l.path(s.name()), err)
-	}
-	l.w.length = length
-	if err := l.checkOpenSegment(); err != nil { // Only now: the file may go during the sync.
+	// This comes after the sync, because the file may be moved or deleted during it.
+	if err := l.checkWriterPath(); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	s.end, s.size = s.base+Offset(end), end
-	l.catalog.Load().end.Store(uint64(s.end))
-	l.mu.Unlock()
-	l.w.unfinished = false
-	advanceFence(l.w.file, end)
+	w.pending = false
+
+	l.extendNewest(w.segment, end)
+	advanceFence(w.file, end)
 	return nil
 }
 
+func (l *Log) checkWriterPath() error {
+	return l.checkFilePath(l.writer.path, fileStat{id: l.writer.id, size: l.writer.fileSize})
+}
+
+// A sync of bytes written over zeros needs no update of the file's size or extents, and is much
+// quicker. So a small batch that grows the file grows it by a run of zeros. A large batch does not:
+// its sync is shared widely, and writing every byte twice would cost more. BenchmarkAppend pays for
+// this, and for each of the limits.
+const (
+	smallBatchBytes = 16 << 10
+	maxZerosAhead   = 256 << 10
+	// Linux caches a large write as one large page, all of which each later sync has to walk.
+	zerosPerWrite = 16 << 10
+)
+
+// writeFrames writes frames at a file position, and perhaps zeros after them. It does not sync.
+func (l *Log) writeFrames(frames []byte, position int64) error {
+	w := &l.writer
+	if _, err := w.file.WriteAt(frames, position); err != nil {
+		return err
+	}
+	end := position + int64(len(frames))
+	if end <= w.fileSize {
+		return nil
+	}
+	w.fileSize = end
+	if len(frames) >= smallBatchBytes {
+		return nil
+	}
+	// The file at most doubles, so that a segment that is soon sealed stays small.
+	roomInSegment := max(0, l.opts.SegmentSize-end)
+	w.fileSize += min(maxZerosAhead, end, roomInSegment)
+	return writeZeros(w.file, end, w.fileSize)
+}
+
 func writeZeros(f vfs.File, from, to int64) error {
-	var zeros [zerosPerWrite]byte
+	var buf [zerosPerWrite]byte
 	for from < to {
-		clear(zeros[:]) // A vfs.File may scramble what it is given.
-		n, err := f.WriteAt(zeros[:min(zerosPerWrite-from%zerosPerWrite, to-from)], from)
+		untilAligned := zerosPerWrite - from%zerosPerWrite
+		zeros := buf[:min(untilAligned, to-from)]
+		clear(zeros) // A vfs.File may scramble what it is given.
+		n, err := f.WriteAt(zeros, from)
 		if err != nil {
 			return err
 		}
 		from += int64(n)
 	}
 	return nil
-}
-
-func (l *Log) appendCloseFrame() error {
-	if l.w.segment == nil || l.mirrored {
-		return nil
-	}
-	var b Batch
-	b.Reset(l.Next())
-	b.add(closeFrame, nil)
-	return l.write(&b)
 }

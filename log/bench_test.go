@@ -1,9 +1,11 @@
 package log
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -58,7 +60,8 @@ func (t *traffic) next() []byte {
 		i := t.IntN(n)
 		b[0] = 2
 		b = append(b, t.unacked[i]...)
-		t.unacked[i], t.unacked = t.unacked[n-1], t.unacked[:n-1]
+		t.unacked[i] = t.unacked[n-1]
+		t.unacked = t.unacked[:n-1]
 		return b
 	}
 	recipients, servers, files := t.oneOf(1, 2, 2, 3, 5, 10), t.oneOf(8, 5, 6, 16, 25), t.oneOf(2, 3, 3, 4, 7)
@@ -68,21 +71,24 @@ func (t *traffic) next() []byte {
 	}
 	b = t.noise(b, 16)
 	for device := 0; t.varied && device < 2; device++ {
-		ack := append(append(append([]byte{}, b[len(b)-23:len(b)-18]...), byte(device)), b[len(b)-16:]...)
+		recipient, guid := b[len(b)-23:len(b)-18], b[len(b)-16:]
+		ack := slices.Concat(recipient, []byte{byte(device)}, guid)
 		t.unacked = append(t.unacked, binary.AppendUvarint(append(ack, 1), 1<<30+t.millis/6))
 	}
 	b = be.AppendUint32(append(t.mailbox(append(b, 0, 6)), byte(t.oneOf(0, 1, 2))), uint32(1_800_000_000+t.millis/1000))
 	b = t.noise(append(b, 0, byte(servers)), 16)
 	b = append(b, 0, 0, 0, 0, 2, 1, byte(files), 16, 0, byte(16*files), 0, 0, 0, 0, 0, 0, 0, 0)
 	for stripe, id := range t.Perm(len(t.servers))[:servers] {
-		if b = append(b, byte(stripe)); t.varied {
+		b = append(b, byte(stripe))
+		if t.varied {
 			b = append(b, t.servers[id][1:]...)
 		} else {
 			b = t.noise(append(b, make([]byte, 15)...), 16)
 		}
 	}
 	for file := range files {
-		if b = append(b, byte(file), 0, 0, 0); t.varied {
+		b = append(b, byte(file), 0, 0, 0)
+		if t.varied {
 			b = t.noise(be.AppendUint64(b, t.Uint64N(1<<(8+t.IntN(16)))), 4)
 		} else {
 			b = t.noise(append(b, 0, 0, 0, 0), 8)
@@ -97,8 +103,8 @@ type written struct {
 }
 
 // fill appends traffic until the log has so many bytes, and leaves the last segment open.
-func fill(t testing.TB, l *Log, source *traffic, bytes Offset) (tells []written) {
-	for b := new(Batch); l.End() < bytes; {
+func fill(t testing.TB, l *Log, source *traffic, size Offset) (tells []written) {
+	for b := new(Batch); l.End() < size; {
 		b.Reset(l.Next())
 		for range 200 {
 			record := source.next()
@@ -130,28 +136,60 @@ func bytesEach(l *Log, tells []written) (size float64) {
 	return size / float64(len(tells))
 }
 
-// BenchmarkRead reads Tells at random, as a mailbox's lie among the others'.
-func BenchmarkRead(b *testing.B) {
-	for _, varied := range []bool{false, true} {
-		l, err := Open(b.TempDir(), Options{})
-		must(b, err)
-		tells := fill(b, l, newTraffic(varied), 128<<20)
-		rand.Shuffle(len(tells), func(i, j int) { tells[i], tells[j] = tells[j], tells[i] })
-		for _, compressed := range []bool{false, true} {
-			if compressed {
-				compressAll(b, l)
+// openOnDisk opens an empty log on the real disk, which can be mapped.
+func openOnDisk(b *testing.B, opts Options) *Log {
+	l, err := Open(b.TempDir(), opts)
+	must(b, err)
+	b.Cleanup(func() { must(b, l.Close()) })
+	return l
+}
+
+// fillAndShuffle returns the Tells in random order, as a mailbox's lie among the others'.
+func fillAndShuffle(b *testing.B, l *Log, source *traffic, size Offset) []written {
+	tells := fill(b, l, source, size)
+	source.Shuffle(len(tells), func(i, j int) { tells[i], tells[j] = tells[j], tells[i] })
+	return tells
+}
+
+func BenchmarkAppend(b *testing.B) {
+	for _, records := range []int{1, 256} {
+		b.Run(fmt.Sprint("records=", records), func(b *testing.B) {
+			l := openOnDisk(b, Options{})
+			var batch Batch
+			record := bytes.Repeat([]byte{1}, 372)
+			b.SetBytes(int64(records * len(record)))
+			for b.Loop() {
+				batch.Reset(l.Next())
+				for range records {
+					batch.Add(record)
+				}
+				must(b, l.Append(&batch, nil))
 			}
-			for _, ahead := range []int{0, 4} {
-				b.Run(fmt.Sprintf("varied=%t/compressed=%t/prefetch=%d", varied, compressed, ahead), func(b *testing.B) {
-					readInTurn(b, l, tells, ahead)
-				})
-			}
-		}
-		must(b, l.Close())
+		})
 	}
 }
 
-func readInTurn(b *testing.B, l *Log, tells []written, ahead int) {
+// BenchmarkRead reads Tells at random, and announces each that many reads ahead.
+func BenchmarkRead(b *testing.B) {
+	for _, varied := range []bool{false, true} {
+		b.Run(fmt.Sprint("varied=", varied), func(b *testing.B) {
+			l := openOnDisk(b, Options{})
+			tells := fillAndShuffle(b, l, newTraffic(varied), 128<<20)
+			for _, compressed := range []bool{false, true} {
+				if compressed {
+					compressAll(b, l)
+				}
+				for _, ahead := range []int{0, 4} {
+					b.Run(fmt.Sprintf("compressed=%t/prefetch=%d", compressed, ahead), func(b *testing.B) {
+						readTells(b, l, tells, ahead)
+					})
+				}
+			}
+		})
+	}
+}
+
+func readTells(b *testing.B, l *Log, tells []written, ahead int) {
 	var buf []byte
 	for i := 0; b.Loop(); i++ {
 		if ahead > 0 {
@@ -160,11 +198,36 @@ func readInTurn(b *testing.B, l *Log, tells []written, ahead int) {
 		}
 		tell := tells[i%len(tells)]
 		_, extended, err := l.Read(tell.at, tell.size, buf[:0])
-		if buf = extended; err != nil {
+		if err != nil {
 			b.Fatal(err)
 		}
+		buf = extended
 	}
 	b.ReportMetric(bytesEach(l, tells), "disk-B/Tell")
+}
+
+// BenchmarkReadInParallel reads recent Tells on every processor, as the server's loops do.
+func BenchmarkReadInParallel(b *testing.B) {
+	l := openOnDisk(b, Options{SegmentSize: 1 << 20})
+	tells := fillAndShuffle(b, l, newTraffic(false), 8<<20)
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		buf := make([]byte, 0, 4<<10)
+		for i := rand.IntN(len(tells)); pb.Next(); i++ {
+			tell := tells[i%len(tells)]
+			if _, _, err := l.Read(tell.at, tell.size, buf); err != nil {
+				b.Error(err)
+				return
+			}
+		}
+	})
+}
+
+// BenchmarkReadMoreSegmentsThanStayOpen has most reads open their segment, which is soon closed again.
+func BenchmarkReadMoreSegmentsThanStayOpen(b *testing.B) {
+	l := openOnDisk(b, Options{SegmentSize: 1 << 20, MaxOpenFiles: 4})
+	tells := fillAndShuffle(b, l, newTraffic(false), 16<<20)
+	readTells(b, l, tells, 0)
 }
 
 func BenchmarkCompress(b *testing.B) {

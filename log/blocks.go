@@ -1,12 +1,8 @@
 package log
 
 import (
-	"hash/crc32"
 	"io"
-	"slices"
 	"sync"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/log/internal/stencil"
 )
@@ -15,158 +11,116 @@ import (
 //
 //	| header | header | table | block | block | ... | table | the table's first 8 bytes |
 //
-//	table:  | its own size (8) | raw length (8) | end of each block (4 each) | stencils | CRC-32C (4) |
 //	block:  | where its first chunk starts (2) | group of chunks |
 //
 // The raw bytes are cut into chunks, which are whole frames wherever that is possible. Block i has
-// the chunks that start in the blockSize bytes from dataStart + i*blockSize, and counts from there.
+// the chunks that start in the blockSize raw bytes from blockStart(i), and counts from there. So a
+// block's last chunk usually reaches into the raw bytes of the next block.
 const (
-	blockSize     = stencil.MaxChunk // So a chunk starts in every block, but perhaps the last.
-	maxPackedSize = 8 * blockSize
-	maxRawLength  = 1 << 32
+	blockSize       = stencil.MaxChunk // So a chunk starts in every block, but perhaps the last.
+	blockHeaderSize = 2
+	noChunkStarts   = blockSize // Is in the header of a block that has no chunk.
 )
 
-type blockTable struct {
-	length     int64 // Of the raw segment.
-	firstBlock int64
-	ends       []byte       // As in the file, counted from firstBlock.
-	stencils   *stencil.Set // Nil in format 1.
+// blockAt returns the number of the block whose raw bytes include a file position.
+func blockAt(position int64) int { return int((position - dataStart) / blockSize) }
+
+// blockStart returns the file position at which a block's raw bytes start.
+func blockStart(number int) int64 { return dataStart + int64(number)*blockSize }
+
+// block is a block that has been fetched.
+type block struct {
+	number     int
+	firstChunk int64  // The file position at which its first chunk starts.
+	group      []byte // Its chunks, as package stencil encodes them.
 }
 
-func blockCount(rawLength uint64, size int64) int64 {
-	return (max(0, int64(min(rawLength, maxRawLength))-dataStart) + size - 1) / size
-}
-
-func encodeBlockTable(length int64, ends, stencils []byte) []byte {
-	b := be.AppendUint64(nil, uint64(16+len(ends)+len(stencils)+crc32.Size))
-	return appendChecksum(slices.Concat(be.AppendUint64(b, uint64(length)), ends, stencils))
-}
-
-// decodeBlockTable returns nil for a bad table.
-func decodeBlockTable(b []byte, format uint16) *blockTable {
-	if !checksumHolds(b) {
-		return nil
-	}
-	t := &blockTable{firstBlock: dataStart + int64(len(b))}
-	b = b[:len(b)-crc32.Size]
-	if format == firstFormat {
-		t.length, t.ends = int64(min(be.Uint64(b), maxRawLength)), b[8:]
-		return t
-	}
-	if len(b) < 16 {
-		return nil
-	}
-	t.length, b = int64(min(be.Uint64(b[8:]), maxRawLength)), b[16:]
-	n := min(4*blockCount(uint64(t.length), blockSize), int64(len(b)))
-	if t.ends, t.stencils = b[:n], stencil.Parse(b[n:]); t.stencils == nil {
-		return nil
-	}
-	return t
-}
-
-// readBlockTable reads either copy. If both are bad the table is empty, and every read finds damage.
-func readBlockTable(f vfs.File, format uint16) (*blockTable, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	const maxTableSize = 8 << 20
-	for i, leadAt := range []int64{dataStart, max(0, info.Size()-8)} {
-		b := make([]byte, 8)
-		if _, err := readAt(f, b, leadAt); err != nil {
-			return nil, err
-		}
-		size := be.Uint64(b)
-		if format == firstFormat {
-			size = zstdTableSize(size)
-		}
-		if size > maxTableSize {
-			continue
-		}
-		b = make([]byte, size)
-		if _, err := readAt(f, b, max(0, leadAt-int64(i*len(b)))); err != nil {
-			return nil, err
-		}
-		if t := decodeBlockTable(b, format); t != nil {
-			return t, nil
-		}
-	}
-	return &blockTable{}, nil
-}
-
-// extent says where in the file a block lies.
-func (t *blockTable) extent(block int) (position int64, size int) {
-	var start uint32
-	if block > 0 {
-		start = be.Uint32(t.ends[4*block-4:])
-	}
-	return t.firstBlock + int64(start), int(min(be.Uint32(t.ends[4*block:])-start, maxPackedSize))
-}
-
-func (t *blockTable) holds(position int64, size int) bool {
-	return position >= dataStart && position+int64(size) <= t.length
-}
+// fetchFunc returns bytes of the compressed file, or fewer at its end. They are valid until the next call.
+type fetchFunc func(position int64, size int) ([]byte, error)
 
 var packedBlocks = sync.Pool{New: func() any { return new([maxPackedSize]byte) }}
 
-// readAt reads raw bytes. What does not decode reads as zeros, which the frames' checksums then
-// show up as damage.
-func (t *blockTable) readAt(f io.ReaderAt, b []byte, position int64) (n int, err error) {
-	if !t.holds(position, 1) {
+// readAt reads raw bytes from the compressed file f, as an io.ReaderAt does. What does not decode
+// reads as zeros, which the frames' checksums then show up as damage.
+func (t *blockTable) readAt(f io.ReaderAt, b []byte, position int64) (int, error) {
+	if !t.covers(position, 1) {
 		return 0, io.EOF
 	}
-	n = int(min(int64(len(b)), t.length-position))
-	if t.stencils == nil {
-		err = t.unpackZstd(f, b[:n], position)
-	} else {
-		packed := packedBlocks.Get().(*[maxPackedSize]byte)
-		defer packedBlocks.Put(packed)
-		err = t.unpack(b[:n], position, func(start int64, size int) ([]byte, error) {
-			got, err := readAt(f, packed[:size], start)
-			return packed[:got], err
-		})
-	}
-	if err != nil {
+	n := int(min(int64(len(b)), t.rawSize-position))
+	if err := t.unpackFile(f, b[:n], position); err != nil {
 		return 0, err
-	} else if n < len(b) {
+	}
+	if n < len(b) {
 		return n, io.EOF
 	}
 	return n, nil
 }
 
-// unpack fills b with raw bytes that the table holds. fetch gives a stretch of the file.
-func (t *blockTable) unpack(b []byte, position int64, fetch func(position int64, size int) ([]byte, error)) error {
-	load := func(block int) (start int64, group []byte, err error) {
-		packed, err := fetch(t.extent(block))
-		if start = dataStart + int64(block)*blockSize; len(packed) < 2 {
-			return start + blockSize, nil, err
-		}
-		return start + int64(min(be.Uint16(packed), blockSize)), packed[2:], err
+// unpackFile fills b with raw bytes that the table covers, using ordinary reads.
+func (t *blockTable) unpackFile(f io.ReaderAt, b []byte, position int64) error {
+	if t.stencils == nil {
+		return t.unpackZstd(f, b, position)
 	}
-	take := func(start int64, group []byte) {
-		if gap := int(min(start-position, int64(len(b)))); gap > 0 {
-			clear(b[:gap])
-			b, position = b[gap:], position+int64(gap)
-		}
-		if len(b) > 0 {
-			n := t.stencils.Read(group, int(position-start), b)
-			b, position = b[n:], position+int64(n)
-		}
-	}
+	packed := packedBlocks.Get().(*[maxPackedSize]byte)
+	defer packedBlocks.Put(packed)
+	return t.unpack(b, position, func(start int64, size int) ([]byte, error) {
+		n, err := readAt(f, packed[:size], start)
+		return packed[:n], err
+	})
+}
 
-	block := int((position - dataStart) / blockSize)
-	start, group, err := load(block)
-	if err == nil && start > position && block > 0 { // The byte is in the last chunk of the block before.
-		block--
-		start, group, err = load(block)
+// unpack fills b with raw bytes that the table covers.
+func (t *blockTable) unpack(b []byte, position int64, fetch fetchFunc) error {
+	current, err := t.fetchBlock(blockAt(position), fetch)
+	if err != nil {
+		return err
 	}
-	for err == nil {
-		take(start, group)
-		if block++; len(b) == 0 || 4*block == len(t.ends) {
-			clear(b)
-			break
+	if position < current.firstChunk && current.number > 0 {
+		// The first byte is in the last chunk of the block before.
+		current, err = t.fetchBlock(current.number-1, fetch)
+		if err != nil {
+			return err
 		}
-		start, group, err = load(block)
 	}
-	return err
+	for {
+		n := t.decodeBlock(current, b, position)
+		b = b[n:]
+		position += int64(n)
+		if len(b) == 0 {
+			return nil
+		}
+		if current.number+1 == t.blockCount() {
+			clear(b) // The last block is damaged, and gave too little.
+			return nil
+		}
+		current, err = t.fetchBlock(current.number+1, fetch)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (t *blockTable) fetchBlock(number int, fetch fetchFunc) (block, error) {
+	packed, err := fetch(t.extent(number))
+	if err != nil {
+		return block{}, err
+	}
+	if len(packed) < blockHeaderSize {
+		return block{number: number, firstChunk: blockStart(number) + noChunkStarts}, nil
+	}
+	firstChunk := blockStart(number) + int64(min(be.Uint16(packed), noChunkStarts))
+	return block{number: number, firstChunk: firstChunk, group: packed[blockHeaderSize:]}, nil
+}
+
+// decodeBlock fills the start of b with the raw bytes from a file position up to the end of the
+// block's last chunk, and returns how many there were.
+func (t *blockTable) decodeBlock(source block, b []byte, position int64) int {
+	// If the block before was damaged and gave too little, zeros make up for that.
+	gap := 0
+	if position < source.firstChunk {
+		gap = int(min(source.firstChunk-position, int64(len(b))))
+		clear(b[:gap])
+	}
+	skip := int(max(0, position-source.firstChunk))
+	return gap + t.stencils.Read(source.group, skip, b[gap:])
 }

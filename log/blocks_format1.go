@@ -9,9 +9,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// Compressed segments of format 1 are read, but no longer written. Their table is
+// Compressed segments of format 1 are only read. Their table is
 //
-//	| raw length (8) | end of each block (4 each) | CRC-32C (4) |
+//	| raw size (8) | end of each block (4 each) | CRC-32C (4) |
 //
 // and block i is one zstd frame with the raw bytes from dataStart + i*zstdBlockSize.
 const (
@@ -19,40 +19,44 @@ const (
 	maxZstdFrame  = 2 * zstdBlockSize
 )
 
-func zstdTableSize(rawLength uint64) uint64 {
-	return uint64(8 + 4*blockCount(rawLength, zstdBlockSize) + crc32.Size)
+func zstdTableSize(rawSize int64) uint64 {
+	return uint64(tableLeadSize + blockEndSize*blockCount(rawSize, zstdBlockSize) + crc32.Size)
 }
 
-// unpacker holds one decoded block. It remembers which, since a mailbox's Tells and a scan's
+// zstdUnpacker has one decoded block. It remembers which, since a mailbox's Tells and a scan's
 // reads often lie in the same.
-type unpacker struct {
+type zstdUnpacker struct {
 	decoder     *zstd.Decoder
 	packed, raw []byte
-	table       *blockTable
+	table       *blockTable // Nil unless raw is a whole block.
 	block       int
 }
 
-var unpackers = sync.Pool{New: func() any {
+var zstdUnpackers = sync.Pool{New: func() any {
 	// The options are constant and valid, so this cannot fail.
 	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxZstdFrame))
-	return &unpacker{decoder: decoder, raw: make([]byte, zstdBlockSize, maxZstdFrame)}
+	return &zstdUnpacker{decoder: decoder, raw: make([]byte, zstdBlockSize, maxZstdFrame)}
 }}
 
-// unpackZstd fills b with raw bytes.
+// unpackZstd fills b with raw bytes that the table covers.
 func (t *blockTable) unpackZstd(f io.ReaderAt, b []byte, position int64) error {
-	u := unpackers.Get().(*unpacker)
-	defer unpackers.Put(u)
-	for done := 0; done < len(b); {
-		at := position - dataStart + int64(done)
-		if err := u.load(f, t, int(at/zstdBlockSize)); err != nil {
+	u := zstdUnpackers.Get().(*zstdUnpacker)
+	defer zstdUnpackers.Put(u)
+	for len(b) > 0 {
+		block := int((position - dataStart) / zstdBlockSize)
+		inBlock := (position - dataStart) % zstdBlockSize
+		if err := u.load(f, t, block); err != nil {
 			return err
 		}
-		done += copy(b[done:], u.raw[at%zstdBlockSize:])
+		n := copy(b, u.raw[inBlock:])
+		b = b[n:]
+		position += int64(n)
 	}
 	return nil
 }
 
-func (u *unpacker) load(f io.ReaderAt, t *blockTable, block int) error {
+// load makes u.raw the raw bytes of a block, or as many zeros if the block does not decode.
+func (u *zstdUnpacker) load(f io.ReaderAt, t *blockTable, block int) error {
 	if u.table == t && u.block == block {
 		return nil
 	}
@@ -63,12 +67,17 @@ func (u *unpacker) load(f io.ReaderAt, t *blockTable, block int) error {
 	if err != nil {
 		return err
 	}
-	u.raw = u.raw[:min(zstdBlockSize, t.length-dataStart-int64(block)*zstdBlockSize)]
-	if raw, err := u.decoder.DecodeAll(u.packed[:n], u.raw[:0]); err != nil || len(raw) != len(u.raw) {
-		clear(u.raw)
+
+	rawStart := dataStart + int64(block)*zstdBlockSize
+	rawSize := int(min(zstdBlockSize, t.rawSize-rawStart))
+	decoded, err := u.decoder.DecodeAll(u.packed[:n], u.raw[:0])
+	if err == nil && len(decoded) == rawSize {
+		u.raw = decoded
 	} else {
-		u.raw = raw
+		u.raw = u.raw[:rawSize]
+		clear(u.raw)
 	}
-	u.table, u.block = t, block
+	u.table = t
+	u.block = block
 	return nil
 }

@@ -81,7 +81,7 @@ func TestBadByteInACompressedSegmentCostsOnlyItsNeighbours(t *testing.T) {
 	name := l.Segments()[0].Name
 	f, err := fs.Open(name)
 	must(t, err)
-	table, err := readBlockTable(f, formatVersion)
+	table, err := readBlockTable(f, stencilFormat)
 	must(t, err)
 	good, err := io.ReadAll(f)
 	must(t, err)
@@ -90,7 +90,9 @@ func TestBadByteInACompressedSegmentCostsOnlyItsNeighbours(t *testing.T) {
 	block, _ := table.extent(3)
 	blocksEnd := int64(len(good)) - 8 - (table.firstBlock - dataStart)
 	for position := int64(dataStart); position < int64(len(good)); position++ {
-		if (position < block || position > block+64) && position < int64(len(good))-8 && position > dataStart+8 && source.IntN(100) > 0 {
+		inHeads := block <= position && position <= block+64
+		inLead := position <= dataStart+tableLeadSize || position >= int64(len(good))-tableLeadSize
+		if !inHeads && !inLead && source.IntN(100) > 0 {
 			continue
 		}
 		writeAt(t, fs, name, position, []byte{good[position] ^ byte(1+source.IntN(255))})
@@ -140,8 +142,30 @@ func TestFrameWhoseChecksumIsZeroIsFoundAfterZeros(t *testing.T) {
 
 		file := append(make([]byte, at), b.frames...)
 		position, f, err := newWalker(bytes.NewReader(file), header{}, dataStart, int64(len(file))).next()
-		if must(t, err); f == nil || position != int64(at) {
+		must(t, err)
+		if f == nil || position != int64(at) {
 			t.Fatalf("after %d zeros the frame was not found", zeros)
 		}
+	}
+}
+
+// shrinkingFile is cut to nothing after its first read.
+type shrinkingFile struct{ contents []byte }
+
+func (f *shrinkingFile) ReadAt(b []byte, position int64) (int, error) {
+	r := bytes.NewReader(f.contents)
+	f.contents = nil
+	return r.ReadAt(b, position)
+}
+
+func TestWalkEndsWhereAFileIsCutShortUnderIt(t *testing.T) {
+	var b Batch
+	b.Reset(dataStart)
+	b.Add(make([]byte, 2*walkerReadBytes)) // Its header and its record take a read each.
+	b.sign(0)
+	contents := append(make([]byte, dataStart), b.frames...)
+	_, f, err := newWalker(&shrinkingFile{contents}, header{}, dataStart, int64(len(contents))).next()
+	if f != nil || err != nil {
+		t.Fatalf("got a frame of %d bytes and %v, want neither", len(f), err)
 	}
 }

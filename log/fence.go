@@ -1,5 +1,25 @@
 package log
 
+// The fence
+//
+// Within the writer's process, readers stop at the log's end. Another process sees only the files,
+// and a file shows a batch as soon as it is written: before its sync, and also after Append has
+// refused it. So the writer keeps a fence in its segment, which is a lock on all bytes after the last
+// durable record.
+//
+// The invariants are:
+//
+//   - The fence is set before the first frame is written to a file, and passes a batch only when
+//     that has been accepted.
+//   - The fence stays in front of a refused batch until the next segment's name is durable, which
+//     cuts that batch from the log.
+//   - A reader only asks where the lock begins, and takes none itself. So it is never in a writer's way.
+//   - A reader finds the file's last frame first, and asks for the fence afterwards. If there is none
+//     by then, each frame that it found was accepted, or was cut off by a new segment, or has lost its
+//     writer. It notices a new segment by listing the directory again, and starts over.
+//   - The fence goes when the writer's process ends, however that happens. The next Open will then
+//     keep the last batch, so a reader may have it too, once it has synced the file.
+
 import (
 	"errors"
 	"fmt"
@@ -10,58 +30,62 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A file shows a batch as soon as it is written: before its sync, and also after Append has refused
-// it. So the writer keeps a fence in its segment, which is a lock on all bytes after the last durable
-// record. Another process asks where that lock begins and takes none itself, so it is never in a
-// writer's way. The fence goes when its process ends, however that happens.
+var errSegmentsChanged = errors.New("the log's segments changed while it was opened")
 
 // OpenDurable opens a log for reading, up to its last durable record. Another process may open the
 // log, append to it or close it at any time.
 func OpenDurable(files vfs.FS, dir string) (*Log, error) {
 	for {
-		names, err := segmentNames(files, dir)
-		if err != nil {
-			return nil, err
+		l, err := tryOpenDurable(files, dir)
+		if !errors.Is(err, errSegmentsChanged) {
+			return l, err
 		}
-		l, err := Open(dir, Options{FS: files, ReadOnly: true})
-		if err != nil {
-			return nil, err
-		}
-		if err := l.endAtDurable(); err != nil {
-			return nil, errors.Join(err, l.Close())
-		}
-		// The fence moves on with each new segment, which may have cut a refused batch from this one.
-		namesAfter, err := segmentNames(files, dir)
-		if err != nil {
-			return nil, errors.Join(err, l.Close())
-		}
-		if slices.Equal(names, namesAfter) {
-			return l, nil
-		}
-		_ = l.Close() // It was only read.
 	}
 }
 
-// endAtDurable ends the log at its writer's fence. Without a writer, the next Open keeps the last
-// batch, but after a kill that may be in the page cache alone, so it is synced.
-func (l *Log) endAtDurable() error {
+func tryOpenDurable(files vfs.FS, dir string) (*Log, error) {
+	names, err := segmentNames(files, dir)
+	if err != nil {
+		return nil, err
+	}
+	l, err := Open(dir, Options{FS: files, ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := l.endAtLastDurableRecord(); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	namesAfter, err := segmentNames(files, dir)
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	if !slices.Equal(names, namesAfter) {
+		_ = l.Close() // It was only read.
+		return nil, errSegmentsChanged
+	}
+	return l, nil
+}
+
+// endAtLastDurableRecord ends the log at its writer's fence. Without a writer it syncs the last
+// batch instead, since after a kill that may be in the page cache alone.
+func (l *Log) endAtLastDurableRecord() error {
 	s := l.newest()
-	if s == nil || s.lost != "" {
+	if s == nil || s.isLost() {
 		return nil
 	}
-	f, err := l.open(l.path(s.name()))
+	f, err := l.openFile(l.segmentPath(s))
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	position, fenced := findFence(f)
-	if fenced {
-		l.cutTo(s, min(s.end, s.base+Offset(max(position, dataStart))))
+	if fence, ok := findFence(f); ok {
+		durableEnd := max(fence, dataStart)
+		l.endNewestAt(s, min(durableEnd, s.positionOf(s.end)))
 		return nil
 	}
 	err = f.SyncData()
 	if err != nil && !isReadOnly(err) {
-		return fmt.Errorf("sync the last batch of %s: %w", l.path(s.name()), err)
+		return fmt.Errorf("sync the last batch of %s: %w", l.segmentPath(s), err)
 	}
 	return nil
 }

@@ -9,12 +9,12 @@ import (
 // too, and outlasts the closing of the file's other descriptors. A file that takes no locks, such as
 // one in memory, has no fence, which is no reason to refuse a write.
 
-// setFence locks a file from a position on.
+// setFence locks a file from a file position on.
 func setFence(f vfs.File, position int64) {
 	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: position})
 }
 
-// advanceFence unlocks a file up to a position.
+// advanceFence unlocks a file up to a file position.
 func advanceFence(f vfs.File, position int64) {
 	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Len: position})
 }
@@ -23,5 +23,8 @@ func advanceFence(f vfs.File, position int64) {
 func findFence(f vfs.File) (position int64, fenced bool) {
 	lock := unix.Flock_t{Type: unix.F_RDLCK}
 	err := unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock)
-	return lock.Start, err == nil && lock.Type != unix.F_UNLCK
+	if err != nil || lock.Type == unix.F_UNLCK {
+		return 0, false
+	}
+	return lock.Start, true
 }

@@ -12,7 +12,7 @@ type fileID struct{ device, inode uint64 }
 
 func idOf(info fs.FileInfo) fileID {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Its type varies with the system.
+		return fileID{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Its type varies with the system.
 	}
 	return fileID{}
 }

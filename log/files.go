@@ -1,7 +1,8 @@
 package log
 
+// These functions look at a log's directory from outside, and change nothing in it.
+
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -23,63 +24,68 @@ func DescribeFile(name string, size int64) (Segment, bool) {
 	return s, true
 }
 
-// ScanStart is the last place from which a Scan reaches an offset, or else the log's start.
-func (l *Log) ScanStart(at Offset) (start Offset) {
-	for i, s := range l.Segments() {
-		if i == 0 || s.Base <= at {
-			start = s.Base
-		}
-	}
-	return start
-}
-
 // segmentNames lists the segments in a directory, in order.
-func segmentNames(fs vfs.FS, dir string) ([]string, error) {
-	names, err := fs.List(dir)
+func segmentNames(files vfs.FS, dir string) ([]string, error) {
+	names, err := files.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !isSegmentName(name) })
 	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool {
-		_, _, ok := parseSegmentName(name)
-		return !ok
-	}), err
+	return names, nil
 }
 
 // NextSegmentName names the file that the next Append would create in a log that nobody has open.
-func NextSegmentName(fs vfs.FS, dir string) (string, error) {
-	l, err := Open(dir, Options{FS: fs, ReadOnly: true})
+func NextSegmentName(files vfs.FS, dir string) (string, error) {
+	l, err := Open(dir, Options{FS: files, ReadOnly: true})
 	if err != nil {
 		return "", err
 	}
-	return segmentName(l.End(), false), l.Close()
+	name := segmentName(l.End(), false)
+	return name, l.Close()
 }
 
 // NewestState returns the State of the last segment that has a readable header, or nil, and whether
 // there is a segment at all. It changes nothing, so it can tell whose log this is before Open.
-func NewestState(fs vfs.FS, dir string) (state []byte, exists bool, err error) {
-	names, err := segmentNames(fs, dir)
+func NewestState(files vfs.FS, dir string) (state []byte, exists bool, err error) {
+	names, err := segmentNames(files, dir)
+	if err != nil {
+		return nil, false, err
+	}
 	for _, name := range slices.Backward(names) {
-		var s segment
-		s.base, _, _ = parseSegmentName(name)
-		f, err := fs.Open(fs.PathJoin(dir, name))
-		if err == nil {
-			err = errors.Join(s.readHeader(f), f.Close())
-		}
+		s, err := readHeaderOf(files, dir, name)
 		if err != nil {
-			return nil, true, fmt.Errorf("read %s: %w", fs.PathJoin(dir, name), err)
-		} else if s.lost == "" {
+			return nil, true, fmt.Errorf("read %s: %w", files.PathJoin(dir, name), err)
+		}
+		if !s.isLost() {
 			return s.state, true, nil
 		}
 	}
-	return nil, len(names) > 0, err
+	return nil, len(names) > 0, nil
+}
+
+func readHeaderOf(files vfs.FS, dir, name string) (*segment, error) {
+	f, err := files.Open(files.PathJoin(dir, name))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	base, compressed, _ := parseSegmentName(name)
+	s := newSegment(base, compressed)
+	if err := s.readHeader(f); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Fingerprint changes whenever the log in a directory does, or more of it becomes durable.
-func Fingerprint(fs vfs.FS, dir string) string {
-	names, _ := segmentNames(fs, dir)
-	if len(names) == 0 {
+func Fingerprint(files vfs.FS, dir string) string {
+	names, err := segmentNames(files, dir)
+	if err != nil || len(names) == 0 {
 		return ""
 	}
-	last := names[len(names)-1]
-	f, err := fs.Open(fs.PathJoin(dir, last))
+	newest := names[len(names)-1]
+	f, err := files.Open(files.PathJoin(dir, newest))
 	if err != nil {
 		return err.Error()
 	}
@@ -89,26 +95,28 @@ func Fingerprint(fs vfs.FS, dir string) string {
 		return err.Error()
 	}
 	fence, _ := findFence(f)
-	return fmt.Sprint(len(names), last, info.Size(), info.ModTime(), fence)
+	return fmt.Sprint(len(names), newest, info.Size(), info.ModTime(), fence)
 }
 
-// OpenSegments opens the named segments of a log for reading, as if the directory held nothing
+// OpenSegments opens the named segments of a log for reading, as if the directory had nothing
 // else. So it sees no segment that is added meanwhile, and reports damage that was dropped.
-func OpenSegments(fs vfs.FS, dir string, names []string) (*Log, error) {
-	return Open(dir, Options{FS: onlyFS{fs, dir, names}, ReadOnly: true})
+func OpenSegments(files vfs.FS, dir string, names []string) (*Log, error) {
+	return Open(dir, Options{FS: filteredFS{FS: files, dir: dir, names: names}, ReadOnly: true})
 }
 
-type onlyFS struct {
+// filteredFS shows only the named files of one directory.
+type filteredFS struct {
 	vfs.FS
 	dir   string
 	names []string
 }
 
-func (o onlyFS) List(string) ([]string, error) { return slices.Clone(o.names), nil }
+func (f filteredFS) List(string) ([]string, error) { return slices.Clone(f.names), nil }
 
-func (o onlyFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
-	if path != o.dir && !slices.Contains(o.names, o.PathBase(path)) {
+func (f filteredFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
+	shown := path == f.dir || slices.Contains(f.names, f.PathBase(path))
+	if !shown {
 		return nil, fs.ErrNotExist
 	}
-	return o.FS.Open(path, opts...)
+	return f.FS.Open(path, opts...)
 }

@@ -1,5 +1,25 @@
 package log
 
+// Handles and mappings
+//
+// A handle is a segment's file, open for reading, and perhaps a mapping of it. The log caches the
+// handles of up to MaxOpenFiles segments, and gives up the one that it opened first to make room.
+//
+// The invariants are:
+//
+//   - A handle counts its users: each reader between acquire and release, and the cache while the
+//     segment points to it. The last user to leave unmaps and closes the file. So eviction, Trim,
+//     Compress and Close never wait for a reader, and never take a file away from under one.
+//   - A count that has reached zero never rises again. That lets a reader acquire a cached handle
+//     without a lock, by raising the count only if it is not zero.
+//   - Handles enter and leave the cache under Log.mu, but are opened and released outside it, since
+//     both can wait for the disk. Two readers may therefore open a segment at once. The second
+//     handle is not cached, and is closed when its reader is done.
+//   - No handle is cached for a segment that is retired, or once the log is closed.
+//   - The mapping is only a shortcut. A read uses it for pages that are in the page cache, and under
+//     a guard against faults. Whatever goes wrong there, an ordinary read follows, which waits for the
+//     disk or names its error.
+
 import (
 	"errors"
 	"slices"
@@ -10,19 +30,16 @@ import (
 	"github.com/beacon/beacon/log/internal/mapped"
 )
 
-// A mapping costs as much as dozens of reads, which a segment that is soon closed again never repays.
-const readsBeforeMapping = 32
-
 // handle is an open segment. It reads the segment's raw bytes whether or not the file is compressed.
 type handle struct {
 	log    *Log
 	file   vfs.File
-	blocks *blockTable  // Nil for a raw file.
-	users  atomic.Int32 // The segment that caches the handle is one. The last to leave closes it.
+	blocks *blockTable // Nil for a raw file.
+	users  atomic.Int32
 
-	mappable int64 // Bytes worth mapping.
-	reads    atomic.Int64
-	mapping  atomic.Pointer[mapped.File]
+	mappableBytes int64        // How much a mapping would cover, or zero if the file cannot have one.
+	unmappedReads atomic.Int64 // Records that were read while there was no mapping.
+	mapping       atomic.Pointer[mapped.File]
 }
 
 var errRetired = errors.New("the segment was trimmed or compressed meanwhile")
@@ -35,130 +52,55 @@ func (h *handle) ReadAt(b []byte, position int64) (int, error) {
 	return h.file.ReadAt(b, position)
 }
 
-// readFrame reads through the mapping if it can. Otherwise an ordinary read waits for the disk, or names its error.
-func (h *handle) readFrame(f frame, position int64) (int, error) {
-	switch m := h.mapping.Load(); {
-	case m != nil && h.readMapped(m, f, position):
-		return len(f), nil
-	case m == nil && h.mappable > 0 && h.reads.Add(1) == readsBeforeMapping:
-		mapping, err := mapped.Map(h.file.Fd(), h.mappable)
-		h.mapping.Store(mapping)
-		h.log.noteMapping(err)
-	}
-	return readAt(h, f, position)
-}
-
-// noteMapping warns of the first failure to map, which nothing else would show but slow reads.
-// A log that is only read belongs to a short job, whose output has no place for that.
-func (l *Log) noteMapping(err error) {
-	if err == nil || l.opts.ReadOnly {
-		return
-	}
-	l.warnOfMapping.Do(func() {
-		l.opts.Logger.Warn("mapping of the log is off, so reading a backlog is about three times slower", "cause", err)
-	})
-}
-
-var errNotResident = errors.New("not in the page cache")
-
-func (h *handle) readMapped(m *mapped.File, b []byte, position int64) (ok bool) {
-	finished := mapped.Guard(func() {
-		if h.blocks == nil {
-			ok = copy(b, m.View(position, len(b))) == len(b)
-			return
-		}
-		ok = h.blocks.holds(position, len(b)) && nil == h.blocks.unpack(b, position, func(start int64, size int) ([]byte, error) {
-			if packed := m.View(start, size); packed != nil {
-				return packed, nil
-			}
-			return nil, errNotResident
-		})
-	})
-	if !finished {
-		m.Forget()
-	}
-	return ok
-}
-
-// prefetch may be called on a handle that was not acquired.
-func (h *handle) prefetch(position int64, size int) {
-	switch m := h.mapping.Load(); {
-	case m == nil:
-	case h.blocks == nil:
-		m.Prefetch(position, size)
-	case h.blocks.holds(position, size):
-		// The block's list of chunks, and about where the frame lies if all shrank alike.
-		const margin = 128
-		start, packed := h.blocks.extent(int((position - dataStart) / blockSize))
-		guess := (position - dataStart) % blockSize * int64(packed) / blockSize
-		m.Prefetch(start, 32)
-		m.Prefetch(start+guess-margin, size*packed/blockSize+2*margin)
-	}
-}
-
-// length is the number of raw bytes in a file of the given size.
-func (h *handle) length(fileSize int64) int64 {
+// rawSize is the number of raw bytes in the handle's file, which has the given size.
+func (h *handle) rawSize(fileSize int64) int64 {
 	if h.blocks != nil {
-		return h.blocks.length
+		return h.blocks.rawSize
 	}
 	return fileSize
 }
 
-// acquire returns a segment's handle, which the caller releases.
+// acquire returns a handle of a segment that is not lost. The caller releases it.
 func (l *Log) acquire(s *segment) (*handle, error) {
-	for h := s.handle.Load(); h != nil; h = s.handle.Load() {
-		if users := h.users.Load(); users > 0 && h.users.CompareAndSwap(users, users+1) {
-			return h, nil
-		}
+	if h := s.acquireCached(); h != nil {
+		return h, nil
 	}
 	h, err := l.openHandle(s)
-	var evicted *handle
-	defer func() { evicted.release() }()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case err != nil && s.retired:
-		return nil, errRetired
-	case err != nil:
-		return nil, err
-	case s.handle.Load() == nil && !s.retired && !l.closed.Load():
-		if len(l.opened) >= l.opts.MaxOpenFiles {
-			evicted = l.uncacheLocked(l.opened[0])
-		}
-		h.users.Add(1)
-		s.handle.Store(h)
-		l.opened = append(l.opened, s)
-	}
-	return h, nil
-}
-
-func (l *Log) openHandle(s *segment) (*handle, error) {
-	f, err := l.open(l.path(s.name()))
 	if err != nil {
+		if l.isRetired(s) {
+			return nil, errRetired
+		}
 		return nil, err
 	}
-	h := &handle{log: l, file: f}
-	h.users.Store(1)
-	if s.compressed {
-		if h.blocks, err = readBlockTable(f, s.format); err != nil {
-			_ = f.Close()
-			return nil, err
-		}
-	}
-	if f.Fd() != vfs.InvalidFd && (h.blocks == nil || h.blocks.stencils != nil) {
-		growing := s == l.newest()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if h.mappable = s.size; growing {
-			h.mappable = max(s.size, l.opts.SegmentSize+MaxRecordSize) // Ordinary reads serve a last batch that goes further.
-		}
-	}
+	evicted := l.cache(s, h)
+	evicted.release()
 	return h, nil
 }
 
-// release may be called on nil. It may unmap and close the file, which is too slow to do under Log.mu.
+// acquireCached returns nil if the segment has no handle.
+func (s *segment) acquireCached() *handle {
+	for {
+		h := s.handle.Load()
+		if h == nil {
+			return nil
+		}
+		users := h.users.Load()
+		if users == 0 {
+			continue // It has just left the cache.
+		}
+		if h.users.CompareAndSwap(users, users+1) {
+			return h
+		}
+	}
+}
+
+// release may be called on nil. The caller must not hold Log.mu.
 func (h *handle) release() {
-	if h == nil || h.users.Add(-1) > 0 {
+	if h == nil {
+		return
+	}
+	users := h.users.Add(-1)
+	if users > 0 {
 		return
 	}
 	if m := h.mapping.Load(); m != nil {
@@ -167,8 +109,64 @@ func (h *handle) release() {
 	_ = h.file.Close() // It was only read.
 }
 
-// uncacheLocked takes a segment's handle from it, if it has one. The caller releases it.
+// openHandle returns a new handle, whose one user is the caller.
+func (l *Log) openHandle(s *segment) (*handle, error) {
+	f, err := l.openFile(l.segmentPath(s))
+	if err != nil {
+		return nil, err
+	}
+	h := &handle{log: l, file: f}
+	h.users.Store(1)
+	if s.compressed {
+		h.blocks, err = readBlockTable(f, s.format)
+		if err != nil {
+			h.release()
+			return nil, err
+		}
+	}
+	if h.canMap() {
+		h.mappableBytes = l.bytesToMap(s)
+	}
+	return h, nil
+}
+
+func (l *Log) isRetired(s *segment) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return s.retired
+}
+
+// cache makes h the segment's handle, unless it has one or may have none. It returns the handle that
+// had to make room, or nil, for the caller to release.
+func (l *Log) cache(s *segment, h *handle) *handle {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.handle.Load() != nil || s.retired || l.closed.Load() {
+		return nil
+	}
+	var evicted *handle
+	if len(l.cached) >= l.opts.MaxOpenFiles {
+		evicted = l.uncacheLocked(l.cached[0])
+	}
+	h.users.Add(1)
+	s.handle.Store(h)
+	l.cached = append(l.cached, s)
+	return evicted
+}
+
+// uncacheLocked takes a segment's handle from it. It returns that handle, or nil, for the caller to release.
 func (l *Log) uncacheLocked(s *segment) *handle {
-	l.opened = slices.DeleteFunc(l.opened, func(o *segment) bool { return o == s })
+	l.cached = slices.DeleteFunc(l.cached, func(other *segment) bool { return other == s })
 	return s.handle.Swap(nil)
+}
+
+// uncacheAll empties the cache, and returns the handles for the caller to release.
+func (l *Log) uncacheAll() []*handle {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var handles []*handle
+	for len(l.cached) > 0 {
+		handles = append(handles, l.uncacheLocked(l.cached[0]))
+	}
+	return handles
 }

@@ -53,7 +53,8 @@ func (f *fixture) batch(n int) {
 	b.Reset(f.Next())
 	for range n {
 		record := fmt.Appendf(nil, "%0500d", len(f.records))
-		f.offsets, f.records = append(f.offsets, b.Add(record)), append(f.records, record)
+		f.offsets = append(f.offsets, b.Add(record))
+		f.records = append(f.records, record)
 	}
 	must(f.t, f.Append(&b, []byte("state")))
 }
@@ -91,11 +92,11 @@ func (f *fixture) want(lost ...int) (damage []*Damage) {
 	return damage
 }
 
-func (f *fixture) wantDamage(places int, lost ...int) []*Damage {
+func (f *fixture) wantDamage(spans int, lost ...int) []*Damage {
 	f.t.Helper()
 	damage := f.want(lost...)
-	if len(damage) != places {
-		f.t.Fatalf("damage %v, want it in %d places", damage, places)
+	if len(damage) != spans {
+		f.t.Fatalf("damage %v, want it in %d spans", damage, spans)
 	}
 	return damage
 }
@@ -143,7 +144,7 @@ func TestRefusedBatchDoesNotStandInForAMissingSegment(t *testing.T) {
 	for range 30 {
 		refused.Add(make([]byte, 500))
 	}
-	f.w.file = failingSync{f.w.file}
+	f.writer.file = failingSync{f.writer.file}
 	if f.Append(&refused, nil) == nil {
 		t.Fatal("a batch was accepted without a sync")
 	}
@@ -179,7 +180,7 @@ func TestFrameCopiedIntoARecordIsNotAFrame(t *testing.T) {
 	var genuine, b Batch
 	genuine.Reset(f.offsets[0])
 	genuine.Add(f.records[0])
-	genuine.sign(f.w.segment.salt)
+	genuine.sign(f.writer.segment.salt)
 	b.Reset(f.Next())
 	carrier := b.Add(genuine.frames)
 	must(t, f.Append(&b, nil))
@@ -239,7 +240,8 @@ func TestCompressionKeepsEveryOffset(t *testing.T) {
 	segments := f.Segments()
 	for i, s := range segments {
 		done, err := f.Compress(t.Context(), s.Base)
-		if must(t, err); done != (i < len(segments)-1) {
+		must(t, err)
+		if done != (i < len(segments)-1) {
 			t.Fatalf("segment %d of %d: compressed is %v", i, len(segments), done)
 		}
 	}
@@ -255,7 +257,7 @@ func TestCompressionKeepsEveryOffset(t *testing.T) {
 	f.wantDamage(0)
 }
 
-func TestHeldFilesOutlastTrimming(t *testing.T) {
+func TestPinnedFilesOutlastTrimming(t *testing.T) {
 	f := newFixture(t)
 	for range 3 {
 		f.batch(1)
@@ -264,17 +266,18 @@ func TestHeldFilesOutlastTrimming(t *testing.T) {
 	trim := func(wantFiles int) {
 		t.Helper()
 		_, err := f.Trim(f.End())
+		must(t, err)
 		names, _ := f.fs.List("")
-		if must(t, err); len(names) != wantFiles {
+		if len(names) != wantFiles {
 			t.Fatalf("files %v, want %d", names, wantFiles)
 		}
 	}
-	_, _, release := f.Hold()
+	_, _, unpin := f.Hold()
 	trim(3)
 	if _, _, err := f.Read(f.offsets[0], 500, nil); !errors.Is(err, ErrTrimmed) {
 		t.Fatalf("reading a trimmed record: %v", err)
 	}
-	release()
+	unpin()
 	trim(1)
 }
 
@@ -296,11 +299,12 @@ func TestClosedLogLeavesItsDirectoryAlone(t *testing.T) {
 		"Append": f.Append(&b, nil), "Trim": trimErr, "Compress": compressErr, "Drop": f.Drop(nil),
 		"Read": readErr, "CheckFiles": f.CheckFiles(func(*Damage) {}),
 	} {
-		if !errors.Is(err, ErrClosed) {
-			t.Errorf("%s: %v, want ErrClosed", call, err)
+		if !errors.Is(err, errClosed) {
+			t.Errorf("%s: %v, want errClosed", call, err)
 		}
 	}
-	if must(t, f.Close()); f.fs.String() != before {
+	must(t, f.Close())
+	if f.fs.String() != before {
 		t.Fatalf("the files are now\n%swant\n%s", f.fs, before)
 	}
 }
@@ -308,30 +312,10 @@ func TestClosedLogLeavesItsDirectoryAlone(t *testing.T) {
 func TestNewerSegmentFormatIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.batch(1)
-	h := f.w.segment.encode()[:headerSize-crc32.Size]
-	be.PutUint16(h[len(magic):], formatVersion+1)
+	h := f.writer.segment.encode(rawFormat)[:headerSize-crc32.Size]
+	be.PutUint16(h[len(magic):], uint16(newestFormat+1))
 	f.overwrite(0, appendChecksum(h))
 	if _, err := Open("", f.opts); !errors.Is(err, ErrNewerFormat) {
 		t.Fatalf("Open: %v", err)
-	}
-}
-
-func BenchmarkAppend(b *testing.B) {
-	for _, records := range []int{1, 256} {
-		b.Run(fmt.Sprint("records=", records), func(b *testing.B) {
-			l, err := Open(b.TempDir(), Options{FS: vfs.Default, SegmentSize: 64 << 20})
-			must(b, err)
-			defer l.Close()
-			var batch Batch
-			record := bytes.Repeat([]byte{1}, 372)
-			b.SetBytes(int64(records * len(record)))
-			for b.Loop() {
-				batch.Reset(l.Next())
-				for range records {
-					batch.Add(record)
-				}
-				must(b, l.Append(&batch, nil))
-			}
-		})
 	}
 }

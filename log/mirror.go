@@ -1,5 +1,26 @@
 package log
 
+// The mirror
+//
+// The nodes of a cluster have the same log, byte for byte, so that an offset means the same on each.
+// One node turns a batch into a piece (piece.go), which settles all that is otherwise up to the
+// appender: the checksums, where a segment begins, its epoch and its salt. The piece is made durable
+// elsewhere, and then every node appends it, the one that made it too.
+//
+// The invariants differ from those in append.go:
+//
+//   - Only a piece begins a segment or an epoch. Nothing that happens to one node alone may, so after
+//     a restart or a failed write a mirror goes on in its newest file, and it writes no close frame.
+//   - That is safe because the bytes for an offset never change. Whatever a file has past the log's
+//     end is the bytes that are to come, or what a failure made of them, and all of it is written
+//     again before the next sync.
+//   - Making a piece changes nothing, since the piece may never be accepted.
+//   - Appending a piece again is harmless: what the log already has is skipped.
+//   - Many batches share one sync, as a group. A power loss can tear a group anywhere, so a later
+//     batch does not prove that bad bytes had been synced. A mirror therefore ends its log at any bad
+//     byte within a group's reach of the end. Nothing is lost by that, since the pieces can be
+//     fetched again.
+
 import (
 	"bytes"
 	"errors"
@@ -21,67 +42,88 @@ const (
 // begins a segment or an epoch. One goroutine at a time may use it.
 type Mirror struct {
 	log    *Log
-	epoch  Epoch
-	sealed bool
-	group  []byte // Frames that go at the log's end.
+	epoch  Epoch  // Of the pieces that this mirror makes.
+	sealed bool   // The next piece that it makes begins a segment.
+	group  []byte // Frames that go at the log's end, and wait for their write and sync.
 }
 
 // Mirror makes the log a mirror, and Append fail. Since a mirror syncs many batches at once, it
 // takes any bad bytes near the end for a torn tail, to be appended again.
 func (l *Log) Mirror() (*Mirror, error) {
-	if err := l.writable(); err != nil {
+	if err := l.checkMayChangeDirectory(); err != nil {
 		return nil, err
 	}
 	l.mirrored = true
-	if s := l.newest(); s != nil && s.lost == "" && !s.compressed {
-		t, err := l.findGroupTail(s)
-		if err == nil {
-			err = l.resync(s, t)
+	if s := l.newest(); canContinue(s) {
+		if err := l.recoverLastGroup(s); err != nil {
+			return nil, fmt.Errorf("sync the end of %s: %w", l.segmentPath(s), err)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("sync the end of %s: %w", l.path(s.name()), err)
-		}
-		l.cutTo(s, s.base+Offset(t.end))
 	}
 	return &Mirror{log: l}, nil
 }
 
-func (l *Log) findGroupTail(s *segment) (tail, error) {
-	h, err := l.acquire(s)
+// canContinue reports whether frames can be added to the file of a segment, which may be nil.
+func canContinue(s *segment) bool { return s != nil && !s.isLost() && !s.compressed }
+
+// recoverLastGroup is recoverTail for a mirror.
+func (l *Log) recoverLastGroup(s *segment) error {
+	from, end, err := l.findLastGroup(s)
 	if err != nil {
-		return tail{}, err
+		return err
 	}
-	defer h.release()
-	from := max(dataStart, s.size-mirrorTailBytes)
-	t, w := tail{lastBatch: from, end: from}, newWalker(h, s.header, from, s.size)
-	for aligned := from == dataStart; ; aligned = true {
-		position, f, err := w.next()
-		switch {
-		case f == nil && !aligned: // Damage, and too far back to be torn.
-			return tail{lastBatch: s.size, end: s.size}, err
-		case f == nil || aligned && position != t.end:
-			return t, err
-		}
-		t.end = position + int64(len(f))
+	if err := l.resync(s, from, end); err != nil {
+		return err
 	}
+	l.endNewestAt(s, end)
+	return nil
 }
 
-// NewEpoch has the next piece that Cut makes begin a segment in a new epoch.
-func (m *Mirror) NewEpoch() { m.epoch, m.sealed = Epoch(random64()), true }
+// findLastGroup returns two file positions: one before which all was synced, and the one at which
+// the unbroken frames after that end.
+func (l *Log) findLastGroup(s *segment) (from, end int64, err error) {
+	h, err := l.acquire(s)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer h.release()
+	from = max(dataStart, s.size-mirrorTailBytes)
+	w := newWalker(h, s.header, from, s.size)
+	if from > dataStart {
+		// The walk starts within a frame, so bad bytes before its first good frame mean nothing.
+		_, first, err := w.next()
+		if err != nil {
+			return 0, 0, err
+		}
+		if first == nil {
+			return s.size, s.size, nil // This is damage, since it begins too far back to be torn.
+		}
+	}
+	end, err = w.endOfUnbrokenFrames()
+	return from, end, err
+}
 
-// Seal has the next piece that Cut makes begin a segment.
+// NewEpoch has the next piece that the mirror makes begin a segment in a new epoch.
+func (m *Mirror) NewEpoch() {
+	m.epoch = newEpoch()
+	m.sealed = true
+}
+
+// Seal has the next piece that the mirror makes begin a segment.
 func (m *Mirror) Seal() { m.sealed = true }
 
-// current is the segment that the next batch continues, or nil.
+// current is the segment that the next piece continues, or nil if that piece begins one.
 func (m *Mirror) current() *segment {
 	s := m.log.newest()
-	if s == nil || m.sealed || s.epoch != m.epoch || int64(m.log.End()-s.base) >= m.log.opts.SegmentSize {
+	if s == nil || m.sealed {
+		return nil
+	}
+	if s.epoch != m.epoch || m.log.isFull(s) {
 		return nil
 	}
 	return s
 }
 
-// Next is the offset at which the next batch for Cut must start.
+// Next is the offset at which the batch for the next piece must start.
 func (m *Mirror) Next() Offset {
 	if m.current() == nil {
 		return m.log.End() + dataStart
@@ -95,16 +137,14 @@ func (m *Mirror) Cut(b *Batch, state []byte) (Piece, error) {
 	if err := checkBatch(b, m.Next(), state); err != nil {
 		return Piece{}, err
 	}
-	p := piece{start: m.log.End(), frames: b.frames}
+	p := decodedPiece{start: m.log.End(), frames: b.frames}
 	if s := m.current(); s != nil {
 		b.sign(s.salt)
 		return p.encode(), nil
 	}
-	p.header = &header{base: p.start, epoch: m.epoch, salt: random64(), state: state}
-	if s := m.log.newest(); s != nil {
-		p.header.previous = s.base
-	}
-	b.sign(p.header.salt)
+	h := m.log.nextHeader(m.epoch, state)
+	p.header = &h
+	b.sign(h.salt)
 	return p.encode(), nil
 }
 
@@ -112,113 +152,126 @@ func (m *Mirror) Cut(b *Batch, state []byte) (Piece, error) {
 // it can be called again. A piece that begins a segment past the log's end leaves a gap.
 func (m *Mirror) Append(pieces ...Piece) error {
 	if m.log.closed.Load() {
-		return ErrClosed
+		return errClosed
 	}
-	m.group = m.group[:0]
+	m.group = m.group[:0] // A call that failed may have left frames.
 	for _, encoded := range pieces {
 		p, err := encoded.decode()
-		if err == nil {
-			err = m.add(p)
-		}
 		if err != nil {
+			return err
+		}
+		if err := m.add(p); err != nil {
 			return err
 		}
 	}
 	return m.flush()
 }
 
-func (m *Mirror) add(p piece) error {
-	end := m.log.End() + Offset(len(m.group))
-	if p.header != nil && p.start >= end {
+// groupEnd is where the log will end once the group is flushed.
+func (m *Mirror) groupEnd() Offset { return m.log.End() + Offset(len(m.group)) }
+
+// add adds to the group those of a piece's bytes that are new.
+func (m *Mirror) add(p decodedPiece) error {
+	beginsNewSegment := p.header != nil && p.start >= m.groupEnd()
+	if beginsNewSegment {
 		if err := m.flush(); err != nil {
 			return err
 		}
-		if err := m.begin(p); err != nil {
+		if err := m.beginSegment(p); err != nil {
 			return err
 		}
-		end = m.log.End()
 	}
+	end := m.groupEnd()
 	if p.framesStart() > end {
 		return fmt.Errorf("a piece for offset %d cannot go at %d", p.start, end)
 	}
-	m.group = append(m.group, p.frames[min(end-p.framesStart(), Offset(len(p.frames))):]...)
+	if p.end() > end {
+		known := end - p.framesStart()
+		m.group = append(m.group, p.frames[known:]...)
+	}
 	if len(m.group) >= mirrorGroupBytes {
 		return m.flush()
 	}
 	return nil
 }
 
-func (m *Mirror) begin(p piece) error {
-	l := m.log
-	var dropped []*Damage
-	for _, s := range p.dropped {
-		dropped = append(dropped, &Damage{From: s.from, To: s.to})
-	}
-	if dropped = slices.DeleteFunc(dropped, l.wasDropped); len(dropped) > 0 {
-		if err := l.Drop(dropped); err != nil {
+// beginSegment creates the segment that a piece begins. The piece's dropped spans are saved first,
+// because a piece whose segment exists is not looked at for them again.
+func (m *Mirror) beginSegment(p decodedPiece) error {
+	newlyDropped := slices.DeleteFunc(p.dropped, m.log.wasDropped)
+	if len(newlyDropped) > 0 {
+		if err := m.log.dropSpans(newlyDropped); err != nil {
 			return err
 		}
 	}
-	l.Seal()
+	m.log.Seal()
 	m.sealed = false
-	return l.createSegment(*p.header)
+	return m.log.createSegment(*p.header)
 }
 
+// flush makes the group durable. Whether or not it succeeds, the group is empty afterwards.
 func (m *Mirror) flush() error {
-	l, frames := m.log, m.group
-	if m.group = m.group[:0]; len(frames) == 0 {
+	frames := m.group
+	if len(frames) == 0 {
 		return nil
 	}
+	m.group = m.group[:0]
 	if cap(m.group) > mirrorGroupBytes {
-		m.group = nil
+		m.group = nil // Only catching up needs so much memory.
 	}
-	var err error
-	if l.w.segment == nil {
-		err = l.reopenSegment()
-	}
-	if err == nil {
-		err = l.writeFrames(l.End(), frames)
-	}
-	if err != nil {
-		l.Seal() // The same bytes are written again, to a file that is opened again.
-	}
-	return err
-}
 
-// reopenSegment goes on in the newest file. Whatever that holds past the log's end is the start of
-// the bytes that are to come, or what a power cut made of them, so it is safe to write over.
-func (l *Log) reopenSegment() error {
-	s := l.newest()
-	if s == nil || s.lost != "" || s.compressed {
-		return errors.New("the log's last segment cannot be continued")
+	l := m.log
+	if l.writer.segment == nil {
+		if err := l.reopenNewest(); err != nil {
+			return err
+		}
 	}
-	if err := l.checkSegment(s); err != nil {
+	if err := l.appendFrames(frames); err != nil {
+		l.Seal() // The next call opens the file again, and writes the same bytes again.
 		return err
 	}
-	f, err := l.opts.FS.OpenReadWrite(l.path(s.name()), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	id, length, err := describe(f.Stat())
-	if err != nil {
-		return errors.Join(err, f.Close())
-	}
-	l.writeTo(s, f, id, length)
 	return nil
 }
 
-// Matches reports whether the log has a piece's bytes, as far as it reaches into the piece.
+// reopenNewest makes the newest segment the one that is written again.
+func (l *Log) reopenNewest() error {
+	s := l.newest()
+	if !canContinue(s) {
+		return errors.New("the log's last segment cannot be continued")
+	}
+	if err := l.checkSegmentPath(s); err != nil {
+		return err
+	}
+	f, err := l.opts.FS.OpenReadWrite(l.segmentPath(s), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	stat, err := statFile(f)
+	if err != nil {
+		return errors.Join(err, f.Close())
+	}
+	l.startWriting(s, f, stat)
+	return nil
+}
+
+// Matches reports whether the log's newest segment has a piece's bytes, as far as the log reaches
+// into the piece.
 func (m *Mirror) Matches(encoded Piece) (bool, error) {
 	p, err := encoded.decode()
 	if err != nil {
 		return false, err
 	}
 	s := m.log.newest()
-	if s == nil || p.start < s.base || p.header != nil && !bytes.Equal(p.header.encode(), s.encode()) {
+	if s == nil || p.start < s.base {
 		return false, nil
 	}
-	from, to := p.framesStart(), min(m.log.End(), encoded.End)
+	if p.header != nil && !p.header.equal(&s.header) {
+		return false, nil
+	}
+	from := p.framesStart()
+	to := min(m.log.End(), p.end())
 	if from >= to {
+		// The log has none of the frames, so only a header can have matched.
 		return p.header != nil, nil
 	}
 	var own bytes.Buffer

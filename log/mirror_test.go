@@ -44,7 +44,7 @@ func contents(t *testing.T, l *log.Log) (lines []string) {
 	return lines
 }
 
-func cutPieces(t *testing.T, count int) (*log.Log, []log.Piece) {
+func makePieces(t *testing.T, count int) (*log.Log, []log.Piece) {
 	l, m := openMirror(t, vfs.NewMem())
 	var pieces []log.Piece
 	for i := range count {
@@ -65,7 +65,7 @@ func cutPieces(t *testing.T, count int) (*log.Log, []log.Piece) {
 }
 
 func TestMirrorsAgreeThroughPowerLossAndFailedWrites(t *testing.T) {
-	original, pieces := cutPieces(t, 120)
+	original, pieces := makePieces(t, 120)
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		disk := vfs.NewCrashableMem()
@@ -91,7 +91,8 @@ func TestMirrorsAgreeThroughPowerLossAndFailedWrites(t *testing.T) {
 					done = next
 				}
 			}
-			if _ = l.Close(); crashed != nil {
+			_ = l.Close()
+			if crashed != nil {
 				disk = crashed
 			}
 		}
@@ -102,17 +103,23 @@ func TestMirrorsAgreeThroughPowerLossAndFailedWrites(t *testing.T) {
 }
 
 func TestMirrorTellsItsOwnPiecesFromAnotherLogs(t *testing.T) {
-	_, own := cutPieces(t, 5)
-	_, other := cutPieces(t, 5)
+	_, own := makePieces(t, 5)
+	_, other := makePieces(t, 5)
 	l, m := openMirror(t, vfs.NewMem())
 	for i := range own {
-		if err := m.Append(own[i]); err != nil || !got(m.Matches(own[i])) || got(m.Matches(other[i])) {
-			t.Fatalf("piece %d: Append: %v, or Matches is wrong", i, err)
+		if err := m.Append(own[i]); err != nil {
+			t.Fatalf("append piece %d: %v", i, err)
+		}
+		matchesOwn := got(m.Matches(own[i]))
+		matchesOther := got(m.Matches(other[i]))
+		if !matchesOwn || matchesOther {
+			t.Fatalf("piece %d: its own matches: %t, the other log's matches: %t", i, matchesOwn, matchesOther)
 		}
 	}
 	var b log.Batch
 	b.Reset(l.Next())
-	if b.Add([]byte("a fork")); l.Append(&b, nil) == nil {
+	b.Add([]byte("a fork"))
+	if err := l.Append(&b, nil); err == nil {
 		t.Fatal("a mirror appended a batch of its own")
 	}
 }
@@ -150,7 +157,8 @@ func TestCopyKeepsOffsetsAndDroppedDamageAndRefusesOtherDamage(t *testing.T) {
 	if err := errors.Join(l.Drop(damage), copyAll(), copied.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if copied, _ = openMirror(t, disk); !slices.Equal(contents(t, copied), contents(t, l)) || copied.End() != l.End() {
+	copied, _ = openMirror(t, disk)
+	if !slices.Equal(contents(t, copied), contents(t, l)) || copied.End() != l.End() {
 		t.Fatalf("the copy holds %q, want %q", contents(t, copied), contents(t, l))
 	}
 }

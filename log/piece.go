@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+
+	"github.com/beacon/beacon/internal/binread"
 )
 
-// Piece is a stretch of one segment, in the form in which it travels to a Mirror.
+// Piece is a span of one segment, in the form in which it travels to a Mirror. Its Data is one of:
 //
 //	| 0 | frames |
 //	| 1 | previous base (8) | epoch (8) | salt (8) | state (2 + n) | dropped spans (4 + 16 n) | frames |
@@ -17,126 +19,157 @@ type Piece struct {
 	Data       []byte
 }
 
-type piece struct {
-	start   Offset
-	header  *header // Nil unless it begins a segment.
-	dropped []span  // The damage that was given up on in that segment, or just before it.
-	frames  []byte
-}
+// The first byte of a piece's Data.
+const (
+	pieceContinuesSegment = 0
+	pieceBeginsSegment    = 1
+)
 
-const pieceHeaderFields = 1 + 3*8 + 2
+// pieceStartLimit keeps a piece's offsets from overflowing, and within what a segment's name can say.
+const pieceStartLimit = 1 << 62
 
 var errBadPiece = errors.New("a piece of the log is malformed")
 
-func (p piece) framesStart() Offset {
+type decodedPiece struct {
+	start   Offset
+	header  *header // Nil unless it begins a segment.
+	dropped []Span  // The damage that was given up on in that segment, or just before it.
+	frames  []byte
+}
+
+func (p decodedPiece) framesStart() Offset {
 	if p.header != nil {
 		return p.start + dataStart
 	}
 	return p.start
 }
 
-func (p piece) encode() Piece {
-	b := make([]byte, 1, 1+len(p.frames))
-	if h := p.header; h != nil {
-		b[0] = 1
-		b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, uint64(h.previous)), uint64(h.epoch)), h.salt)
-		b = append(be.AppendUint16(b, uint16(len(h.state))), h.state...)
+func (p decodedPiece) end() Offset { return p.framesStart() + Offset(len(p.frames)) }
+
+func (p decodedPiece) encode() Piece {
+	b := make([]byte, 0, 1+len(p.frames))
+	if p.header == nil {
+		b = append(b, pieceContinuesSegment)
+	} else {
+		b = append(b, pieceBeginsSegment)
+		b = p.header.appendFields(b)
 		b = be.AppendUint32(b, uint32(len(p.dropped)))
-		for _, s := range p.dropped {
-			b = be.AppendUint64(be.AppendUint64(b, uint64(s.from)), uint64(s.to))
-		}
+		b = appendSpans(b, p.dropped)
 	}
-	return Piece{p.start, p.framesStart() + Offset(len(p.frames)), append(b, p.frames...)}
+	b = append(b, p.frames...)
+	return Piece{Start: p.start, End: p.end(), Data: b}
 }
 
-func (encoded Piece) decode() (piece, error) {
-	p, b := piece{start: encoded.Start}, encoded.Data
-	switch {
-	case len(b) > 0 && b[0] == 0:
-		p.frames = b[1:]
-	case len(b) >= pieceHeaderFields && b[0] == 1:
-		h := header{base: p.start, previous: Offset(be.Uint64(b[1:])), epoch: Epoch(be.Uint64(b[9:])), salt: be.Uint64(b[17:])}
-		size := int(be.Uint16(b[25:]))
-		if b = b[pieceHeaderFields:]; size > maxStateSize || len(b) < size+4 || h.previous > h.base {
-			return p, errBadPiece
-		}
-		h.state = append([]byte{}, b[:size]...)
-		spans := int64(be.Uint32(b[size:]))
-		if b = b[size+4:]; int64(len(b)) < 16*spans {
-			return p, errBadPiece
-		}
-		for ; spans > 0; spans, b = spans-1, b[16:] {
-			p.dropped = append(p.dropped, span{Offset(be.Uint64(b)), Offset(be.Uint64(b[8:]))})
-		}
-		p.header, p.frames = &h, b
+// decode does not check the frames, which share the piece's memory.
+func (encoded Piece) decode() (decodedPiece, error) {
+	p := decodedPiece{start: encoded.Start}
+	r := binread.New(encoded.Data)
+	form := r.Byte()
+	switch form {
+	case pieceContinuesSegment:
+	case pieceBeginsSegment:
+		h := readHeaderFields(&r, p.start)
+		p.header = &h
+		spanCount := r.Uint32()
+		p.dropped = readSpans(&r, spanCount)
 	default:
-		return p, errBadPiece
+		r.Fail()
 	}
-	if encoded.Start >= 1<<62 || p.framesStart()+Offset(len(p.frames)) != encoded.End {
-		return p, errBadPiece
+	p.frames = r.Peek()
+	if r.Failed() || p.start >= pieceStartLimit || p.end() != encoded.End {
+		return decodedPiece{}, errBadPiece
 	}
 	return p, nil
 }
 
-// Pieces visits the log's bytes in pieces with at most size bytes of frames. from must be the base
-// of a segment or the end of a piece. Damage that was not dropped ends it, and is returned.
+// BeginsSegment reports whether the piece has a segment's header.
+func (encoded Piece) BeginsSegment() bool {
+	return len(encoded.Data) > 0 && encoded.Data[0] != pieceContinuesSegment
+}
+
+// Records visits the records of a piece that a Mirror made from a batch. They share its memory.
+func (encoded Piece) Records(visit func(at Offset, record []byte) error) error {
+	p, err := encoded.decode()
+	if err != nil {
+		return err
+	}
+	at := p.framesStart()
+	rest := frame(p.frames)
+	for len(rest) > 0 {
+		whole := len(rest) >= frameHeaderSize && rest.size() <= len(rest)
+		if !whole || rest.kind() != recordFrame {
+			return errBadPiece
+		}
+		f := rest[:rest.size()]
+		if err := visit(at, slices.Clip(f.record())); err != nil {
+			return err
+		}
+		at += Offset(len(f))
+		rest = rest[len(f):]
+	}
+	return nil
+}
+
+// Pieces visits the log's bytes in pieces with at most size bytes of frames, which may end within a
+// frame. from must be the base of a segment or the end of a piece. Damage that was not dropped ends
+// it, and is returned. Nothing may be appended meanwhile.
 func (l *Log) Pieces(from Offset, size int, visit func(Piece) error) error {
-	l.mu.Lock()
-	segments, dropped := slices.Clone(l.segments), slices.Clone(l.dropped)
-	l.mu.Unlock()
-	for _, s := range segments {
+	for _, s := range l.allSegments() {
 		if s.end <= from {
 			continue
 		}
-		if err := l.checkWhole(s); err != nil {
+		if err := l.checkUndamaged(s); err != nil {
 			return err
-		} else if s.lost != "" {
-			continue
+		}
+		if s.isLost() {
+			continue // It was dropped, which the next segment's first piece says.
 		}
 		for from < s.end {
-			p := piece{start: max(from, s.base)}
-			if p.start == s.base {
-				p.header = &s.header
-				p.dropped = slices.DeleteFunc(slices.Clone(dropped), func(d span) bool { return d.to <= from || d.from >= s.end })
+			p, err := l.readPiece(s, from, size)
+			if err != nil {
+				return err
 			}
-			var frames bytes.Buffer
-			if from = min(s.end, p.framesStart()+Offset(size)); from > p.framesStart() {
-				if err := l.CopyRaw(&frames, p.framesStart(), from); err != nil {
-					return err
-				}
-			}
-			p.frames = frames.Bytes()
 			if err := visit(p.encode()); err != nil {
 				return err
 			}
+			from = p.end()
 		}
 	}
 	return nil
 }
 
-func (l *Log) checkWhole(s *segment) error {
-	var damage error
-	err := l.Scan(s.base, s.end, func(_, _ Offset, _ []byte) error { return nil }, func(d *Damage) {
-		if damage == nil && d.Cause != causeHeaderCopy {
-			damage = d
+// readPiece returns the next piece of s after an offset. That may lie before s, if lost segments do.
+func (l *Log) readPiece(s *segment, after Offset, size int) (decodedPiece, error) {
+	p := decodedPiece{start: max(after, s.base)}
+	if p.start == s.base {
+		p.header = &s.header
+		for _, dropped := range l.droppedSpans() {
+			if dropped.To > after && dropped.From < s.end {
+				p.dropped = append(p.dropped, dropped)
+			}
 		}
-	})
-	return errors.Join(err, damage)
+	}
+	from := p.framesStart()
+	to := min(s.end, from+Offset(size))
+	if from >= to {
+		return p, nil
+	}
+	var frames bytes.Buffer
+	if err := l.CopyRaw(&frames, from, to); err != nil {
+		return decodedPiece{}, err
+	}
+	p.frames = frames.Bytes()
+	return p, nil
 }
 
-// BeginsSegment reports whether the piece has a segment's header.
-func (encoded Piece) BeginsSegment() bool { return len(encoded.Data) > 0 && encoded.Data[0] != 0 }
-
-// Records visits the records of a piece that Cut made. They share its memory.
-func (encoded Piece) Records(visit func(at Offset, record []byte) error) error {
-	p, err := encoded.decode()
-	for at, rest := p.framesStart(), frame(p.frames); err == nil && len(rest) > 0; {
-		if len(rest) < frameHeaderSize || rest.kind() != recordFrame || rest.size() > len(rest) {
-			return errBadPiece
+// checkUndamaged returns the first damage in a segment that costs records and was not dropped.
+func (l *Log) checkUndamaged(s *segment) error {
+	var firstDamage error
+	ignoreRecord := func(_, _ Offset, _ []byte) error { return nil }
+	err := l.Scan(s.base, s.end, ignoreRecord, func(d *Damage) {
+		if firstDamage == nil && d.CostsRecords() {
+			firstDamage = d
 		}
-		size := rest.size()
-		err = visit(at, rest[:size:size].record())
-		at, rest = at+Offset(size), rest[size:]
-	}
-	return err
+	})
+	return errors.Join(err, firstDamage)
 }

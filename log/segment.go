@@ -1,58 +1,55 @@
 package log
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"strconv"
 	"strings"
 	"sync/atomic"
 )
 
 const (
-	formatVersion = 2 // The newest. It differs from the first only in how a segment is compressed.
-	firstFormat   = 1
-	// Each copy of the header has a disk block to itself, since no frame can be checked without one.
-	headerSize   = 4096
-	headerCopies = 2
-	dataStart    = headerCopies * headerSize
-	headerFields = 44
-	maxStateSize = headerSize - headerFields - crc32.Size
-
 	rawSuffix        = ".seg"
 	compressedSuffix = ".segz"
 )
 
-var (
-	magic      = []byte("BEACONLG")
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	be         = binary.BigEndian
-)
+// segment is one file of the log, or stands in for files that are missing.
+type segment struct {
+	// These never change once the segment is in the log.
+	header
+	compressed bool
+	format     format
+	badHeaders [headerCopies]bool
+	lost       cause // Why none of it can be read, or notLost. A lost segment's header has only the base.
 
-type header struct {
-	base     Offset
-	previous Offset // The base of the segment before, which shows when that one is missing.
-	epoch    Epoch
-	salt     uint64 // Seeds each frame's checksum. Senders never learn it.
-	state    []byte
+	handle atomic.Pointer[handle] // Stored under Log.mu, and loaded without it.
+
+	// Log.mu guards these. Only the appender changes end and size, so it may read them without the lock.
+	end     Offset
+	size    int64 // The bytes of the file that belong to the log.
+	id      fileID
+	retired bool // It was trimmed, or replaced by its compressed form.
 }
 
-type segment struct {
-	header
-	lost       string // Why none of it can be read; empty if it can.
-	compressed bool
-	format     uint16
-	badHeaders [headerCopies]bool
-	handle     atomic.Pointer[handle] // Changed under Log.mu.
+// newSegment returns a segment of which only the name is known.
+func newSegment(base Offset, compressed bool) *segment {
+	return &segment{header: header{base: base}, compressed: compressed}
+}
 
-	// Guarded by Log.mu.
-	end     Offset
-	size    int64
-	id      fileID
-	retired bool // Trimmed, or replaced by its compressed form.
+// missingSegment stands in for the files that should have had the given offsets.
+func missingSegment(offsets Span) *segment {
+	return &segment{header: header{base: offsets.From}, end: offsets.To, lost: causeMissing}
+}
+
+func (s *segment) isLost() bool { return s.lost != notLost }
+
+func (s *segment) hasFile() bool { return s.lost != causeMissing }
+
+// setEnd ends the segment at an offset. The caller holds Log.mu, unless it is still opening the log.
+func (s *segment) setEnd(end Offset) {
+	s.end = end
+	if !s.compressed {
+		s.size = min(s.size, s.positionOf(end))
+	}
 }
 
 func (s *segment) name() string { return segmentName(s.base, s.compressed) }
@@ -64,78 +61,49 @@ func segmentName(base Offset, compressed bool) string {
 	return fmt.Sprintf("%016x%s", uint64(base), rawSuffix)
 }
 
+// parseSegmentName accepts only the names that segmentName returns.
 func parseSegmentName(name string) (base Offset, compressed, ok bool) {
 	digits, _, _ := strings.Cut(name, ".")
 	n, err := strconv.ParseUint(digits, 16, 63)
-	base, compressed = Offset(n), strings.HasSuffix(name, compressedSuffix)
-	return base, compressed, err == nil && name == segmentName(base, compressed)
+	if err != nil {
+		return 0, false, false
+	}
+	base = Offset(n)
+	compressed = strings.HasSuffix(name, compressedSuffix)
+	return base, compressed, name == segmentName(base, compressed)
 }
 
-// encode returns every copy of a raw segment's header.
-func (h header) encode() []byte { return h.encodeAs(firstFormat) }
-
-func (h header) encodeAs(format uint16) []byte {
-	b := be.AppendUint16(append(make([]byte, 0, headerSize), magic...), format)
-	for _, field := range []uint64{uint64(h.base), uint64(h.previous), uint64(h.epoch), h.salt} {
-		b = be.AppendUint64(b, field)
-	}
-	b = append(be.AppendUint16(b, uint16(len(h.state))), h.state...)
-	return bytes.Repeat(appendChecksum(b[:headerSize-crc32.Size]), headerCopies)
+func isSegmentName(name string) bool {
+	_, _, ok := parseSegmentName(name)
+	return ok
 }
 
-var errBadHeader = errors.New("bad segment header")
-
-func decodeHeader(b []byte, base Offset) (header, error) {
-	if !bytes.HasPrefix(b, magic) || !checksumHolds(b) {
-		return header{}, errBadHeader
-	}
-	if version := be.Uint16(b[8:]); version > formatVersion {
-		return header{}, fmt.Errorf("segment format %d: %w", version, ErrNewerFormat)
-	}
-	h := header{
-		base: Offset(be.Uint64(b[10:])), previous: Offset(be.Uint64(b[18:])),
-		epoch: Epoch(be.Uint64(b[26:])), salt: be.Uint64(b[34:]),
-	}
-	stateSize := int(be.Uint16(b[42:]))
-	if h.base != base || h.previous > base || stateSize > maxStateSize {
-		return header{}, errBadHeader
-	}
-	h.state = bytes.Clone(b[headerFields : headerFields+stateSize])
-	return h, nil
+// Segment describes one file of the log.
+type Segment struct {
+	Name       string
+	Base, End  Offset
+	Size       int64 // Bytes of the file that belong to the log.
+	Epoch      Epoch
+	State      []byte // What Append was given when it began the segment; nil if the header is lost.
+	Compressed bool
 }
 
-// readHeader fills in the header from any good copy and notes the bad ones.
-func (s *segment) readHeader(f io.ReaderAt) error {
-	b := make([]byte, dataStart)
-	if _, err := readAt(f, b, 0); err != nil {
-		return err
-	}
-	s.lost = causeHeaders
-	for i := range headerCopies {
-		switch h, err := decodeHeader(b[i*headerSize:][:headerSize], s.base); {
-		case err == nil:
-			s.header, s.format, s.lost = h, be.Uint16(b[i*headerSize+len(magic):]), ""
-		case errors.Is(err, errBadHeader):
-			s.badHeaders[i] = true
-		default:
-			return err
+// Segments lists the log's files in order.
+func (l *Log) Segments() []Segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.describeLocked()
+}
+
+func (l *Log) describeLocked() []Segment {
+	list := make([]Segment, 0, len(l.segments))
+	for _, s := range l.segments {
+		if s.hasFile() {
+			list = append(list, Segment{
+				Name: s.name(), Base: s.base, End: s.end, Size: s.size,
+				Epoch: s.epoch, State: s.state, Compressed: s.compressed,
+			})
 		}
 	}
-	return nil
-}
-
-// readAt reads as much of b as the file holds. The file's end is no error here: callers judge it.
-func readAt(f io.ReaderAt, b []byte, position int64) (int, error) {
-	n, err := f.ReadAt(b, position)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return n, err
-}
-
-func appendChecksum(b []byte) []byte { return be.AppendUint32(b, crc32.Checksum(b, castagnoli)) }
-
-func checksumHolds(b []byte) bool {
-	end := len(b) - crc32.Size
-	return end >= 0 && crc32.Checksum(b[:end], castagnoli) == be.Uint32(b[end:])
+	return list
 }

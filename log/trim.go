@@ -8,29 +8,19 @@ import (
 )
 
 // Trim takes out the segments that end at or before an offset, but never the last, and returns
-// how many. Then, unless Hold has pinned the files, it unlinks every file that is no longer needed. One that
+// how many. Then, unless the files are pinned, it unlinks every file that is no longer needed. One that
 // cannot be unlinked is tried again by the next Trim, and found again by the next Open.
 func (l *Log) Trim(before Offset) (int, error) {
 	l.upkeep.Lock()
 	defer l.upkeep.Unlock()
-	if err := l.writable(); err != nil {
+	if err := l.checkMayChangeDirectory(); err != nil {
 		return 0, err
 	}
-	l.mu.Lock()
-	n := 0
-	var handles []*handle
-	for ; n < len(l.segments)-1 && l.segments[n].end <= before; n++ {
-		handles = append(handles, l.retireLocked(l.segments[n]))
-	}
-	if n > 0 {
-		l.segments = slices.Delete(l.segments, 0, n)
-		l.publishLocked()
-	}
-	l.mu.Unlock()
+	handles := l.retireBefore(before)
 	for _, h := range handles {
 		h.release()
 	}
-	return n, l.unlinkObsolete()
+	return len(handles), l.unlinkObsolete()
 }
 
 // Obsolete is the number of files that wait to be unlinked.
@@ -40,50 +30,77 @@ func (l *Log) Obsolete() int {
 	return len(l.obsolete)
 }
 
-// Hold keeps the log's present files on disk until release is called. The first Size bytes of
+// Hold keeps the log's present files on disk until unpin is called. The first Size bytes of
 // each segment, with the whole of each other file, are a copy of the log up to its durable end.
-func (l *Log) Hold() (segments []Segment, others []string, release func()) {
+func (l *Log) Hold() (segments []Segment, others []string, unpin func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pins++
 	if len(l.dropped) > 0 {
-		others = append(others, droppedName)
+		others = []string{droppedName}
 	}
-	return l.describeLocked(), others, sync.OnceFunc(func() {
+	unpin = sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.pins--
 	})
+	return l.describeLocked(), others, unpin
 }
 
-// retireLocked returns the segment's handle, for the caller to release.
+// retireBefore takes Trim's segments out of the log. It returns the handle of each, or nil for one
+// that has none, for the caller to release.
+func (l *Log) retireBefore(before Offset) []*handle {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var handles []*handle
+	for i, s := range l.segments {
+		isNewest := i == len(l.segments)-1
+		if isNewest || s.end > before {
+			break
+		}
+		handles = append(handles, l.retireLocked(s))
+	}
+	if len(handles) > 0 {
+		l.segments = slices.Delete(l.segments, 0, len(handles))
+		l.publishLocked()
+	}
+	return handles
+}
+
+// retireLocked makes a segment's file obsolete. It returns the segment's handle, for the caller to release.
 func (l *Log) retireLocked(s *segment) *handle {
 	s.retired = true
-	if s.lost != causeMissing {
+	if s.hasFile() {
 		l.obsolete = append(l.obsolete, s.name())
 	}
 	return l.uncacheLocked(s)
 }
 
+// unlinkObsolete tries every obsolete file, and returns the first error. The caller holds l.upkeep.
 func (l *Log) unlinkObsolete() error {
-	l.mu.Lock()
-	var names []string
-	if l.pins == 0 {
-		names = slices.Clone(l.obsolete)
-	}
-	l.mu.Unlock()
-
-	var first error
-	gone := make(map[string]bool, len(names))
-	for _, name := range names {
-		if err := l.opts.FS.Remove(l.path(name)); err == nil || errors.Is(err, fs.ErrNotExist) {
+	var firstErr error
+	gone := map[string]bool{}
+	for _, name := range l.unlinkable() {
+		err := l.opts.FS.Remove(l.path(name))
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			gone[name] = true
-		} else if first == nil {
-			first = err
+		} else if firstErr == nil {
+			firstErr = err
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.obsolete = slices.DeleteFunc(l.obsolete, func(name string) bool { return gone[name] })
-	return first
+	return firstErr
+}
+
+// unlinkable lists the obsolete files, unless there is a pin. A pin that is taken later does not
+// need them, since it covers only the segments that are in the log then.
+func (l *Log) unlinkable() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pins > 0 {
+		return nil
+	}
+	return slices.Clone(l.obsolete)
 }

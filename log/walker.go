@@ -10,13 +10,13 @@ const walkerReadBytes = 128 << 10
 
 // walker finds the good frames of one segment in order, stepping byte by byte over whatever else is there.
 type walker struct {
-	file     io.ReaderAt
-	header   header
-	position int64
-	limit    int64
-	written  int64 // The end of the last byte seen that is not zero.
+	file       io.ReaderAt
+	header     header
+	position   int64 // Where the search for the next frame starts.
+	limit      int64 // Where the walk ends. It moves back if the file turns out to be shorter.
+	nonZeroEnd int64 // The end of the last frame or byte passed, not counting zeros outside frames.
 
-	window      []byte
+	window      []byte // The bytes that were read last.
 	windowStart int64
 }
 
@@ -24,63 +24,101 @@ func newWalker(file io.ReaderAt, h header, from, limit int64) *walker {
 	return &walker{file: file, header: h, position: from, limit: limit, windowStart: from}
 }
 
-// next returns the next good frame, which is valid until the call after, or nil at the limit.
-func (w *walker) next() (position int64, f frame, err error) {
-	for ; ; w.position++ {
-		head, err := w.peek(frameHeaderSize)
-		if err != nil || len(head) == 0 {
-			return 0, nil, err
-		}
-		if head[0] != 0 {
-			w.written = w.position + 1
-		} else if w.skipZeros() {
-			continue
-		}
-		if len(head) < frameHeaderSize || !head.plausible(w.position) {
-			continue
-		}
-		size := head.size()
-		if f, err = w.peek(size); err != nil {
-			return 0, nil, err
-		}
-		if len(f) == size && f.intact(w.header.salt, w.header.base+Offset(w.position)) {
-			position = w.position
-			w.position += int64(size)
-			w.written = w.position
-			return position, f, nil
-		}
-	}
-}
-
-// skipZeros passes a run of zeros up to the last position at which no frame can start: a checksum
-// may be zero, but the kind after it is not.
-func (w *walker) skipZeros() bool {
-	rest, zeros := w.window[w.position-w.windowStart:], 0
-	for zeros+8 <= len(rest) && be.Uint64(rest[zeros:]) == 0 {
-		zeros += 8
-	}
-	w.position += int64(max(0, zeros-1-crc32.Size))
-	return zeros > 0
-}
-
-// peek returns n bytes at the position, or fewer at the limit or the file's end.
-func (w *walker) peek(n int) (frame, error) {
-	n = int(max(0, min(int64(n), w.limit-w.position)))
-	skip := int(w.position - w.windowStart)
-	if skip+n > len(w.window) {
-		want := int(min(int64(n+walkerReadBytes), w.limit-w.position))
-		w.window = slices.Grow(w.window[:0], want)[:want]
-		got, err := readAt(w.file, w.window, w.position)
+// next returns the next good frame and its file position, or a nil frame at the limit. The frame is
+// valid until the call after.
+func (w *walker) next() (int64, frame, error) {
+	for w.position < w.limit {
+		f, err := w.frameHere()
 		if err != nil {
-			return nil, err
+			return 0, nil, err
 		}
-		if got < want {
-			w.limit = w.position + int64(got)
+		if f == nil {
+			w.skipNonFrame()
+			continue
 		}
-		w.window, w.windowStart, skip, n = w.window[:got], w.position, 0, min(n, got)
+		start := w.position
+		w.position += int64(len(f))
+		w.nonZeroEnd = w.position
+		return start, f, nil
 	}
-	if n == 0 {
+	return 0, nil, nil
+}
+
+// endOfUnbrokenFrames returns the file position up to which good frames follow each other without a
+// gap, from where the walker is.
+func (w *walker) endOfUnbrokenFrames() (int64, error) {
+	for {
+		f, err := w.frameHere()
+		if err != nil || f == nil {
+			return w.position, err
+		}
+		w.position += int64(len(f))
+	}
+}
+
+// frameHere returns the good frame that starts at the walker's position, or nil.
+func (w *walker) frameHere() (frame, error) {
+	head, err := w.peek(frameHeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	if len(head) < frameHeaderSize || !head.plausible(w.position) {
 		return nil, nil
 	}
-	return w.window[skip : skip+n], nil
+	size := head.size()
+	f, err := w.peek(size)
+	if err != nil {
+		return nil, err
+	}
+	if len(f) < size || !f.intact(w.header.salt, w.header.offsetAt(w.position)) {
+		return nil, nil
+	}
+	return f, nil
+}
+
+// skipNonFrame moves on from a position at which frameHere found nothing. It passes a run of zeros a
+// word at a time, which BenchmarkOpenAfterAKill pays for.
+func (w *walker) skipNonFrame() {
+	const wordSize = 8
+	rest := w.window[w.position-w.windowStart:]
+	if len(rest) > 0 && rest[0] != 0 {
+		w.nonZeroEnd = w.position + 1
+	}
+	zeros := 0
+	for zeros+wordSize <= len(rest) && be.Uint64(rest[zeros:]) == 0 {
+		zeros += wordSize
+	}
+	// A frame may start within the last zeros: its checksum can be zero, though its kind cannot.
+	w.position += int64(max(1, zeros-crc32.Size))
+}
+
+// peek returns n bytes from the walker's position, or fewer at the limit or the file's end.
+func (w *walker) peek(n int) (frame, error) {
+	end := min(w.position+int64(n), w.limit)
+	if end <= w.position {
+		return nil, nil
+	}
+	if end > w.windowStart+int64(len(w.window)) {
+		if err := w.readWindow(n + walkerReadBytes); err != nil {
+			return nil, err
+		}
+		end = min(end, w.limit)
+	}
+	return w.window[w.position-w.windowStart : end-w.windowStart], nil
+}
+
+// readWindow reads up to size bytes from the walker's position.
+func (w *walker) readWindow(size int) error {
+	size = int(min(int64(size), w.limit-w.position))
+	buf := slices.Grow(w.window[:0], size)[:size]
+	n, err := readAt(w.file, buf, w.position)
+	if err != nil {
+		return err
+	}
+	if n < size {
+		w.limit = w.position + int64(n)
+	}
+	w.window = buf[:n]
+	w.windowStart = w.position
+	return nil
 }

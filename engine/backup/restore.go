@@ -152,7 +152,7 @@ func (j *job) restore(files []entry, store target) error {
 		}
 	}
 	if r := j.report.Rewind; r != nil {
-		if err := errors.Join(log.Cut(store.fs, store.path(datadir.LogDir), r.End), store.leaveCluster()); err != nil {
+		if err := errors.Join(log.Truncate(store.fs, store.path(datadir.LogDir), r.End), store.leaveCluster()); err != nil {
 			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
 		}
 	}

@@ -30,13 +30,7 @@ func Create(fs vfs.FS, path string, fill func(vfs.File) error) (vfs.File, error)
 	if err != nil {
 		return nil, err
 	}
-	if err = fill(f); err == nil {
-		err = f.Sync()
-	}
-	if err == nil {
-		err = Rename(fs, temporary, path)
-	}
-	if err != nil {
+	if err := fillAndRename(fs, f, temporary, path, fill); err != nil {
 		_ = f.Close()
 		_ = fs.Remove(temporary) // If it stays, it holds nothing that counts.
 		return nil, fmt.Errorf("create %s: %w", path, err)
@@ -44,16 +38,32 @@ func Create(fs vfs.FS, path string, fill func(vfs.File) error) (vfs.File, error)
 	return f, nil
 }
 
+// fillAndRename syncs before it renames, or a power loss could leave the new name with only some of
+// the content.
+func fillAndRename(fs vfs.FS, f vfs.File, from, to string, fill func(vfs.File) error) error {
+	if err := fill(f); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return Rename(fs, from, to)
+}
+
 // Rename renames a file or a directory, and syncs the directories that it entered and left.
 func Rename(fs vfs.FS, from, to string) error {
 	if err := fs.Rename(from, to); err != nil {
 		return err
 	}
-	err := SyncDir(fs, fs.PathDir(to))
-	if err == nil && fs.PathDir(from) != fs.PathDir(to) {
-		err = SyncDir(fs, fs.PathDir(from))
+	entered := fs.PathDir(to)
+	if err := SyncDir(fs, entered); err != nil {
+		return err
 	}
-	return err
+	left := fs.PathDir(from)
+	if left == entered {
+		return nil
+	}
+	return SyncDir(fs, left)
 }
 
 // SyncDir makes durable the names that were added to a directory, or removed from it.
@@ -62,5 +72,6 @@ func SyncDir(fs vfs.FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.Sync(), d.Close())
+	err = d.Sync()
+	return errors.Join(err, d.Close())
 }

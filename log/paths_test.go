@@ -50,7 +50,8 @@ func TestNothingIsAcceptedWhileTheLogIsMovedAway(t *testing.T) {
 	for _, sealed := range []bool{false, true} {
 		for _, moved := range []string{"data", "data/log", "data/log/" + segmentName(0, false)} {
 			f := onDisk(t)
-			if f.batch(2); sealed {
+			f.batch(2)
+			if sealed {
 				f.Seal()
 			}
 			must(t, os.Rename(moved, "away"))
