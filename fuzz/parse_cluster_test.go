@@ -32,7 +32,7 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		if uint64(e.Seq) != seq || e.End < e.Start || !bytes.Equal(e.Encode(), data) {
-			t.Fatalf("%x at place %d decodes to %+v", data, seq, e)
+			t.Fatalf("%x at sequence %d decodes to %+v", data, seq, e)
 		}
 		data[seq%uint64(len(data))] ^= 1
 		if _, err := replicated.Decode(replicated.Message{Seq: e.Seq, Data: data}); err == nil {
@@ -54,21 +54,21 @@ func openMirror(t testing.TB, d *disk.Disk) (*log.Log, *log.Mirror) {
 // FuzzPiece takes any bytes for the body of an entry, and gives them to a log that has one piece.
 func FuzzPiece(f *testing.F) {
 	_, source := openMirror(f, disk.New(1))
-	cut := func() log.Piece {
+	makePiece := func() log.Piece {
 		var b log.Batch
 		b.Reset(source.Next())
 		b.Add([]byte("one record"))
 		b.Add([]byte("another"))
-		p, err := source.Cut(&b, []byte("state"))
+		p, err := source.MakePiece(&b, []byte("state"))
 		must(f, err)
 		return p
 	}
 	source.NewEpoch()
-	first := cut()
+	first := makePiece()
 	must(f, source.Append(first))
-	next := cut()
+	next := makePiece()
 	source.Seal()
-	for _, p := range []log.Piece{first, next, cut()} {
+	for _, p := range []log.Piece{first, next, makePiece()} {
 		f.Add(uint64(p.Start), uint32(p.End-p.Start), p.Data)
 	}
 	f.Fuzz(func(t *testing.T, start uint64, length uint32, data []byte) {

@@ -12,10 +12,10 @@ func (b *Batch) Reset(start Offset) {
 	b.frames = b.frames[:0]
 }
 
-// Add copies a record of at most MaxRecordSize bytes, and returns the offset that it will have.
+// Add copies a record of at most 1 MiB, and returns the offset that it will have.
 func (b *Batch) Add(record []byte) Offset {
-	if len(record) > MaxRecordSize {
-		panic("log: record larger than MaxRecordSize")
+	if len(record) > maxRecordSize {
+		panic("log: record larger than 1 MiB")
 	}
 	at := b.End()
 	b.addFrame(recordFrame, record)

@@ -30,7 +30,7 @@ func TestCompressionKeepsEveryByteOfAnySegment(t *testing.T) {
 	fill(t, l, source, 100<<10)
 	var b Batch
 	b.Reset(l.Next())
-	for _, size := range []int{0, 1, 3, 4, 5, blockSize - 13, blockSize - 12, blockSize - 11, 3 * blockSize, MaxRecordSize, 0} {
+	for _, size := range []int{0, 1, 3, 4, 5, blockSize - 13, blockSize - 12, blockSize - 11, 3 * blockSize, maxRecordSize, 0} {
 		b.Add(source.noise(nil, size))
 	}
 	for range 1000 {

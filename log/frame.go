@@ -16,8 +16,8 @@ const (
 	frameLengthMask = 1<<frameLengthBits - 1
 )
 
-// MaxRecordSize bounds a record, and so the work of testing whether a frame starts at a file position.
-const MaxRecordSize = 1 << 20
+// maxRecordSize bounds a record, and so the work of testing whether a frame starts at a file position.
+const maxRecordSize = 1 << 20
 
 // frameKind is never zero, so the zeros ahead of the tail cannot pass for a frame.
 type frameKind uint8
@@ -53,7 +53,7 @@ func (f frame) plausible(position int64) bool {
 		return false
 	}
 	batchStart := position - f.distance()
-	return batchStart >= dataStart && f.size() <= frameHeaderSize+MaxRecordSize
+	return batchStart >= dataStart && f.size() <= frameHeaderSize+maxRecordSize
 }
 
 func (f frame) sign(salt uint64, at Offset) { be.PutUint32(f, f.checksum(salt, at)) }

@@ -272,7 +272,7 @@ func TestPinnedFilesOutlastTrimming(t *testing.T) {
 			t.Fatalf("files %v, want %d", names, wantFiles)
 		}
 	}
-	_, _, unpin := f.Hold()
+	_, _, unpin := f.Pin()
 	trim(3)
 	if _, _, err := f.Read(f.offsets[0], 500, nil); !errors.Is(err, ErrTrimmed) {
 		t.Fatalf("reading a trimmed record: %v", err)

@@ -31,7 +31,7 @@ func (l *Log) bytesToMap(s *segment) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if s == l.newest() {
-		return max(s.size, l.opts.SegmentSize+MaxRecordSize)
+		return max(s.size, l.opts.SegmentSize+maxRecordSize)
 	}
 	return s.size
 }

@@ -34,7 +34,7 @@ const (
 	// mirrorGroupBytes is how much a mirror writes before it syncs, give or take one piece.
 	mirrorGroupBytes = 2 << 20
 	// mirrorTailBytes covers such a group, with the piece that ends it and a frame before it.
-	mirrorTailBytes = mirrorGroupBytes + 3*MaxRecordSize
+	mirrorTailBytes = mirrorGroupBytes + 3*maxRecordSize
 )
 
 // Mirror appends to a log whose bytes are settled elsewhere, so that several logs are the same
@@ -131,9 +131,9 @@ func (m *Mirror) Next() Offset {
 	return m.log.End()
 }
 
-// Cut returns the piece that adds a batch to the log, and changes nothing. If the batch begins a
+// MakePiece returns the piece that adds a batch to the log, and changes nothing. If the batch begins a
 // segment, state goes into its header.
-func (m *Mirror) Cut(b *Batch, state []byte) (Piece, error) {
+func (m *Mirror) MakePiece(b *Batch, state []byte) (Piece, error) {
 	if err := checkBatch(b, m.Next(), state); err != nil {
 		return Piece{}, err
 	}

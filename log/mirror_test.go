@@ -56,7 +56,7 @@ func makePieces(t *testing.T, count int) (*log.Log, []log.Piece) {
 		for j := range 1 + i%3 {
 			b.Add(fmt.Appendf(nil, "%1500d.%d", i, j))
 		}
-		pieces = append(pieces, got(m.Cut(&b, []byte("state"))))
+		pieces = append(pieces, got(m.MakePiece(&b, []byte("state"))))
 		if err := m.Append(pieces[i]); err != nil {
 			t.Fatal(err)
 		}

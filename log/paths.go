@@ -100,12 +100,12 @@ func nativePath(path string, id fileID) (string, bool) {
 	return absolute, err == nil && stat.id == id
 }
 
-// CheckPlace returns an error that wraps ErrDisplaced if the log's directory, a directory above it
+// CheckPaths returns an error that wraps ErrDisplaced if the log's directory, a directory above it
 // or the newest segment was deleted, moved or replaced. It costs two look-ups of a name.
 //
 // Append makes the same check, and refuses for as long as it fails. All is well again once the
 // same directory is back, with the same segment or a complete copy of it.
-func (l *Log) CheckPlace() error {
+func (l *Log) CheckPaths() error {
 	if l.opts.ReadOnly {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (f *fixture) wantDisplaced(named string) {
 		var b Batch
 		b.Reset(f.Next())
 		b.Add([]byte("refused"))
-		for _, err := range []error{f.CheckPlace(), f.Append(&b, nil)} {
+		for _, err := range []error{f.CheckPaths(), f.Append(&b, nil)} {
 			if !errors.Is(err, ErrDisplaced) || !strings.Contains(err.Error(), named) {
 				f.t.Fatalf("got %v, want ErrDisplaced with %q", err, named)
 			}
@@ -39,7 +39,7 @@ func (f *fixture) wantDisplaced(named string) {
 
 func (f *fixture) wantRecovery() {
 	f.t.Helper()
-	must(f.t, f.CheckPlace())
+	must(f.t, f.CheckPaths())
 	f.batch(1)
 	must(f.t, f.Close())
 	f.reopen()

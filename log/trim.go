@@ -30,9 +30,9 @@ func (l *Log) Obsolete() int {
 	return len(l.obsolete)
 }
 
-// Hold keeps the log's present files on disk until unpin is called. The first Size bytes of
+// Pin keeps the log's present files on disk until unpin is called. The first Size bytes of
 // each segment, with the whole of each other file, are a copy of the log up to its durable end.
-func (l *Log) Hold() (segments []Segment, others []string, unpin func()) {
+func (l *Log) Pin() (segments []Segment, others []string, unpin func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pins++

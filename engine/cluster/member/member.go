@@ -91,7 +91,7 @@ func (m *member) noteNewSegment() { m.segmentBegan.Store(int64(m.parts.Clock.Now
 // Append is where a cluster's events become durable: first on a quorum, and then in the node's own log.
 func (m *member) Append(b *commit.Batch) error {
 	m.header = b.AppendHeader(m.header[:0])
-	piece, err := m.mirror.Cut(&b.Events, m.header)
+	piece, err := m.mirror.MakePiece(&b.Events, m.header)
 	if err != nil {
 		return err
 	}

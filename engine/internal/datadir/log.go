@@ -86,7 +86,7 @@ type File struct {
 // Pin lists the files that make up the store up to its durable end, and keeps them on disk until
 // release is called. The index is not among them.
 func (d *Dir) Pin(events *event.Log) (files []File, release func(), err error) {
-	segments, otherLogFiles, release := events.Hold()
+	segments, otherLogFiles, release := events.Pin()
 	for _, segment := range segments {
 		file := File{Path: path.Join(LogDir, segment.Name), Size: segment.Size, End: segment.End}
 		if segment.State != nil {

@@ -142,7 +142,7 @@ func (s *Space) NoteFailure(cause error) error {
 // CheckLocation looks whether the log is still where the next start will look for it.
 func (s *Space) CheckLocation(events *event.Log) (displaced bool, err error) {
 	logger := s.dir.config.Logger
-	err = events.CheckPlace()
+	err = events.CheckPaths()
 	if errors.Is(err, log.ErrDisplaced) {
 		before := s.displaced.Swap(new(fmt.Errorf("%w: %w", ErrDisk, err)))
 		if before == nil {
