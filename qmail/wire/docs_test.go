@@ -45,7 +45,8 @@ func TestProtocolPageExamplesAreWhatTheCodecWrites(t *testing.T) {
 		if block == nil {
 			t.Fatalf("there is no block under %q", heading)
 		}
-		if want := e.render(t, byte(i)); *update {
+		want := e.render(t, byte(i))
+		if *update {
 			page = page[:block[2]] + want + page[block[3]:]
 		} else if page[block[2]:block[3]] != want {
 			t.Errorf("go test -update would rewrite %sto\n%s", heading, want)
