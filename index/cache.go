@@ -5,32 +5,63 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 )
 
-// generation counts, from 1, the changes to the mailboxes in Pebble.
-type generation = uint64
+// The cache keeps the mailboxes that were expensive to put together. Apply never looks at it, so it
+// costs a commit nothing. Instead each reader brings the mailbox that it finds there up to date.
+//
+// Invariants:
+//
+//   - A cached mailbox is its head as of one generation, with all rows up to a count applied. While that
+//     generation is current, the reader applies only the rows after that count. Otherwise it reads
+//     the head again and applies all rows.
+//   - After each new generation, the worker carries over the mailboxes whose keys did not change. They had
+//     no row in the run that it wrote, so none that they lack has left the runs. A mailbox that the worker
+//     misses is only read again.
+//   - A reader holds the mailbox's lock for its whole read, I/O included. Nobody blocks on that lock: a
+//     reader that does not get it soon puts together a mailbox of its own.
+//   - Eviction does not take that lock either. An evicted mailbox stays right for whoever still has it.
+//   - Whenever a mailbox is charged for its memory, others are evicted until all charges fit the capacity.
+//     Eviction is by CLOCK: a hand goes round a ring, and takes what was not used since it last came by.
+type mailboxCache struct {
+	mu       sync.Mutex // It may be taken while a mailbox's lock is held.
+	byBox    map[box]*cachedMailbox
+	ring     []*cachedMailbox
+	hand     int // An index into the ring.
+	charged  int // Bytes, for all mailboxes.
+	capacity int // Bytes.
+}
 
-// cachedMailbox is a mailbox as of some row. Apply never touches it: its next reader applies the
-// rows that came since.
+// cachedMailbox is a mailbox, with what it takes to bring it up to date.
 type cachedMailbox struct {
-	mu sync.Mutex
-	mailbox
+	mu      sync.Mutex // Guards the next two fields, once the mailbox is in the cache.
+	mailbox mailbox
 	applied rowCount
-	// The head is the one of this generation. Zero means that it must be read.
-	generation atomic.Uint64
 
-	// These belong to the cache.
-	key     box
+	// headOf is the generation that the head is of, or noGeneration if it must be read.
+	headOf atomicGeneration
+
+	key box // Fixed once the mailbox is in the cache.
+
+	// The cache's lock guards these.
 	charged int
 	used    bool
 }
 
-// lockSoon waits for an ordinary read, and not for one that is long or waits for the disk: the caller
-// may be leading a commit, and can put the mailbox together itself.
+// atomicGeneration lets the worker carry a mailbox over without waiting for its reader.
+type atomicGeneration struct{ n atomic.Uint64 }
+
+func (a *atomicGeneration) load() generation   { return generation(a.n.Load()) }
+func (a *atomicGeneration) store(g generation) { a.n.Store(uint64(g)) }
+
+// advanceTo changes only the generation just before g.
+func (a *atomicGeneration) advanceTo(g generation) { a.n.CompareAndSwap(uint64(g-1), uint64(g)) }
+
+// lockSoon outwaits an ordinary read, but not one that is long or waits for the disk, since the caller may
+// be leading a commit. BenchmarkListBusyMailbox pays for trying more than once.
 func (m *cachedMailbox) lockSoon() bool {
-	const patience = 1000 // About 100 µs.
-	for range patience {
+	const attempts = 1000 // They take about 100 µs.
+	for range attempts {
 		if m.mu.TryLock() {
 			return true
 		}
@@ -39,22 +70,21 @@ func (m *cachedMailbox) lockSoon() bool {
 	return false
 }
 
-// mailboxCache keeps the mailboxes that were dear to read, within a number of bytes.
-type mailboxCache struct {
-	mu         sync.Mutex
-	byBox      map[box]*cachedMailbox
-	ring       []*cachedMailbox
-	hand       int // It goes round the ring, and evicts what was not used since it last came by.
-	size, room int
+// measure returns the bytes to charge for the mailbox, which the caller has to itself.
+func (m *cachedMailbox) measure() int {
+	const mapAndRingBytes = 64
+	m.mailbox.grown = false
+	return m.mailbox.bytes() + bytesFor[cachedMailbox](1) + mapAndRingBytes
 }
 
-// setSize takes effect as mailboxes are next charged.
-func (c *mailboxCache) setSize(bytes int) {
+// setCapacity takes effect when a mailbox is next charged.
+func (c *mailboxCache) setCapacity(bytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.size, c.room = bytes, c.room+bytes-c.size
+	c.capacity = bytes
 }
 
+// get returns nil for a mailbox that is not cached.
 func (c *mailboxCache) get(b box) *cachedMailbox {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,22 +95,23 @@ func (c *mailboxCache) get(b box) *cachedMailbox {
 	return m
 }
 
-// add takes a mailbox that nobody else has, unless another reader was quicker.
+// add takes over a mailbox that nobody else has. It drops it if the cache has that mailbox already.
 func (c *mailboxCache) add(m *cachedMailbox) {
-	m.key, m.grown = m.box, false
-	bytes := m.bytes()
+	m.key = m.mailbox.box
+	bytes := m.measure()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byBox[m.key] == nil {
-		c.byBox[m.key], c.ring = m, append(c.ring, m)
-		c.chargeLocked(m, bytes)
+	if c.byBox[m.key] != nil {
+		return
 	}
+	c.byBox[m.key] = m
+	c.ring = append(c.ring, m)
+	c.chargeLocked(m, bytes)
 }
 
-// recharge counts the memory of a mailbox that the caller has locked.
+// recharge counts the memory of a mailbox again, unless it has been evicted. The caller holds m.mu.
 func (c *mailboxCache) recharge(m *cachedMailbox) {
-	m.grown = false
-	bytes := m.bytes()
+	bytes := m.measure()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byBox[m.key] == m {
@@ -89,31 +120,37 @@ func (c *mailboxCache) recharge(m *cachedMailbox) {
 }
 
 func (c *mailboxCache) chargeLocked(m *cachedMailbox, bytes int) {
-	const overhead = int(unsafe.Sizeof(cachedMailbox{})) + 64
-	c.room += m.charged - (bytes + overhead)
-	m.charged, m.used = bytes+overhead, true
-	for c.room < 0 && len(c.ring) > 0 {
-		c.hand = (c.hand + 1) % len(c.ring)
-		victim, last := c.ring[c.hand], len(c.ring)-1
-		if victim.used {
-			victim.used = false
-			continue
-		}
-		c.ring[c.hand] = c.ring[last]
-		c.ring = slices.Delete(c.ring, last, last+1)
-		c.room += victim.charged
-		delete(c.byBox, victim.key)
+	c.charged += bytes - m.charged
+	m.charged = bytes
+	m.used = true
+	for c.charged > c.capacity && len(c.ring) > 0 {
+		c.advanceHandLocked()
 	}
 }
 
-// carryOver keeps the mailboxes that a new generation has not changed from being read again.
+// advanceHandLocked evicts the next mailbox of the ring, or gives it another round if it has been used.
+func (c *mailboxCache) advanceHandLocked() {
+	c.hand = (c.hand + 1) % len(c.ring)
+	m := c.ring[c.hand]
+	if m.used {
+		m.used = false
+		return
+	}
+	last := len(c.ring) - 1
+	c.ring[c.hand] = c.ring[last]
+	c.ring = slices.Delete(c.ring, last, last+1)
+	c.charged -= m.charged
+	delete(c.byBox, m.key)
+}
+
+// carryOver spares the mailboxes that a new generation has not changed from being read again.
 func (c *mailboxCache) carryOver(to generation, changed func(box) bool) {
 	c.mu.Lock()
 	all := slices.Clone(c.ring)
 	c.mu.Unlock()
 	for _, m := range all {
 		if !changed(m.key) {
-			m.generation.CompareAndSwap(to-1, to)
+			m.headOf.advanceTo(to)
 		}
 	}
 }

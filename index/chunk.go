@@ -1,26 +1,31 @@
 package index
 
 import (
+	"cmp"
 	"math"
-	"math/bits"
 	"slices"
+	"sort"
+	"unsafe"
 
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
 // maxChunkTells is how many bits a bitmap has.
 const maxChunkTells = 128
 
-// chunk is a stretch of a mailbox's order. Its summary answers most counts without its body.
+// chunk is some consecutive Tells of a mailbox. All its fields but body and staleSummary are its
+// summary, which answers most counts. The account is in mailbox.go.
 type chunk struct {
-	first, last      Offset
+	first, last      log.Offset
 	earliest, latest qmail.Timestamp
 	acked            []ackCount // In the order of devices.
 	body             *body      // Nil while the chunk is as its key in Pebble has it.
 	tells            uint8
-	outdated         bool // The body has changed. Until summarize, first and last are only bounds.
+	staleSummary     bool // The body has changed. Until summarize, first and last are only bounds, and the rest is void.
 }
 
+// ackCount is how many of a chunk's Tells a device has acked.
 type ackCount struct {
 	device qmail.Device
 	tells  uint8
@@ -28,48 +33,40 @@ type ackCount struct {
 
 // body is a chunk's Tells and their acks.
 type body struct {
-	entries []Entry
+	entries []Entry      // In the order of offsets.
 	acks    []deviceAcks // In the order of devices.
 }
 
+// deviceAcks is which of a body's Tells a device has acked.
 type deviceAcks struct {
 	tells  bitmap
 	device qmail.Device
 }
 
-// bitmap is a set of places in a body's entries.
-type bitmap [2]uint64
-
-func (b bitmap) has(i int) bool { return b[i>>6&1]>>(i&63)&1 != 0 }
-func (b bitmap) count() int     { return bits.OnesCount64(b[0]) + bits.OnesCount64(b[1]) }
-
-// without closes the gap that a place leaves.
-func (b bitmap) without(i int) bitmap {
-	shifted, before := bitmap{b[0]>>1 | b[1]<<63, b[1] >> 1}, uint64(1)<<(i&63)-1
-	if i < 64 {
-		return bitmap{b[0]&before | shifted[0]&^before, shifted[1]}
-	}
-	return bitmap{b[0], b[1]&before | shifted[1]&^before}
-}
-
+// summarize brings the summary up to date with the body.
 func (c *chunk) summarize() {
 	entries := c.body.entries
-	c.first, c.last, c.tells = entries[0].Offset, entries[len(entries)-1].Offset, uint8(len(entries))
-	c.earliest, c.latest, c.outdated = math.MaxUint32, 0, false
+	c.first = entries[0].Offset
+	c.last = entries[len(entries)-1].Offset
+	c.tells = uint8(len(entries))
+	c.earliest = math.MaxUint32
+	c.latest = 0
 	for i := range entries {
-		c.earliest, c.latest = min(c.earliest, entries[i].Timestamp), max(c.latest, entries[i].Timestamp)
+		c.earliest = min(c.earliest, entries[i].Timestamp)
+		c.latest = max(c.latest, entries[i].Timestamp)
 	}
 	c.acked = c.acked[:0]
 	for _, a := range c.body.acks {
 		if n := a.tells.count(); n > 0 {
-			c.acked = append(c.acked, ackCount{a.device, uint8(n)})
+			c.acked = append(c.acked, ackCount{device: a.device, tells: uint8(n)})
 		}
 	}
+	c.staleSummary = false
 }
 
 // ackedBy is called for every chunk of a count, and takes half the time of slices.BinarySearchFunc.
 func (c *chunk) ackedBy(d qmail.Device) int {
-	// A device has no more than its number before it, and usually just that many or one less.
+	// Device d has at most d others before it, and usually just that many or one less.
 	for i := min(int(d), len(c.acked)-1); i >= 0 && c.acked[i].device >= d; i-- {
 		if c.acked[i].device == d {
 			return int(c.acked[i].tells)
@@ -78,25 +75,21 @@ func (c *chunk) ackedBy(d qmail.Device) int {
 	return 0
 }
 
-func (b *body) empty() { b.entries, b.acks = b.entries[:0], b.acks[:0] }
+func (b *body) reset() {
+	b.entries = b.entries[:0]
+	b.acks = b.acks[:0]
+}
 
-// search returns the place of the first Tell at or after an offset, and whether it is at it.
-func (b *body) search(at Offset) (int, bool) {
-	low, high := 0, len(b.entries)
-	for low < high {
-		if middle := (low + high) / 2; b.entries[middle].Offset < at {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low, low < len(b.entries) && b.entries[low].Offset == at
+// search returns the index of the first Tell at or after an offset.
+func (b *body) search(at log.Offset) int {
+	return sort.Search(len(b.entries), func(i int) bool { return b.entries[i].Offset >= at })
 }
 
 func (b *body) searchDevice(d qmail.Device) (int, bool) {
-	return slices.BinarySearchFunc(b.acks, d, func(a deviceAcks, d qmail.Device) int { return int(a.device) - int(d) })
+	return slices.BinarySearchFunc(b.acks, d, func(a deviceAcks, d qmail.Device) int { return cmp.Compare(a.device, d) })
 }
 
+// acksOf returns the Tells that a device has acked.
 func (b *body) acksOf(d qmail.Device) bitmap {
 	if i, found := b.searchDevice(d); found {
 		return b.acks[i].tells
@@ -104,37 +97,52 @@ func (b *body) acksOf(d qmail.Device) bitmap {
 	return bitmap{}
 }
 
-func (b *body) devicesOf(place int) (devices Devices) {
+// devicesOf returns the devices that have acked the Tell at an index.
+func (b *body) devicesOf(tell int) Devices {
+	var devices Devices
 	for i := range b.acks {
-		if b.acks[i].tells.has(place) {
+		if b.acks[i].tells.has(tell) {
 			devices.Add(b.acks[i].device)
 		}
 	}
 	return devices
 }
 
-func (b *body) setAck(place int, d qmail.Device, acked bool) {
+func (b *body) setAck(tell int, d qmail.Device, acked bool) {
 	i, found := b.searchDevice(d)
 	if !found {
 		b.acks = slices.Insert(b.acks, i, deviceAcks{device: d})
 	}
-	word, bit := &b.acks[i].tells[place/64], uint64(1)<<(place%64)
-	if *word &^= bit; acked {
-		*word |= bit
-	}
+	b.acks[i].tells.set(tell, acked)
 }
 
-func (b *body) remove(place int) {
-	b.entries = slices.Delete(b.entries, place, place+1)
+func (b *body) remove(tell int) {
+	b.entries = slices.Delete(b.entries, tell, tell+1)
 	for i := range b.acks {
-		b.acks[i].tells = b.acks[i].tells.without(place)
+		b.acks[i].tells.remove(tell)
 	}
 }
 
-// copyTell adds one of another body's Tells at the end.
-func (b *body) copyTell(from *body, place int) {
-	b.entries = append(b.entries, from.entries[place])
-	for d := range from.devicesOf(place).All() {
-		b.setAck(len(b.entries)-1, d, true)
+// extend adds all of a later body's Tells, with their acks.
+func (b *body) extend(later *body) {
+	for i, e := range later.entries {
+		b.entries = append(b.entries, e)
+		for d := range later.devicesOf(i).All() {
+			b.setAck(len(b.entries)-1, d, true)
+		}
 	}
+}
+
+// bytes is the memory that the body takes. It may be nil.
+func (b *body) bytes() int {
+	if b == nil {
+		return 0
+	}
+	return int(unsafe.Sizeof(*b)) + bytesFor[Entry](cap(b.entries)) + bytesFor[deviceAcks](cap(b.acks))
+}
+
+// bytesFor is the memory that n values take.
+func bytesFor[T any](n int) int {
+	var value T
+	return n * int(unsafe.Sizeof(value))
 }

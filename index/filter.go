@@ -1,147 +1,179 @@
 package index
 
 import (
-	"hash/maphash"
-	"math/bits"
 	"runtime"
 	"slices"
 	"sync/atomic"
 
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
-// filters answer from memory the question that every publication asks: might any mailbox hold this
-// GUID? They only ever err towards yes.
+// filters answer from memory the question that every publication asks: might any mailbox have this GUID?
 //
-// A filter cannot forget, so there is one for each stretch of the log, dropped when its stretch has
-// expired. Nothing is saved: the filter of what Open found on disk is loaded in the background,
-// and until then the answer is left to Pebble's own filters, which takes a few microseconds.
+// Invariants:
+//
+//   - They err only towards yes. Every GUID that was put at or after the horizon is in some filter, or
+//     else loading is true and every answer is yes.
+//   - A Bloom filter cannot forget. So each has the GUIDs of one span of the log, and is dropped whole
+//     when its span has expired.
+//   - Nothing is saved. After Open the worker builds one filter of the GUIDs that are in Pebble, while
+//     the writer adds later ones to filters of its own. Until it is done, Pebble's own filters
+//     answer, which takes a few microseconds.
+//   - The filters belong to the writer, and have no lock. The worker hands its filter over through
+//     loaded, and does not use it again.
 type filters struct {
-	stored  atomic.Pointer[filter]
-	loading bool
-	all     []*filter // Oldest first.
+	all     []*filter // Oldest first. Only the last takes more GUIDs.
+	loading bool      // The filter of stored GUIDs is not among them yet.
+	loaded  atomic.Pointer[filter]
 }
 
 const (
-	filterBitsPerTell = 16 // About one false positive in a thousand.
-	minFilterTells    = 1 << 18
+	filterBitsPerGUID = 16 // That gives about one false positive in a thousand.
+	minFilterGUIDs    = 1 << 18
 )
 
-// filter is a Bloom filter of GUIDs, with each one's bits in one cache line.
-type filter struct {
-	lines    []line // Valid only while the filter is reachable.
-	tells    int
-	capacity int
-	end      Offset // Its Tells lie before this.
-}
-
-type line [8]uint64
-
-func newFilter(capacity int) *filter {
-	f := &filter{capacity: capacity}
-	f.allocate(capacity*filterBitsPerTell/512 + 1)
-	return f
-}
-
-func hashGUID(guid qmail.GUID) uint64 { return maphash.Comparable(hashSeed, guid) }
-
-func scale(hash uint64, n int) uint64 {
-	high, _ := bits.Mul64(hash, uint64(n))
-	return high
-}
-
-func spread(n uint64) uint64 { return bits.RotateLeft64(n*0x9e3779b97f4a7c15, 29) * 0xbf58476d1ce4e5b9 }
-
-func (f *filter) add(hash uint64) {
-	line, picks := &f.lines[scale(hash, len(f.lines))], spread(hash)
-	for i := range line {
-		line[i] |= 1 << (picks >> 58)
-		picks <<= 6
-	}
-	f.tells++
-}
-
-// has is free of branches, so that the cache misses of several filters overlap.
-func (f *filter) has(hash, picks uint64) uint64 {
-	line, found := &f.lines[scale(hash, len(f.lines))], uint64(1)
-	for i := range line {
-		found &= line[i] >> (picks >> 58)
-		picks <<= 6
-	}
-	runtime.KeepAlive(f)
-	return found
-}
-
-func (s *filters) ready() bool {
-	if s.loading {
-		if f := s.stored.Swap(nil); f != nil {
-			s.all, s.loading = slices.Insert(s.all, 0, f), false
-		}
-	}
-	return !s.loading
-}
-
-func (s *filters) add(names []naming, c Checkpoint) {
+// add takes a batch's GUIDs, and drops the filters that have expired.
+func (s *filters) add(rows []guidRow, c Checkpoint) {
 	s.all = slices.DeleteFunc(s.all, func(f *filter) bool { return f.end <= c.Horizon })
-	for i := range names {
-		if i == 0 || names[i].guid != names[i-1].guid {
-			f := s.open()
-			f.add(hashGUID(names[i].guid))
+	for i := range rows {
+		if beginsGUID(rows, i) {
+			f := s.withRoom()
+			f.add(probeFor(rows[i].key.guid))
 			f.end = c.End
 		}
 	}
 }
 
-// open returns a filter with room. Each new one is sized by all before it, so there are few.
-func (s *filters) open() *filter {
-	if n := len(s.all); n > 0 && s.all[n-1].tells < s.all[n-1].capacity {
-		return s.all[n-1]
+// withRoom returns the last filter, or begins another. That is half as large as all before it, so there are few.
+func (s *filters) withRoom() *filter {
+	if len(s.all) > 0 {
+		last := s.all[len(s.all)-1]
+		if last.guids < last.capacity {
+			return last
+		}
 	}
-	tells := 0
+	guids := 0
 	for _, f := range s.all {
-		tells += f.tells
+		guids += f.guids
 	}
-	s.all = append(s.all, newFilter(max(minFilterTells, tells/2)))
-	return s.all[len(s.all)-1]
+	next := newFilter(max(minFilterGUIDs, guids/2))
+	s.all = append(s.all, next)
+	return next
 }
 
-func (s *filters) mayHold(guid qmail.GUID) bool {
-	if !s.ready() {
+// takeLoaded takes over the worker's filter, if that is done.
+func (s *filters) takeLoaded() {
+	stored := s.loaded.Swap(nil)
+	if stored != nil {
+		s.all = slices.Insert(s.all, 0, stored)
+		s.loading = false
+	}
+}
+
+func (s *filters) mayContain(guid qmail.GUID) bool {
+	if s.loading {
+		s.takeLoaded()
+	}
+	if s.loading {
 		return true
 	}
-	hash := hashGUID(guid)
-	picks, found := spread(hash), uint64(0)
+	p := probeFor(guid)
+	var found uint64
 	for _, f := range s.all {
-		found |= f.has(hash, picks)
+		found |= f.test(p)
 	}
 	return found != 0
 }
 
-// newStoredFilter returns an empty filter for the GUIDs that Open found.
-func newStoredFilter(s *stored) *filter {
-	f := newFilter(int(s.tallies.older.guids + s.tallies.newer.guids))
-	f.end, f.capacity = s.End, 0 // It takes no more, so that it goes when its own Tells do.
+// filter is a blocked Bloom filter. A GUID sets one bit in each word of one cache line.
+type filter struct {
+	lines    []cacheLine // They may lie outside the heap, and are valid only while the filter is reachable.
+	guids    int
+	capacity int        // It takes GUIDs until it has so many.
+	end      log.Offset // Its Tells lie before this.
+}
+
+type cacheLine [8]uint64
+
+const cacheLineBits = 512
+
+func newFilter(capacity int) *filter {
+	f := &filter{capacity: capacity}
+	f.allocate(capacity*filterBitsPerGUID/cacheLineBits + 1)
 	return f
 }
 
-// loadFilter adds the next few GUIDs in Pebble. It returns the key to go on from, or nil at the end.
-func (x *Index) loadFilter(f *filter, from []byte) ([]byte, error) {
+// probe says where a GUID's bits are, in a filter of any size.
+type probe struct {
+	line uint64 // A hash that picks the line.
+	bits uint64 // For each word of the line, six bits that pick its bit, from the top down.
+}
+
+func probeFor(guid qmail.GUID) probe {
+	hash := hashGUID(guid)
+	return probe{line: hash, bits: spread(hash)}
+}
+
+func (f *filter) add(p probe) {
+	line := &f.lines[scale(p.line, len(f.lines))]
+	for i := range line {
+		line[i] |= 1 << (p.bits >> 58)
+		p.bits <<= 6
+	}
+	f.guids++
+}
+
+// test returns 1 if all of a probe's bits are set, and otherwise 0. It has no branch on what it loads, so
+// the cache misses of several filters overlap.
+func (f *filter) test(p probe) uint64 {
+	line := &f.lines[scale(p.line, len(f.lines))]
+	found := uint64(1)
+	for i := range line {
+		found &= line[i] >> (p.bits >> 58)
+		p.bits <<= 6
+	}
+	runtime.KeepAlive(f)
+	return found
+}
+
+// filterLoader builds the filter of the GUIDs that Open found. It belongs to the worker.
+type filterLoader struct {
+	filter *filter
+	next   []byte // The key at which the next step starts.
+}
+
+func newFilterLoader(stored *storedState) *filterLoader {
+	f := newFilter(stored.tallies.guidsAtMost())
+	f.end = stored.checkpoint.End
+	f.capacity = 0 // The writer adds nothing to it, so that it goes when its own Tells do.
+	return &filterLoader{filter: f, next: []byte{guidSpace}}
+}
+
+// step adds the next few GUIDs in Pebble.
+func (l *filterLoader) step(x *Index) (done bool, err error) {
 	it, err := x.iterator()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	defer it.Release()
-	var last qmail.GUID
-	for n, valid := 0, it.SeekGE(from); valid && it.Key()[0] == guidSpace; n, valid = n+1, it.Next() {
-		switch key := it.Key(); {
-		case len(key) != guidKeySize:
-			return nil, x.badKey(it, key)
-		case n == loadStepKeys:
-			return slices.Clone(key), nil
-		case n == 0 || qmail.GUID(key[1:]) != last:
-			last = qmail.GUID(key[1:])
-			f.add(hashGUID(last))
+	var previous qmail.GUID
+	it.SeekGE(l.next)
+	for keys := 0; it.Valid() && it.Key()[0] == guidSpace; keys++ {
+		key := it.Key()
+		if len(key) != guidKeySize {
+			return false, x.corruptKey(key)
 		}
+		if keys == loadStepKeys {
+			l.next = slices.Clone(key)
+			return false, nil
+		}
+		guid := decodeGUIDKey(key).guid
+		if keys == 0 || guid != previous {
+			l.filter.add(probeFor(guid))
+		}
+		previous = guid
+		it.Next()
 	}
-	return nil, it.Error()
+	return true, it.Error()
 }

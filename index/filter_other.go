@@ -2,4 +2,4 @@
 
 package index
 
-func (f *filter) allocate(lines int) { f.lines = make([]line, lines) }
+func (f *filter) allocate(lines int) { f.lines = make([]cacheLine, lines) }

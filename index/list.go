@@ -13,7 +13,7 @@ import (
 // Query selects Tells of one mailbox.
 type Query struct {
 	Mailbox   qmail.Mailbox
-	From      Offset          // At or after the horizon.
+	From      log.Offset      // At or after the horizon.
 	Since     qmail.Timestamp // The earliest sender's timestamp.
 	Skip      []log.Span      // Tells in these are left out. They are sorted and disjoint.
 	Device    qmail.Device
@@ -26,11 +26,11 @@ type Query struct {
 // Listing is the answer to a Query. The next List into the same Listing reuses its memory.
 type Listing struct {
 	Matches []Match
-	Total   int    // The Tells that were selected, listed or not.
-	Unacked int    // Those of them that the device has not acked.
-	Newest  Offset // The last of them, unless acked Tells are hidden.
+	Total   int        // The Tells that were selected, listed or not.
+	Unacked int        // Those of them that the device has not acked.
+	Newest  log.Offset // The last of them, unless acked Tells are hidden.
 
-	wanted int64 // Only a Tell with a timestamp before this can still be listed.
+	cutoff cutoff
 }
 
 // Match is a listed Tell.
@@ -39,38 +39,52 @@ type Match struct {
 	Acked bool // By the device that asked.
 }
 
-const anyTimestamp = math.MaxUint32 + 1
+// cutoff says which of the Tells that are still to come can be listed: those with an earlier timestamp.
+// It falls as a listing fills.
+type cutoff int64
 
-// list reads only the chunks that it lists from, or that the query cuts through.
+const (
+	listNone cutoff = 0
+	listAny  cutoff = math.MaxUint32 + 1
+)
+
+func (c cutoff) admits(t qmail.Timestamp) bool { return cutoff(t) < c }
+
+// list reads only the chunks that it may list from, or that the query cuts through. It counts the others
+// by their summaries.
 func (m *mailbox) list(q *Query, l *Listing) error {
-	*l = Listing{Matches: l.Matches[:0]}
+	*l = Listing{Matches: l.Matches[:0], cutoff: listNone}
 	if q.Limit > 0 {
-		l.wanted = anyTimestamp
+		l.cutoff = listAny
 	}
 	for i := m.search(q.From); i < len(m.chunks); i++ {
 		c := &m.chunks[i]
-		if c.outdated {
+		if c.staleSummary {
 			c.summarize()
 		}
 		if c.latest < q.Since {
 			continue
 		}
-		tells := int(c.tells)
-		unacked := tells - c.ackedBy(q.Device)
+		unacked := int(c.tells) - c.ackedBy(q.Device)
+		shown := int(c.tells)
 		if q.HideAcked {
-			if tells = unacked; tells == 0 {
-				continue
-			}
+			shown = unacked
 		}
-		if int64(c.earliest) >= l.wanted && c.first >= q.From && c.earliest >= q.Since && !q.skipsAny(c.first, c.last) {
-			l.Total, l.Unacked, l.Newest = l.Total+tells, l.Unacked+unacked, c.last
+		if shown == 0 {
 			continue
 		}
-		b, err := m.read(c)
+		whollySelected := c.first >= q.From && c.earliest >= q.Since && !q.skipsAny(c.first, c.last)
+		if whollySelected && !l.cutoff.admits(c.earliest) {
+			l.Total += shown
+			l.Unacked += unacked
+			l.Newest = c.last
+			continue
+		}
+		b, err := m.readBody(c)
 		if err != nil {
 			return err
 		}
-		l.add(q, b)
+		l.addBody(q, b)
 	}
 	if q.ByTimestamp {
 		l.keepEarliest(q.Limit)
@@ -78,35 +92,47 @@ func (m *mailbox) list(q *Query, l *Listing) error {
 	return nil
 }
 
-func (q *Query) skipsAny(first, last Offset) bool {
+// skipsAny reports whether the query skips an offset from first to last, both included.
+func (q *Query) skipsAny(first, last log.Offset) bool {
 	return len(q.Skip) > 0 && overlaps(q.Skip, first, last)
 }
 
-func overlaps(spans []log.Span, first, last Offset) bool {
+func overlaps(spans []log.Span, first, last log.Offset) bool {
 	i := sort.Search(len(spans), func(i int) bool { return spans[i].To > first })
 	return i < len(spans) && spans[i].From <= last
 }
 
-func (l *Listing) add(q *Query, b *body) {
+// addBody counts and lists a chunk's Tells one by one.
+func (l *Listing) addBody(q *Query, b *body) {
 	acks := b.acksOf(q.Device)
-	for i, _ := b.search(q.From); i < len(b.entries); i++ {
-		e, acked := &b.entries[i], acks.has(i)
-		if e.Timestamp < q.Since || acked && q.HideAcked || q.skipsAny(e.Offset, e.Offset) {
+	for i := b.search(q.From); i < len(b.entries); i++ {
+		e := &b.entries[i]
+		acked := acks.has(i)
+		hidden := acked && q.HideAcked
+		if hidden || e.Timestamp < q.Since || q.skipsAny(e.Offset, e.Offset) {
 			continue
 		}
-		if l.Total, l.Newest = l.Total+1, e.Offset; !acked {
+		l.Total++
+		l.Newest = e.Offset
+		if !acked {
 			l.Unacked++
 		}
-		if int64(e.Timestamp) >= l.wanted {
-			continue
+		if l.cutoff.admits(e.Timestamp) {
+			l.addMatch(q, Match{Entry: *e, Acked: acked})
 		}
-		switch l.Matches = append(l.Matches, Match{*e, acked}); {
-		case !q.ByTimestamp && len(l.Matches) == q.Limit:
-			l.wanted = 0
-		case len(l.Matches)/2 >= q.Limit:
-			l.keepEarliest(q.Limit)
-			l.wanted = int64(l.Matches[q.Limit-1].Timestamp)
-		}
+	}
+}
+
+// addMatch lists a Tell. In the order of offsets, the first Limit are final. In that of timestamps any
+// Tell may displace one, so up to twice as many are gathered between two sorts.
+func (l *Listing) addMatch(q *Query, match Match) {
+	l.Matches = append(l.Matches, match)
+	switch {
+	case !q.ByTimestamp && len(l.Matches) == q.Limit:
+		l.cutoff = listNone
+	case q.ByTimestamp && len(l.Matches)/2 >= q.Limit:
+		l.keepEarliest(q.Limit)
+		l.cutoff = cutoff(l.Matches[q.Limit-1].Timestamp)
 	}
 }
 

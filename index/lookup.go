@@ -1,165 +1,112 @@
 package index
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
-const maxRememberedRecipients = 512
+// A look-up has two steps. The GUID's key gives an offset, from the newest run that has the key or else
+// from Pebble. Then the mailbox says whether it still has a Tell at that offset, and who has acked it.
+// The steps are not of one moment, which matters only to a caller that is not the writer.
 
-// Lookup finds the Tell that a mailbox holds under a GUID. For nearly every GUID that no mailbox
-// holds, the answer comes from memory.
-func (x *Index) Lookup(m qmail.Mailbox, guid qmail.GUID) (Holding, bool, error) {
-	h, _, found, err := x.LookupAcks(m, guid)
-	return h, found, err
+// Tell is what a mailbox has under a GUID.
+type Tell struct {
+	Entry
+	Sender qmail.Mailbox // In full. The entry has only the bits that tell issued coins apart.
+	Acked  Devices
 }
 
-// LookupAcks is Lookup, with the devices that have acked the Tell.
-func (x *Index) LookupAcks(m qmail.Mailbox, guid qmail.GUID) (h Holding, acked Devices, found bool, err error) {
-	if !x.filters.mayHold(guid) {
-		return h, acked, false, nil
+// Lookup finds the Tell that a mailbox has under a GUID. Only the writer may call it. For nearly every
+// GUID that no mailbox has, the answer comes from memory.
+func (x *Index) Lookup(m qmail.Mailbox, guid qmail.GUID) (tell Tell, found bool, err error) {
+	if !x.filters.mayContain(guid) {
+		return Tell{}, false, nil
 	}
-	return x.find(name{boxOf(m), guid}, x.seekAfterLast)
+	return x.find(guidKey{box: boxOf(m), guid: guid}, x.seekWithLastGUID)
 }
 
-// Find is LookupAcks for any goroutine. It lacks the writer's filters, so it always asks Pebble about
+// Find is Lookup for any goroutine. It lacks the writer's filters, so it always asks Pebble about
 // an unknown GUID. While the writer changes that Tell it may find nothing: ChangedSince shows that.
-func (x *Index) Find(m qmail.Mailbox, guid qmail.GUID) (h Holding, acked Devices, found bool, err error) {
-	return x.find(name{boxOf(m), guid}, func(it *lsm.Iterator, n name, _ generation) (placement, bool, error) {
-		return x.seekKey(it, n.appendKey(make([]byte, 0, guidKeySize)))
-	})
+func (x *Index) Find(m qmail.Mailbox, guid qmail.GUID) (tell Tell, found bool, err error) {
+	seek := func(it *lsm.Iterator, k guidKey, _ generation) (guidValue, bool, error) {
+		return x.seekGUIDKey(it, appendGUIDKey(make([]byte, 0, guidKeySize), k))
+	}
+	return x.find(guidKey{box: boxOf(m), guid: guid}, seek)
 }
 
 // ChangedSince reports whether an event at or after an offset may have delivered or purged a GUID in
 // a mailbox. It answers from memory, and errs only towards yes.
-func (x *Index) ChangedSince(m qmail.Mailbox, guid qmail.GUID, since Offset) bool {
+func (x *Index) ChangedSince(m qmail.Mailbox, guid qmail.GUID, since log.Offset) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	if since < x.runs[0].start {
 		return true
 	}
-	named, found := x.findInRunsLocked(name{boxOf(m), guid})
-	return found && (named.purged || named.offset >= since)
-}
-
-// CountAtMost returns a number that a mailbox's Tells do not exceed, from memory alone.
-func (x *Index) CountAtMost(m qmail.Mailbox) int {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return x.tallies.atMost(boxOf(m))
-}
-
-// seeker finds a name in a generation of Pebble's keys.
-type seeker func(*lsm.Iterator, name, generation) (placement, bool, error)
-
-func (x *Index) find(n name, seek seeker) (h Holding, acked Devices, found bool, err error) {
-	p, placed, err := x.findPlacement(n, seek)
-	if !placed {
-		return h, acked, false, err
+	row, found := x.findInRunsLocked(guidKey{box: boxOf(m), guid: guid})
+	if !found {
+		return false
 	}
-	err = x.withMailbox(n.box, p.offset, func(m *mailbox) (err error) {
-		var e Entry
-		if e, acked, found, err = m.find(p.offset); found {
-			h = Holding{e.Offset, e.Size, e.Version, p.sender}
-		}
-		return err
+	return row.purged || row.value.offset >= since // A purge's row does not say when it was.
+}
+
+// guidSeeker finds a key in Pebble, with an iterator of the given generation.
+type guidSeeker func(*lsm.Iterator, guidKey, generation) (guidValue, bool, error)
+
+func (x *Index) find(k guidKey, seek guidSeeker) (Tell, bool, error) {
+	v, live, err := x.findGUIDValue(k, seek)
+	if err != nil || !live {
+		return Tell{}, false, err
+	}
+	var tell Tell
+	found := false
+	err = x.withMailbox(k.box, v.offset, func(m *mailbox) error {
+		return m.scan(v.offset, v.offset, func(e Entry, acked Devices) bool {
+			tell = Tell{Entry: e, Sender: v.sender, Acked: acked}
+			found = true
+			return false
+		})
 	})
-	return h, acked, found, err
+	return tell, found, err
 }
 
-// findPlacement finds none that has expired.
-func (x *Index) findPlacement(n name, seek seeker) (placement, bool, error) {
+// findGUIDValue returns false for a key that is missing, purged or expired.
+func (x *Index) findGUIDValue(k guidKey, seek guidSeeker) (guidValue, bool, error) {
 	x.mu.RLock()
-	horizon := x.runs[len(x.runs)-1].checkpoint.Horizon
-	current := x.generation
-	if named, found := x.findInRunsLocked(n); found {
+	horizon := x.openRunLocked().checkpoint.Horizon
+	if row, found := x.findInRunsLocked(k); found {
 		x.mu.RUnlock()
-		return named.placement, !named.purged && named.offset >= horizon, nil
+		live := !row.purged && row.value.offset >= horizon
+		return row.value, live, nil
 	}
+	current := x.generation
 	it, err := x.view.Iterator()
 	x.mu.RUnlock()
 	if err != nil {
-		return placement{}, false, err
+		return guidValue{}, false, err
 	}
 	defer it.Release()
-	p, found, err := seek(it, n, current)
-	return p, found && p.offset >= horizon, err
+	v, found, err := seek(it, k, current)
+	return v, found && v.offset >= horizon, err
 }
 
-func (x *Index) findInRunsLocked(n name) (naming, bool) {
-	hash := n.hash()
+func (x *Index) findInRunsLocked(k guidKey) (guidRow, bool) {
+	hash := k.hash()
 	for _, r := range slices.Backward(x.runs) {
-		if id := r.findName(n, hash).id; id != 0 {
-			return r.names[id-1], true
+		if id := r.findGUID(k, hash).id; id != noRow {
+			return *r.guidRow(id), true
 		}
 	}
-	return naming{}, false
+	return guidRow{}, false
 }
 
-func (x *Index) seekKey(it *lsm.Iterator, key []byte) (placement, bool, error) {
-	if !it.SeekPrefixGE(key) || !bytes.Equal(it.Key(), key) {
-		return placement{}, false, it.Error()
+func (x *Index) seekGUIDKey(it *lsm.Iterator, key []byte) (guidValue, bool, error) {
+	value, found, err := it.Get(key)
+	if err != nil || !found {
+		return guidValue{}, false, err
 	}
-	p, ok := decodePlacement(key, it.Value())
-	if !ok {
-		return p, false, x.badKey(it, key)
-	}
-	return p, true, nil
-}
-
-// lastGUID is what Pebble has under the GUID that was last sought, so that a Tell's recipients share a seek.
-type lastGUID struct {
-	guid       qmail.GUID
-	generation generation
-	recipients []recipient // The first ones, in order.
-	complete   bool
-	key        []byte
-}
-
-type recipient struct {
-	box box
-	placement
-}
-
-// seekAfterLast is the writer's seeker.
-func (x *Index) seekAfterLast(it *lsm.Iterator, n name, current generation) (p placement, found bool, err error) {
-	last := &x.lastGUID
-	last.key = n.appendKey(last.key[:0])
-	if last.guid != n.guid || last.generation != current {
-		last.guid, last.generation = n.guid, current
-		err = x.readRecipients(it, 1) // Most look-ups want one recipient of perhaps many.
-	} else if !last.complete && len(last.recipients) < maxRememberedRecipients {
-		err = x.readRecipients(it, maxRememberedRecipients)
-	}
-	i, found := slices.BinarySearchFunc(last.recipients, n.box, func(r recipient, b box) int { return cmp.Compare(r.box, b) })
-	switch {
-	case err != nil:
-		last.generation = 0
-		return p, false, err
-	case found:
-		return last.recipients[i].placement, true, nil
-	case last.complete || i < len(last.recipients):
-		return p, false, nil
-	}
-	return x.seekKey(it, last.key)
-}
-
-func (x *Index) readRecipients(it *lsm.Iterator, most int) error {
-	last := &x.lastGUID
-	last.recipients, last.complete = last.recipients[:0], false
-	for valid := it.SeekPrefixGE(last.key[:guidPrefixSize]); valid; valid = it.Next() {
-		p, ok := decodePlacement(it.Key(), it.Value())
-		if !ok {
-			return x.badKey(it, it.Key())
-		}
-		if last.recipients = append(last.recipients, recipient{decodeBox(it.Key()[guidPrefixSize:]), p}); len(last.recipients) == most {
-			return nil
-		}
-	}
-	last.complete = true
-	return it.Error()
+	v, err := x.decodeGUIDValue(key, value)
+	return v, err == nil, err
 }

@@ -1,168 +1,196 @@
 package index
 
 import (
-	"bytes"
 	"slices"
-	"unsafe"
+	"sort"
 
 	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/internal/binread"
+	"github.com/beacon/beacon/log"
 )
 
-// mailbox is one mailbox's order in memory: a summary of each chunk, and the bodies of those that
-// have no key in Pebble or differ from it. Readers, the worker and snapshots all get one in the
-// same way, by decoding its head and applying rows.
+// A request must cost in proportion to what it gets, and not to its mailbox's history. So Pebble has a
+// mailbox's Tells in chunks, and one head that sums them up:
+//
+//	'm' mailbox          | summary 1 | summary 2 | the tail | row | row | row |   the head
+//	                      \______________ base ____________/
+//	'm' mailbox first1   | body 1 |                                             the keyed chunks
+//	'm' mailbox first2   | body 2 |
+//
+// The tail is the body of the last chunk, so a small mailbox has one key. The rows are the changes since
+// the base was written, and a head that has never been rewritten has only rows.
+//
+// A mailbox value is the same in memory, with the rows applied. Readers, the worker and snapshots all
+// get one in that way: they decode the head, and apply its rows and then those of the runs.
+//
+// Invariants:
+//
+//   - Tells are put in the order of their offsets, so a new one always goes at the end. The chunks are
+//     in that order too, do not overlap, and are never empty.
+//   - A chunk without a body is just as its key has it, and its summary is exact. Its body is read on
+//     demand, so the iterator must be of a view in which the mailbox has the head that was decoded.
+//   - A chunk with a body is the tail, or has changed. Its summary may be stale.
+//   - Expired Tells stay until a rewrite or the sweep drops them. Callers start at the horizon.
+//   - One goroutine at a time may use a mailbox, since even a read changes its buffers and summaries.
 type mailbox struct {
-	index *Index
-	it    *lsm.Iterator // Of the view that the head came from.
-	box   box
+	index  *Index
+	it     *lsm.Iterator // It may be nil if every chunk has its body.
+	box    box
+	chunks []chunk
 
-	chunks []chunk // In order, and none empty.
-	grown  bool    // It may take more memory than when that was last counted.
+	lastRead body // The keyed chunk that was last read, or empty.
+	grown    bool // It may take more memory than the cache has charged it for.
 
-	recent      body   // The body that was last read from Pebble,
-	recentFirst Offset // and the first offset of its chunk.
-	spare       *body
-	counts      []ackCount // Memory for the summaries of the head.
-	key         []byte
+	// These only save allocations.
+	spareBody *body
+	ackCounts []ackCount // Backs the summaries that were decoded from the head.
+	key       []byte
 }
 
 // reset makes it an empty mailbox, and keeps its memory.
 func (m *mailbox) reset(b box) {
-	if n := len(m.chunks); n > 0 && m.chunks[n-1].body != nil {
-		m.spare = m.chunks[n-1].body
+	if tail := m.tail(); tail != nil {
+		m.spareBody = tail.body
 	}
 	clear(m.chunks)
-	m.box, m.chunks, m.counts, m.grown = b, m.chunks[:0], m.counts[:0], true
-	m.recent.empty()
+	m.box = b
+	m.chunks = m.chunks[:0]
+	m.ackCounts = m.ackCounts[:0]
+	m.lastRead.reset()
+	m.grown = true
+}
+
+// tail returns the last chunk if its body is in memory, and otherwise nil.
+func (m *mailbox) tail() *chunk {
+	n := len(m.chunks)
+	if n == 0 || m.chunks[n-1].body == nil {
+		return nil
+	}
+	return &m.chunks[n-1]
+}
+
+// keyedChunks returns all chunks but the tail.
+func (m *mailbox) keyedChunks() []chunk {
+	if m.tail() == nil {
+		return m.chunks
+	}
+	return m.chunks[:len(m.chunks)-1]
 }
 
 func (m *mailbox) newBody() *body {
-	b := m.spare
-	if m.spare = nil; b == nil {
+	b := m.spareBody
+	if b == nil {
 		return new(body)
 	}
-	b.empty()
+	m.spareBody = nil
+	b.reset()
 	return b
 }
 
-// seek returns the value of m.key, or nil if there is none.
-func (m *mailbox) seek() ([]byte, error) {
-	if !m.it.SeekPrefixGE(m.key) || !bytes.Equal(m.it.Key(), m.key) {
-		return nil, m.it.Error()
-	}
-	return m.it.ValueAndErr()
-}
+// corrupt reports that the mailbox's head makes no sense.
+func (m *mailbox) corrupt() error { return m.index.corruptKey(appendHeadKey(nil, m.box)) }
 
-// readHead takes the chunks from Pebble, and appends the rows that are still to be applied to them.
+// readHead is decodeHead for the head that the iterator finds.
 func (m *mailbox) readHead(b box, rows []row) ([]row, error) {
-	m.key = b.appendKey(m.key[:0])
-	head, err := m.seek()
+	m.key = appendHeadKey(m.key[:0], b)
+	head, _, err := m.it.Get(m.key)
 	if err != nil {
 		return rows, err
 	}
 	return m.decodeHead(b, head, rows)
 }
 
-// read returns a chunk's body, which is valid until the next read.
-func (m *mailbox) read(c *chunk) (*body, error) {
+// load makes the mailbox all that a head says. It decodes the rows into a buffer, and returns that for the next call.
+func (m *mailbox) load(b box, head []byte, buffer []row) ([]row, error) {
+	rows, err := m.decodeHead(b, head, buffer[:0])
+	if err != nil {
+		return rows, err
+	}
+	return rows, m.apply(rows)
+}
+
+// readBody returns a chunk's body, which is valid until the next readBody or editBody.
+func (m *mailbox) readBody(c *chunk) (*body, error) {
 	if c.body != nil {
 		return c.body, nil
 	}
-	if len(m.recent.entries) > 0 && m.recentFirst == c.first {
-		return &m.recent, nil
+	b := &m.lastRead
+	if b.startsAt(c.first) {
+		return b, nil
 	}
 	m.key = appendChunkKey(m.key[:0], m.box, c.first)
-	value, err := m.seek()
+	value, _, err := m.it.Get(m.key)
 	if err != nil {
 		return nil, err
 	}
-	d, room := decoder{rest: value}, cap(m.recent.entries)+cap(m.recent.acks)
-	if d.body(&m.recent); !d.done() || len(m.recent.entries) != int(c.tells) || m.recent.entries[0].Offset != c.first {
-		m.recent.empty()
-		return nil, m.index.badKey(m.it, m.key)
+	bytesBefore := b.bytes()
+	r := binread.New(value)
+	b.decode(&r)
+	matchesSummary := b.startsAt(c.first) && len(b.entries) == int(c.tells)
+	if !r.Done() || !matchesSummary {
+		b.reset()
+		return nil, m.index.corruptKey(m.key)
 	}
-	m.recentFirst, m.grown = c.first, m.grown || room != cap(m.recent.entries)+cap(m.recent.acks)
-	return &m.recent, nil
+	if b.bytes() != bytesBefore {
+		m.grown = true
+	}
+	return b, nil
 }
 
-// edit returns a chunk's body for changing.
-func (m *mailbox) edit(c *chunk) (*body, error) {
+func (b *body) startsAt(first log.Offset) bool {
+	return len(b.entries) > 0 && b.entries[0].Offset == first
+}
+
+// editBody returns a chunk's body for changing.
+func (m *mailbox) editBody(c *chunk) (*body, error) {
 	if c.body == nil {
-		if _, err := m.read(c); err != nil {
+		if _, err := m.readBody(c); err != nil {
 			return nil, err
 		}
+		// The chunk takes over what was read, and leaves an empty body's memory in exchange.
 		c.body = m.newBody()
-		*c.body, m.recent = m.recent, *c.body
+		*c.body, m.lastRead = m.lastRead, *c.body
 	}
-	c.outdated = true
+	c.staleSummary = true
 	return c.body, nil
 }
 
-// search returns the first chunk that reaches an offset.
-func (m *mailbox) search(at Offset) int {
-	low, high := 0, len(m.chunks)
-	for low < high {
-		if middle := (low + high) / 2; m.chunks[middle].last < at {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low
+// search returns the index of the first chunk that ends at or after an offset.
+func (m *mailbox) search(at log.Offset) int {
+	return sort.Search(len(m.chunks), func(i int) bool { return m.chunks[i].last >= at })
 }
 
 // apply takes rows, oldest first. After an error the mailbox is of no use.
 func (m *mailbox) apply(rows []row) error {
 	for i := range rows {
-		r, err := &rows[i], error(nil)
-		if n := len(m.chunks); r.change == putTell && (n == 0 || m.chunks[n-1].last < r.Offset) {
-			m.push(r.Entry)
-		} else if r.change == putTell {
-			err = m.insert(r.Entry)
+		m.grown = true
+		var err error
+		if rows[i].change == putTell {
+			err = m.put(rows[i].Entry)
 		} else {
-			err = m.amend(r)
+			err = m.amend(&rows[i])
 		}
-		if m.grown = true; err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *mailbox) push(e Entry) {
+// put adds a Tell to the tail, or begins another.
+func (m *mailbox) put(e Entry) error {
 	n := len(m.chunks)
-	if n == 0 || m.chunks[n-1].body == nil || len(m.chunks[n-1].body.entries) >= m.index.chunkTells {
-		m.chunks, n = append(m.chunks, chunk{first: e.Offset, body: m.newBody()}), n+1
+	if n > 0 && e.Offset <= m.chunks[n-1].last {
+		return m.corrupt()
 	}
-	c := &m.chunks[n-1]
-	c.body.entries, c.last, c.outdated = append(c.body.entries, e), e.Offset, true
-}
-
-// insert takes a Tell that is not the newest, which no log gives. It cuts a chunk in two there.
-func (m *mailbox) insert(e Entry) error {
-	i := m.search(e.Offset)
-	old, err := m.edit(&m.chunks[i])
-	if err != nil {
-		return err
+	tail := m.tail()
+	if tail == nil || len(tail.body.entries) >= m.index.chunkTells {
+		m.chunks = append(m.chunks, chunk{first: e.Offset, body: m.newBody()})
+		tail = &m.chunks[n]
 	}
-	place, found := old.search(e.Offset)
-	if found {
-		old.entries[place] = e
-		return nil
-	}
-	parts := []chunk{{body: new(body)}, {body: &body{entries: []Entry{e}}}, {body: new(body)}}
-	for j := range old.entries {
-		if j < place {
-			parts[0].body.copyTell(old, j)
-		} else {
-			parts[2].body.copyTell(old, j)
-		}
-	}
-	parts = slices.DeleteFunc(parts, func(c chunk) bool { return len(c.body.entries) == 0 })
-	for j := range parts {
-		parts[j].summarize()
-	}
-	m.chunks = slices.Replace(m.chunks, i, i+1, parts...)
+	tail.body.entries = append(tail.body.entries, e)
+	tail.last = e.Offset
+	tail.staleSummary = true
 	return nil
 }
 
@@ -172,40 +200,38 @@ func (m *mailbox) amend(r *row) error {
 	if i == len(m.chunks) || m.chunks[i].first > r.Offset {
 		return nil
 	}
-	b, err := m.edit(&m.chunks[i])
+	b, err := m.editBody(&m.chunks[i])
 	if err != nil {
 		return err
 	}
-	switch place, found := b.search(r.Offset); {
-	case !found:
+	tell := b.search(r.Offset)
+	if tell == len(b.entries) || b.entries[tell].Offset != r.Offset {
+		return nil
+	}
+	switch {
 	case r.change != removeTell:
-		b.setAck(place, r.device, r.change == addAck)
+		b.setAck(tell, r.device, r.change == addAck)
 	case len(b.entries) > 1:
-		b.remove(place)
-	default:
-		m.chunks, m.spare = slices.Delete(m.chunks, i, i+1), b
+		b.remove(tell)
+	default: // The chunk goes with its only Tell.
+		m.chunks = slices.Delete(m.chunks, i, i+1)
+		m.spareBody = b
 	}
 	return nil
 }
 
-// find returns the Tell at an offset.
-func (m *mailbox) find(at Offset) (e Entry, acked Devices, found bool, err error) {
-	err = m.scan(at, at, func(entry Entry, devices Devices) bool {
-		e, acked, found = entry, devices, true
-		return false
-	})
-	return e, acked, found, err
-}
-
-// scan visits the Tells from one offset to another, both included.
-func (m *mailbox) scan(from, to Offset, visit func(Entry, Devices) bool) error {
+// scan visits the Tells from one offset to another, both included, until visit returns false.
+func (m *mailbox) scan(from, to log.Offset, visit func(Entry, Devices) bool) error {
 	for i := m.search(from); i < len(m.chunks) && m.chunks[i].first <= to; i++ {
-		b, err := m.read(&m.chunks[i])
+		b, err := m.readBody(&m.chunks[i])
 		if err != nil {
 			return err
 		}
-		for place, _ := b.search(from); place < len(b.entries); place++ {
-			if b.entries[place].Offset > to || !visit(b.entries[place], b.devicesOf(place)) {
+		for tell := b.search(from); tell < len(b.entries); tell++ {
+			if b.entries[tell].Offset > to {
+				return nil
+			}
+			if !visit(b.entries[tell], b.devicesOf(tell)) {
 				return nil
 			}
 		}
@@ -213,20 +239,14 @@ func (m *mailbox) scan(from, to Offset, visit func(Entry, Devices) bool) error {
 	return nil
 }
 
-// bytes is about the memory that it takes.
+// bytes is about the memory that the mailbox's slices take.
 func (m *mailbox) bytes() int {
-	n := cap(m.chunks)*int(unsafe.Sizeof(chunk{})) + 2*cap(m.counts) + m.recent.bytes() + m.spare.bytes()
+	n := bytesFor[chunk](cap(m.chunks)) + bytesFor[ackCount](cap(m.ackCounts))
+	n += m.lastRead.bytes() + m.spareBody.bytes()
 	for i := range m.chunks {
-		if c := &m.chunks[i]; c.body != nil {
-			n += c.body.bytes() + 2*cap(c.body.acks)
+		if b := m.chunks[i].body; b != nil {
+			n += b.bytes() + bytesFor[ackCount](cap(b.acks)) // The second part is for its summary.
 		}
 	}
 	return n
-}
-
-func (b *body) bytes() int {
-	if b == nil {
-		return 0
-	}
-	return int(unsafe.Sizeof(*b)) + cap(b.entries)*int(unsafe.Sizeof(Entry{})) + cap(b.acks)*int(unsafe.Sizeof(deviceAcks{}))
 }

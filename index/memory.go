@@ -1,23 +1,28 @@
 package index
 
-// Without Options.CacheSize the caches grow from the first size to the second with the index's files.
+// Without Options.CacheSize, the caches grow with the index's files from the first size to the second.
 const (
 	minDefaultCache = 64 << 20
 	maxDefaultCache = 256 << 20
 )
 
-// memory is how the caches share their bytes. What the heads take comes out of the blocks.
-type memory struct{ mailboxes, blocks, heads int64 }
+// budget is how the caches share their bytes.
+type budget struct {
+	mailboxes int64 // For the mailboxCache.
+	blocks    int64 // For Pebble's cache and the headTable together.
+	maxHeads  int64 // The most of that which the headTable may take.
+}
 
-func (x *Index) memory() memory {
+func (x *Index) budget() budget {
 	all := x.opts.CacheSize
 	if all == 0 {
 		all = min(minDefaultCache+x.DiskBytes()/4, maxDefaultCache)
 	}
-	return memory{mailboxes: all / 4, blocks: all - all/4, heads: all / 8 * 5}
+	return budget{mailboxes: all / 4, blocks: all - all/4, maxHeads: all / 8 * 5}
 }
 
-func (x *Index) setMemory(m memory) {
-	x.cache.setSize(int(m.mailboxes))
-	x.db.SetCacheSize(m.blocks)
+// resizeCaches is called by Open, and then only by the worker.
+func (x *Index) resizeCaches(b budget) {
+	x.cache.setCapacity(int(b.mailboxes))
+	x.db.SetCacheSize(b.blocks)
 }

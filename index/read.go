@@ -4,31 +4,26 @@ import (
 	"math"
 	"sync"
 
+	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
+// A read puts a mailbox together on the caller's goroutine, in the cheapest of three ways:
+//
+//  1. From the runs alone, if it starts at an offset that Pebble has not reached and the rows are few.
+//     That is the usual poll.
+//  2. From the cache, by applying the rows that came since the mailbox was last read.
+//  3. From its head and all its rows in the runs. If that was expensive, the result goes into the cache.
+//
+// All that a read depends on is taken under one hold of Index.mu: the chains of rows, and the head's copy
+// or an iterator of the view. None of those changes afterwards. So the read is as of that moment, though it
+// decodes, applies and waits for the disk without the lock.
+
 const (
-	maxCheapRows = 16 // A mailbox that takes more to put together is cached.
-	maxIdleRows  = 4096
+	maxCheapRows  = 16   // A mailbox that takes more to put together is cached.
+	maxPooledRows = 4096 // A reader with larger buffers is left to the garbage collector.
 )
-
-// reader is the memory of one read.
-type reader struct {
-	own    *cachedMailbox // For a mailbox that is not in the cache.
-	chains []chain
-	head   []byte
-	rows   []row
-}
-
-var readers = sync.Pool{New: func() any { return &reader{own: new(cachedMailbox)} }}
-
-func (r *reader) release() {
-	if cap(r.rows) <= maxIdleRows && cap(r.own.chunks) <= maxIdleRows {
-		clear(r.chains[:cap(r.chains)])
-		r.own.index = nil
-		readers.Put(r)
-	}
-}
 
 // List counts the Tells that a query selects and lists the first of them, as of one moment. Its cost
 // grows with what it lists, and by a few nanoseconds for each 128 Tells that it counts.
@@ -36,113 +31,218 @@ func (x *Index) List(q *Query, into *Listing) error {
 	return x.withMailbox(boxOf(q.Mailbox), q.From, func(m *mailbox) error { return m.list(q, into) })
 }
 
-// Scan visits a mailbox's Tells from an offset on, in order and as of one moment, until visit
-// returns false. The caller passes an offset at or after the horizon. Nobody waits for visit.
-func (x *Index) Scan(m qmail.Mailbox, from Offset, visit func(Entry, Devices) bool) error {
-	r := readers.Get().(*reader)
+// Scan visits a mailbox's Tells from an offset on, in order and as of one moment, until visit returns
+// false. The caller passes an offset at or after the horizon. No lock is held during visit.
+func (x *Index) Scan(m qmail.Mailbox, from log.Offset, visit func(Entry, Devices) bool) error {
+	r := x.newReader(boxOf(m))
 	defer r.release()
-	r.own.generation.Store(0)
-	return x.withCurrent(r, r.own, boxOf(m), func(m *mailbox) error { return m.scan(from, math.MaxUint64, visit) })
+	return r.useOwn(func(m *mailbox) error { return m.scan(from, math.MaxUint64, visit) })
 }
 
 // withMailbox calls use with a mailbox that is right from an offset on.
-func (x *Index) withMailbox(b box, from Offset, use func(*mailbox) error) error {
-	r := readers.Get().(*reader)
+func (x *Index) withMailbox(b box, from log.Offset, use func(*mailbox) error) error {
+	r := x.newReader(b)
 	defer r.release()
-	if x.collectRecent(r, b, from) {
-		r.own.index = x
-		r.own.reset(b)
-		_ = r.own.apply(r.rows) // It has no chunk in Pebble to fail at.
-		return use(&r.own.mailbox)
+	if r.collectRecentRows(from) {
+		return r.useRecentRows(use)
 	}
-	if cached := x.cache.get(b); cached != nil && cached.lockSoon() {
+	cached := x.cache.get(b)
+	if cached != nil && cached.lockSoon() {
 		defer cached.mu.Unlock()
-		err := x.withCurrent(r, cached, b, use)
-		if cached.grown {
-			x.cache.recharge(cached)
-		}
+		return r.useCached(cached, use)
+	}
+	if err := r.useOwn(use); err != nil {
 		return err
 	}
-	r.own.generation.Store(0)
-	err := x.withCurrent(r, r.own, b, use)
-	if err == nil && len(r.rows)+r.own.weight() > min(maxCheapRows, x.chunkTells/2) {
+	if r.wasExpensive() {
 		x.cache.add(r.own)
 		r.own = new(cachedMailbox)
 	}
-	return err
+	return nil
 }
 
-// weight is about how many fields of its head had to be decoded.
-func (m *mailbox) weight() int {
-	keyed, tail := m.split()
-	return 4*len(keyed) + len(tail.entries) + len(tail.acks)
+// reader is one read of one mailbox. Its buffers are pooled.
+type reader struct {
+	index *Index
+	box   box
+
+	own    *cachedMailbox // For a mailbox that does not come from the cache.
+	chains []chain        // The rows to apply, in each run.
+	head   []byte         // From the copy of the heads.
+	rows   []row          // All rows to apply, oldest first.
 }
 
-// collectRecent gathers a mailbox's rows from an offset on, if they are few and Pebble has none.
-func (x *Index) collectRecent(r *reader, b box, from Offset) bool {
+var readers = sync.Pool{New: func() any { return &reader{own: new(cachedMailbox)} }}
+
+func (x *Index) newReader(b box) *reader {
+	r := readers.Get().(*reader)
+	r.index = x
+	r.box = b
+	return r
+}
+
+func (r *reader) release() {
+	if cap(r.rows) > maxPooledRows || cap(r.own.mailbox.chunks) > maxPooledRows {
+		return
+	}
+	// The pool must not keep a written run or a closed index alive.
+	clear(r.chains[:cap(r.chains)])
+	r.index = nil
+	r.own.mailbox.index = nil
+	readers.Put(r)
+}
+
+// collectRecentRows gathers the rows from an offset on. It returns false if Pebble may have some, or they are many.
+func (r *reader) collectRecentRows(from log.Offset) bool {
+	x := r.index
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	if from < x.runs[0].start {
 		return false
 	}
-	hash := b.hash()
+	hash := r.box.hash()
+	limit := min(maxCheapRows, x.chunkTells)
 	r.rows = r.rows[:0]
 	for _, run := range x.runs {
-		c, few := chain{rows: run.rows, newest: run.findBox(b, hash).id}.since(from, min(maxCheapRows, x.chunkTells))
+		recent, few := run.chainOf(r.box, hash).since(from, limit)
 		if !few {
 			return false
 		}
-		r.rows = c.appendTo(r.rows)
+		r.rows = recent.appendTo(r.rows)
 	}
 	return true
 }
 
-// withCurrent brings a mailbox up to date and calls use with it. The caller has it to itself.
-func (x *Index) withCurrent(r *reader, m *cachedMailbox, b box, use func(*mailbox) error) (err error) {
-	hash := b.hash()
-	x.mu.RLock()
-	current := x.generation
-	outdated := m.generation.Load() != current
-	if r.chains = r.chains[:0]; outdated {
-		m.applied = 0
+func (r *reader) useRecentRows(use func(*mailbox) error) error {
+	m := &r.own.mailbox
+	m.index = r.index
+	m.reset(r.box)
+	if err := m.apply(r.rows); err != nil {
+		return err
 	}
+	return use(m)
+}
+
+// useCached takes a mailbox whose lock the caller holds.
+func (r *reader) useCached(cached *cachedMailbox, use func(*mailbox) error) error {
+	err := r.updateAndUse(cached, use)
+	if cached.mailbox.grown {
+		r.index.cache.recharge(cached)
+	}
+	return err
+}
+
+func (r *reader) useOwn(use func(*mailbox) error) error {
+	r.own.headOf.store(noGeneration) // It is left from another read.
+	return r.updateAndUse(r.own, use)
+}
+
+// wasExpensive weighs the rows and the fields of the head that useOwn went through.
+func (r *reader) wasExpensive() bool {
+	const rowsPerSummary = 4
+	m := &r.own.mailbox
+	cost := len(r.rows) + rowsPerSummary*len(m.keyedChunks())
+	if tail := m.tail(); tail != nil {
+		cost += len(tail.body.entries) + len(tail.body.acks)
+	}
+	return cost > min(maxCheapRows, r.index.chunkTells/2)
+}
+
+// headSource says where a read gets its mailbox's head.
+type headSource uint8
+
+const (
+	headIsCurrent headSource = iota // The cached mailbox needs none.
+	headFromCopy
+	headFromPebble
+)
+
+// moment is what a read has taken under Index.mu, besides the reader's chains and head.
+type moment struct {
+	generation generation
+	rows       rowCount // All that had been applied to the index.
+	source     headSource
+	it         *lsm.Iterator // Nil with headFromCopy, since such a head has no keyed chunks.
+}
+
+// updateAndUse brings a mailbox up to date and calls use with it. The caller has it to itself.
+func (r *reader) updateAndUse(cached *cachedMailbox, use func(*mailbox) error) error {
+	now, err := r.capture(cached)
+	if err != nil {
+		return err
+	}
+	m := &cached.mailbox
+	m.index = r.index
+	m.it = now.it
+	defer m.releaseIterator()
+
+	if err := r.update(m, now.source); err != nil {
+		cached.headOf.store(noGeneration)
+		return err
+	}
+	cached.applied = now.rows
+	if now.source != headIsCurrent { // Otherwise this could undo the worker's carrying over.
+		cached.headOf.store(now.generation)
+	}
+	return use(m)
+}
+
+// capture takes all that a mailbox lacks.
+func (r *reader) capture(cached *cachedMailbox) (moment, error) {
+	x := r.index
+	hash := r.box.hash()
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+
+	now := moment{generation: x.generation, rows: x.openRunLocked().rowsSoFar(), source: headIsCurrent}
+	applied := cached.applied
+	if cached.headOf.load() != x.generation {
+		applied = 0
+		now.source = headFromPebble
+	}
+	r.chains = r.chains[:0]
 	for _, run := range x.runs {
-		if run.end() > m.applied {
-			r.chains = append(r.chains, chain{run.rows, run.findBox(b, hash).id, rowID(max(m.applied-run.before, 0))})
+		if run.rowsSoFar() > applied {
+			unapplied := run.chainOf(r.box, hash)
+			unapplied.after = rowID(max(applied-run.rowsBefore, 0))
+			r.chains = append(r.chains, unapplied)
 		}
 	}
-	m.applied = x.runs[len(x.runs)-1].end()
-	inMemory := false
-	if outdated {
-		var head []byte
-		head, inMemory = x.heads.get(b)
-		r.head = append(r.head[:0], head...)
+	if now.source == headFromPebble && x.heads != nil {
+		if head, ok := x.heads.get(r.box); ok {
+			r.head = append(r.head[:0], head...) // The worker may change the table once the lock is free.
+			now.source = headFromCopy
+			return now, nil
+		}
 	}
-	if m.index, m.it, r.rows = x, nil, r.rows[:0]; !inMemory {
-		m.it, err = x.view.Iterator() // Under the lock, so that it is neither older nor newer than the runs.
-	}
-	x.mu.RUnlock()
+	var err error
+	now.it, err = x.view.Iterator()
+	return now, err
+}
 
-	if err == nil && !inMemory {
-		defer func() { m.it.Release(); m.it = nil }()
+// update gives a mailbox what capture took.
+func (r *reader) update(m *mailbox, source headSource) error {
+	r.rows = r.rows[:0]
+	var err error
+	switch source {
+	case headFromCopy:
+		r.rows, err = m.decodeHead(r.box, r.head, r.rows)
+	case headFromPebble:
+		r.rows, err = m.readHead(r.box, r.rows)
 	}
-	if inMemory {
-		r.rows, err = m.decodeHead(b, r.head, r.rows)
-	} else if err == nil && outdated {
-		r.rows, err = m.readHead(b, r.rows)
+	if err != nil {
+		return err
 	}
 	for _, c := range r.chains {
 		r.rows = c.appendTo(r.rows)
 	}
-	if err == nil {
-		err = m.apply(r.rows)
+	return m.apply(r.rows)
+}
+
+// releaseIterator keeps a cached mailbox from pinning a view's tables.
+func (m *mailbox) releaseIterator() {
+	if m.it != nil {
+		m.it.Release()
+		m.it = nil
 	}
-	if err != nil {
-		m.generation.Store(0)
-		return err
-	}
-	if outdated {
-		m.generation.Store(current)
-	}
-	return use(&m.mailbox)
 }

@@ -1,79 +1,171 @@
 package index
 
-import "github.com/beacon/beacon/index/internal/lsm"
+import (
+	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
+)
 
-// A run's rows are appended to their mailbox's head without reading it. Now and then the worker
-// rewrites a mailbox instead: it applies the rows, and puts full chunks under keys of their own.
+// The worker has two ways to write a run's rows for a mailbox, and a reader gets the same from both.
+//
+// Mostly it appends them to the head, by a merge that reads nothing: most mailboxes get one Tell in a
+// run, and a read for each would cost more than the Tell. About once for each chunk's worth of rows it
+// rewrites the mailbox instead, so that a head stays quick to decode. It then applies all rows, drops
+// expired chunks, and writes a base and the chunks that have changed. The other chunks' keys stay, so a
+// rewrite of a deep mailbox reads and writes little more than its head.
 
-// rewriteDue picks a mailbox about once for each chunk's worth of rows. Chance stands in for a
-// count of each head's rows, which would take a read or memory for every mailbox.
-func (x *Index) rewriteDue(b box, rows int, runEnd Offset) bool {
-	return 2*rows >= x.chunkTells || scale(spread(spread(uint64(b))+uint64(runEnd)), x.chunkTells) < uint64(rows)
+// rewriteDue picks a mailbox with a chance of rows in chunkTells. Chance stands in for a count of each
+// head's rows, which would take a read or memory for every mailbox.
+func (x *Index) rewriteDue(b box, rows int, runEnd log.Offset) bool {
+	if 2*rows >= x.chunkTells {
+		return true
+	}
+	draw := scale(spread(spread(uint64(b))+uint64(runEnd)), x.chunkTells)
+	return draw < uint64(rows)
 }
 
 // writeMailboxes writes a run's rows.
-func (x *Index) writeMailboxes(w lsm.Writer, r *run) error {
+func (x *Index) writeMailboxes(table lsm.Writer, r *run) error {
 	it, err := x.iterator()
 	if err != nil {
 		return err
 	}
 	defer it.Release()
-	m, appender := &mailbox{index: x, it: it}, rowAppender{w: w}
-	var older []row
-	return r.eachMailbox(func(b box, rows []row) (err error) {
-		if !x.rewriteDue(b, len(rows), r.checkpoint.End) {
-			return appender.write(b, rows)
+	w := mailboxWriter{table: table}
+	m := &mailbox{index: x, it: it}
+	return r.eachMailbox(func(b box, rows []row) error {
+		if x.rewriteDue(b, len(rows), r.checkpoint.End) {
+			return w.rewrite(m, b, rows, r.checkpoint.Horizon)
 		}
-		if older, err = m.readHead(b, older[:0]); err != nil {
-			return err
-		}
-		stored := m.storedChunks()
-		older = append(older, rows...)
-		if err := m.apply(older); err != nil {
-			return err
-		}
-		if err := m.tidy(r.checkpoint.Horizon); err != nil {
-			return err
-		}
-		return m.writeOver(w, stored)
+		return w.appendRows(b, rows)
 	})
 }
 
-// rowAppender adds rows to heads.
-type rowAppender struct {
-	w          lsm.Writer
+// mailboxWriter writes mailboxes into a table. They must come in the order of their keys.
+type mailboxWriter struct {
+	table lsm.Writer
+
+	// These only save allocations.
 	key, value []byte
+	rows       []row
 }
 
-func (a *rowAppender) write(b box, rows []row) error {
-	a.key, a.value = b.appendKey(a.key[:0]), appendRows(a.value[:0], rows)
-	return a.w.Merge(a.key, a.value)
+// appendRows adds rows to a head.
+func (w *mailboxWriter) appendRows(b box, rows []row) error {
+	w.key = appendHeadKey(w.key[:0], b)
+	w.value = appendRows(w.value[:0], rows)
+	return w.table.Merge(w.key, w.value)
 }
 
-// storedChunks lists the first offsets of the chunks that are as their keys have them.
-func (m *mailbox) storedChunks() (firsts []Offset) {
-	for i := range m.chunks {
-		if m.chunks[i].body == nil {
-			firsts = append(firsts, m.chunks[i].first)
+// rewrite reads a mailbox into m, applies rows, and writes the keys that then differ.
+func (w *mailboxWriter) rewrite(m *mailbox, b box, rows []row, horizon log.Offset) error {
+	var err error
+	w.rows, err = m.readHead(b, w.rows[:0])
+	if err != nil {
+		return err
+	}
+	var stored []log.Offset
+	for _, c := range m.keyedChunks() {
+		stored = append(stored, c.first)
+	}
+	w.rows = append(w.rows, rows...)
+	if err := m.apply(w.rows); err != nil {
+		return err
+	}
+	if err := m.tidy(horizon); err != nil {
+		return err
+	}
+	if err := w.writeHead(m); err != nil {
+		return err
+	}
+	return w.writeChangedChunks(m, stored)
+}
+
+// writeHead gives a tidy mailbox a head without rows, or deletes the head of an empty one.
+func (w *mailboxWriter) writeHead(m *mailbox) error {
+	w.key = appendHeadKey(w.key[:0], m.box)
+	if len(m.chunks) == 0 {
+		return w.table.Delete(w.key)
+	}
+	tailBody := &body{}
+	if tail := m.tail(); tail != nil {
+		tailBody = tail.body
+	}
+	w.value = appendBase(w.value[:0], m.keyedChunks(), tailBody)
+	return w.table.Set(w.key, w.value)
+}
+
+// writeChangedChunks takes the first offsets of the chunks that have keys in Pebble, and deletes those
+// keys that no chunk has any more. The table takes its keys in order, so the two lists are merged.
+func (w *mailboxWriter) writeChangedChunks(m *mailbox, stored []log.Offset) error {
+	keyed := m.keyedChunks()
+	for len(keyed) > 0 || len(stored) > 0 {
+		gone := len(stored) > 0 && (len(keyed) == 0 || stored[0] < keyed[0].first)
+		if gone {
+			w.key = appendChunkKey(w.key[:0], m.box, stored[0])
+			if err := w.table.Delete(w.key); err != nil {
+				return err
+			}
+			stored = stored[1:]
+			continue
+		}
+		c := &keyed[0]
+		if c.body != nil {
+			if err := w.writeChunk(m, c); err != nil {
+				return err
+			}
+		}
+		if len(stored) > 0 && stored[0] == c.first {
+			stored = stored[1:]
+		}
+		keyed = keyed[1:]
+	}
+	return nil
+}
+
+func (w *mailboxWriter) writeChunk(m *mailbox, c *chunk) error {
+	b, err := m.readBody(c)
+	if err != nil {
+		return err
+	}
+	w.key = appendChunkKey(w.key[:0], m.box, c.first)
+	w.value = b.appendTo(w.value[:0])
+	return w.table.Set(w.key, w.value)
+}
+
+// writeAll writes every key of a tidy mailbox, for a table that replaces its old ones.
+func (w *mailboxWriter) writeAll(m *mailbox) error {
+	if len(m.chunks) == 0 {
+		return nil
+	}
+	if err := w.writeHead(m); err != nil {
+		return err
+	}
+	keyed := m.keyedChunks()
+	for i := range keyed {
+		if err := w.writeChunk(m, &keyed[i]); err != nil {
+			return err
 		}
 	}
-	return firsts
+	return nil
 }
 
-// tidy drops the chunks that have expired, and joins each that has changed to a neighbour with room.
-func (m *mailbox) tidy(horizon Offset) error {
+// tidy makes a mailbox ready to be written. It brings the summaries up to date, drops the chunks that
+// have wholly expired, and joins each chunk that has changed to a neighbour with room.
+func (m *mailbox) tidy(horizon log.Offset) error {
 	kept := m.chunks[:0]
 	for _, c := range m.chunks {
-		if c.outdated {
+		if c.staleSummary {
 			c.summarize()
 		}
 		if c.last < horizon {
 			continue
 		}
 		n := len(kept)
-		if n == 0 || c.body == nil && kept[n-1].body == nil || int(kept[n-1].tells)+int(c.tells) > m.index.chunkTells {
+		if n == 0 || !m.shouldJoin(&kept[n-1], &c) {
 			kept = append(kept, c)
-		} else if err := m.join(&kept[n-1], &c); err != nil {
+			continue
+		}
+		if err := m.join(&kept[n-1], &c); err != nil {
 			return err
 		}
 	}
@@ -82,70 +174,23 @@ func (m *mailbox) tidy(horizon Offset) error {
 	return nil
 }
 
+func (m *mailbox) shouldJoin(c, next *chunk) bool {
+	eitherChanged := c.body != nil || next.body != nil
+	fit := int(c.tells)+int(next.tells) <= m.index.chunkTells
+	return eitherChanged && fit
+}
+
+// join adds the Tells of the next chunk to c.
 func (m *mailbox) join(c, next *chunk) error {
-	into, err := m.edit(c)
+	into, err := m.editBody(c)
 	if err != nil {
 		return err
 	}
-	from, err := m.read(next)
+	later, err := m.readBody(next)
 	if err != nil {
 		return err
 	}
-	for i := range from.entries {
-		into.copyTell(from, i)
-	}
+	into.extend(later)
 	c.summarize()
 	return nil
-}
-
-// split returns the chunks that belong under keys of their own, and the body that the head holds.
-func (m *mailbox) split() (keyed []chunk, tail *body) {
-	if n := len(m.chunks); n > 0 && m.chunks[n-1].body != nil {
-		return m.chunks[:n-1], m.chunks[n-1].body
-	}
-	return m.chunks, &body{}
-}
-
-// writeOver writes a tidy mailbox's head and changed chunks, and deletes those of the stored chunks that are gone.
-func (m *mailbox) writeOver(w lsm.Writer, stored []Offset) (err error) {
-	keyed, tail := m.split()
-	value := appendHead(nil, keyed, tail)
-	if m.key = m.box.appendKey(m.key[:0]); len(m.chunks) == 0 {
-		err = w.Delete(m.key)
-	} else {
-		err = w.Set(m.key, value)
-	}
-	for err == nil && len(keyed)+len(stored) > 0 {
-		if len(keyed) == 0 || len(stored) > 0 && stored[0] < keyed[0].first {
-			err, stored = w.Delete(appendChunkKey(m.key[:0], m.box, stored[0])), stored[1:]
-			continue
-		}
-		c := &keyed[0]
-		if keyed = keyed[1:]; len(stored) > 0 && stored[0] == c.first {
-			stored = stored[1:]
-		}
-		if c.body != nil {
-			value = appendBody(value[:0], c.body)
-			err = w.Set(appendChunkKey(m.key[:0], m.box, c.first), value)
-		}
-	}
-	return err
-}
-
-// writeAll writes every key of a tidy mailbox.
-func (m *mailbox) writeAll(w lsm.Writer, value []byte) ([]byte, error) {
-	if len(m.chunks) == 0 {
-		return value, nil
-	}
-	keyed, tail := m.split()
-	m.key, value = m.box.appendKey(m.key[:0]), appendHead(value[:0], keyed, tail)
-	err := w.Set(m.key, value)
-	for i := 0; err == nil && i < len(keyed); i++ {
-		var b *body
-		if b, err = m.read(&keyed[i]); err == nil {
-			value = appendBody(value[:0], b)
-			err = w.Set(appendChunkKey(m.key[:0], m.box, keyed[i].first), value)
-		}
-	}
-	return value, err
 }

@@ -5,71 +5,72 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
-// Counting one sender's Tells in a mailbox means reading all its chunks. So the index remembers the
-// counts of the mailboxes that it was asked about, and each question adds only the Tells that came since.
+// A sender's share of a mailbox takes a count of its Tells there, and that means reading all the mailbox's
+// chunks. So the index remembers the counts of the mailboxes that it was asked about, and each question
+// adds only the Tells that came since. Apply never looks at any of this.
 //
-// The counts are bounds. Removals and expiry are not subtracted, though the mailbox's total shows how
-// many there were, and senders with few Tells are forgotten to save memory. Only a question that falls
-// between the bounds has the mailbox counted again. Apply never touches any of this.
+// Invariants:
+//
+//   - The counts are bounds, and the answers are exact. A question that falls between the bounds has the
+//     mailbox counted again.
+//   - Removals and expiry are not subtracted. The mailbox's total shows how many Tells are gone, and a
+//     sender's lower bound assumes that they were all its own.
+//   - Senders with few Tells are forgotten, to save memory. A sender's upper bound includes the most that it
+//     can have had when it was forgotten.
+//   - A question holds senderCounts.mu from before it reads the mailbox until it has its answer. So it
+//     never sees an older mailbox than was counted.
+//   - Any mailbox's counts may be dropped at any time, since they can be made again.
 
 const (
 	maxCountedMailboxes = 1024
 	maxCountedSenders   = 512 // In one mailbox. Half as many stay when that is passed.
 )
 
-// senderID is a sender in 32 bits. No two coins that can be issued have the same.
+// senderID is a sender in 32 bits: the serial's low 28, and the denomination's low 4. No two coins that
+// can be issued have the same.
 type senderID uint32
 
-func senderIDOf(m qmail.Mailbox) senderID { return senderID(m.Serial)<<4 | senderID(m.Denomination)&15 }
+func senderIDOf(m qmail.Mailbox) senderID {
+	return senderID(m.Serial)<<4 | senderID(m.Denomination)&0b1111
+}
 
-// HoldsAtLeast reports whether a mailbox has n Tells or more from a sender. from is the horizon.
-func (x *Index) HoldsAtLeast(m, sender qmail.Mailbox, from Offset, n int) (holds bool, err error) {
+// HoldsAtLeast reports whether a mailbox has n Tells or more from a sender.
+func (x *Index) HoldsAtLeast(m, sender qmail.Mailbox, horizon log.Offset, n int) (bool, error) {
 	counts := x.senders.of(boxOf(m))
 	counts.mu.Lock()
 	defer counts.mu.Unlock()
-	defer counts.forgetSmallSenders()
-	err = x.withMailbox(boxOf(m), from, func(m *mailbox) error {
-		var held Listing
-		if err := m.list(&Query{From: from}, &held); err != nil {
-			return err
-		}
-		if err := counts.catchUp(m, from); err != nil {
-			return err
-		}
-		least, most := counts.bounds(senderIDOf(sender), held.Total)
-		if least < n && n <= most {
-			counts.reset()
-			if err := counts.catchUp(m, from); err != nil {
-				return err
-			}
-			least, _ = counts.bounds(senderIDOf(sender), held.Total)
-		}
-		holds = least >= n
-		return nil
+	var answer bool
+	err := x.withMailbox(boxOf(m), horizon, func(m *mailbox) error {
+		var err error
+		answer, err = counts.holdsAtLeast(m, senderIDOf(sender), horizon, n)
+		return err
 	})
-	return holds, err
+	counts.forgetSmallSenders()
+	return answer, err
 }
 
-// senderCache holds the counts of a bounded number of mailboxes.
+// senderCache has the counts of a bounded number of mailboxes.
 type senderCache struct {
-	mu    sync.Mutex
+	mu    sync.Mutex // Guards the map, and not the counts in it.
 	byBox map[box]*senderCounts
 }
 
+// of returns a mailbox's counts, which are empty if it had none.
 func (c *senderCache) of(b box) *senderCounts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if counts := c.byBox[b]; counts != nil {
+	if counts, ok := c.byBox[b]; ok {
 		return counts
 	}
-	for other := range c.byBox { // A map's order is random, and so is the choice of which goes.
-		if len(c.byBox) < maxCountedMailboxes {
+	if len(c.byBox) >= maxCountedMailboxes {
+		for victim := range c.byBox { // A map's order is random, and so is this choice.
+			delete(c.byBox, victim)
 			break
 		}
-		delete(c.byBox, other)
 	}
 	counts := new(senderCounts)
 	counts.reset()
@@ -79,9 +80,9 @@ func (c *senderCache) of(b box) *senderCounts {
 
 // senderCounts bound the Tells of each sender in one mailbox.
 type senderCounts struct {
-	mu       sync.Mutex // It is taken before the mailbox is read, so that no reader sees an older one than was counted.
-	next     Offset     // Tells from here on are not counted yet.
-	tells    int        // All that were counted, whether or not they are still held.
+	mu       sync.Mutex // Guards the rest.
+	next     log.Offset // Tells from here on are not counted yet.
+	tells    int        // All that were counted, whether or not they are still there.
 	listed   map[senderID]senderCount
 	unlisted int // The most that any other sender can have.
 }
@@ -89,6 +90,31 @@ type senderCounts struct {
 type senderCount struct {
 	seen   int // Since the sender was listed.
 	before int // The most that it can have had until then.
+}
+
+func (c senderCount) most() int { return c.before + c.seen }
+
+func (c *senderCounts) holdsAtLeast(m *mailbox, sender senderID, horizon log.Offset, n int) (bool, error) {
+	var live Listing
+	if err := m.list(&Query{From: horizon}, &live); err != nil {
+		return false, err
+	}
+	if err := c.catchUp(m, horizon); err != nil {
+		return false, err
+	}
+	count := c.of(sender)
+	gone := c.tells - live.Total
+	if count.seen-gone >= n {
+		return true, nil
+	}
+	if count.most() < n {
+		return false, nil
+	}
+	c.reset()
+	if err := c.catchUp(m, horizon); err != nil {
+		return false, err
+	}
+	return c.of(sender).seen >= n, nil
 }
 
 func (c *senderCounts) reset() {
@@ -105,7 +131,8 @@ func (c *senderCounts) of(sender senderID) senderCount {
 	return senderCount{before: c.unlisted}
 }
 
-func (c *senderCounts) catchUp(m *mailbox, horizon Offset) error {
+// catchUp counts the Tells that came since the last time.
+func (c *senderCounts) catchUp(m *mailbox, horizon log.Offset) error {
 	return m.scan(max(c.next, horizon), math.MaxUint64, func(e Entry, _ Devices) bool {
 		count := c.of(e.sender)
 		count.seen++
@@ -116,13 +143,6 @@ func (c *senderCounts) catchUp(m *mailbox, horizon Offset) error {
 	})
 }
 
-// bounds takes the number of Tells that the mailbox holds now. Those that are gone may have been anybody's.
-func (c *senderCounts) bounds(sender senderID, held int) (least, most int) {
-	count := c.of(sender)
-	gone := c.tells - held
-	return count.seen - gone, count.before + count.seen
-}
-
 // forgetSmallSenders bounds the memory, as the Space-Saving algorithm does.
 func (c *senderCounts) forgetSmallSenders() {
 	if len(c.listed) <= maxCountedSenders {
@@ -130,13 +150,13 @@ func (c *senderCounts) forgetSmallSenders() {
 	}
 	sizes := make([]int, 0, len(c.listed))
 	for _, count := range c.listed {
-		sizes = append(sizes, count.before+count.seen)
+		sizes = append(sizes, count.most())
 	}
 	slices.Sort(sizes)
 	c.unlisted = sizes[len(sizes)-maxCountedSenders/2]
 	kept := map[senderID]senderCount{} // A map that is emptied would keep its memory.
 	for sender, count := range c.listed {
-		if count.before+count.seen > c.unlisted {
+		if count.most() > c.unlisted {
 			kept[sender] = count
 		}
 	}

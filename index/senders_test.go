@@ -7,13 +7,14 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
 // A few senders have many Tells, and more senders than are remembered have a few.
 func TestSendersAreCountedExactlyThroughRemovalsAndExpiry(t *testing.T) {
 	type tell struct {
-		offset Offset
+		offset log.Offset
 		sender qmail.Mailbox
 	}
 	rng := rand.New(rand.NewPCG(1, 0))

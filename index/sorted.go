@@ -3,12 +3,15 @@ package index
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"github.com/beacon/beacon/index/internal/lsm"
 )
 
-// sortKey is 40 bits to sort by, above a rowID. Plain numbers sort several times faster than
+// This file lists a run in the order of its keys, as a table for Pebble must be written.
+
+// sortKey is a rank of 40 bits to sort by, above a rowID. Plain numbers sort several times faster than
 // anything that takes a comparison function.
 type sortKey uint64
 
@@ -20,10 +23,11 @@ const (
 func (k sortKey) rank() uint64 { return uint64(k >> rowIDBits) }
 func (k sortKey) id() rowID    { return rowID(k & (1<<rowIDBits - 1)) }
 
+// sorted lists the table's rows by rank.
 func (t *table) sorted(rank func(rowID) uint64) []sortKey {
 	keys := make([]sortKey, 0, t.used)
 	for _, c := range t.cells {
-		if c.id != 0 {
+		if c.id != noRow {
 			keys = append(keys, sortKey(rank(c.id))<<rowIDBits|sortKey(c.id))
 		}
 	}
@@ -33,8 +37,9 @@ func (t *table) sorted(rank func(rowID) uint64) []sortKey {
 
 // eachMailbox visits the run's mailboxes in the order of their keys, with their rows oldest first.
 func (r *run) eachMailbox(visit func(box, []row) error) error {
+	keys := r.byBox.sorted(func(id rowID) uint64 { return uint64(r.row(id).box) })
 	var rows []row
-	for _, k := range r.newest.sorted(func(id rowID) uint64 { return uint64(r.rows[id-1].box) }) {
+	for _, k := range keys {
 		rows = chain{rows: r.rows, newest: k.id()}.appendTo(rows[:0])
 		if err := visit(box(k.rank()), rows); err != nil {
 			return err
@@ -43,33 +48,43 @@ func (r *run) eachMailbox(visit func(box, []row) error) error {
 	return nil
 }
 
-func (r *run) sortedNames() []sortKey {
-	keys := r.named.sorted(func(id rowID) uint64 { return be.Uint64(r.names[id-1].guid[:]) >> rowIDBits })
-	byName := func(a, b sortKey) int {
-		x, y := &r.names[a.id()-1], &r.names[b.id()-1]
-		if x.guid == y.guid {
-			return cmp.Compare(x.box, y.box)
-		}
-		return bytes.Compare(x.guid[:], y.guid[:])
+// sortedGUIDs ranks the rows by the first 40 bits of their GUIDs, and compares whole keys only among equal ranks.
+func (r *run) sortedGUIDs() []sortKey {
+	keys := r.byGUID.sorted(func(id rowID) uint64 {
+		return binary.BigEndian.Uint64(r.guidRow(id).key.guid[:]) >> rowIDBits
+	})
+	byWholeKey := func(a, b sortKey) int {
+		return compareGUIDKeys(&r.guidRow(a.id()).key, &r.guidRow(b.id()).key)
 	}
-	for rest := keys; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].rank() == rest[0].rank() {
-			n++
+	for start := 0; start < len(keys); {
+		end := start + 1
+		for end < len(keys) && keys[end].rank() == keys[start].rank() {
+			end++
 		}
-		slices.SortFunc(rest[:n], byName)
-		rest = rest[n:]
+		slices.SortFunc(keys[start:end], byWholeKey)
+		start = end
 	}
 	return keys
 }
 
-func (r *run) writeGUIDs(w lsm.Writer) (err error) {
+func compareGUIDKeys(a, b *guidKey) int {
+	if a.guid == b.guid {
+		return cmp.Compare(a.box, b.box)
+	}
+	return bytes.Compare(a.guid[:], b.guid[:])
+}
+
+// writeGUIDs writes the newest row of each guidKey.
+func (r *run) writeGUIDs(w lsm.Writer) error {
 	var key, value []byte
-	for _, k := range r.sortedNames() {
-		n := &r.names[k.id()-1]
-		if key, value = n.appendKey(key[:0]), n.appendValue(value[:0]); n.purged {
+	for _, k := range r.sortedGUIDs() {
+		row := r.guidRow(k.id())
+		key = appendGUIDKey(key[:0], row.key)
+		var err error
+		if row.purged {
 			err = w.Delete(key)
 		} else {
+			value = appendGUIDValue(value[:0], row.value)
 			err = w.Set(key, value)
 		}
 		if err != nil {

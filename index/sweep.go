@@ -4,118 +4,174 @@ import (
 	"bytes"
 
 	"github.com/beacon/beacon/index/internal/lsm"
+	"github.com/beacon/beacon/log"
 )
 
-// Expired Tells cost a reader nothing, since reads start at the horizon; they only take space.
-// Pebble has no compaction filter, and deleting each key costs more than writing it did. So the
-// sweep copies what is live in one slice of keys after another into a table that replaces the slice.
-const sweepSliceBytes = 4 << 20
-
-// sweep is a pass over all keys.
+// Expired Tells cost a reader nothing, since reads start at the horizon; they only take space. Pebble has
+// no compaction filter, and deleting each key costs more than writing it did. So a sweep goes through the
+// GUIDs and then the mailboxes, and in each step copies what is live in one range of keys into a table
+// that replaces the range.
+//
+// Invariants:
+//
+//   - The sweep is the worker's, so no run is written during a step and the copy misses nothing.
+//   - It goes by the horizon on disk. A later one, which a crash could take back, drops nothing.
+//   - A step changes nothing that a read from the horizon on can see. So a sweep may stop anywhere, and
+//     after a restart it begins again.
+//   - A range ends between two GUIDs or two mailboxes, so a head is replaced together with its chunks.
+//   - Only a whole sweep counts, and as of the horizon that it began with.
 type sweep struct {
-	horizon Offset
-	next    []byte // Where the next slice starts; nil between passes.
+	horizon log.Offset // When it began.
+	next    []byte     // The key at which the next step starts. Nil between sweeps.
 }
+
+// sweepStepBytes is about how much a step reads, which bounds the wait of a sealed run.
+const sweepStepBytes = 4 << 20
+
+func (s *sweep) running() bool { return s.next != nil }
 
 // sweepDue reports whether half of the index has expired, so that a Tell is copied about once in its life.
-func sweepDue(c Checkpoint, swept Offset) bool {
-	return c.Horizon > swept && c.Horizon-swept >= c.End-c.Horizon
+func sweepDue(c Checkpoint, swept log.Offset) bool {
+	if c.Horizon <= swept {
+		return false
+	}
+	expired := c.Horizon - swept
+	live := c.End - c.Horizon
+	return expired >= live
 }
 
-func (w *worker) sweepSlice() error {
-	s, horizon := &w.sweep, w.written.Horizon
-	if s.next == nil {
-		s.horizon, s.next = horizon, []byte{guidSpace}
+// endOfSpace is the first key after all of a space.
+func endOfSpace(space byte) []byte { return []byte{space + 1} }
+
+func (w *worker) sweepStep() error {
+	horizon := w.written.checkpoint.Horizon
+	if !w.sweep.running() {
+		w.sweep = sweep{horizon: horizon, next: []byte{guidSpace}}
 	}
-	start, end := s.next, []byte(nil)
-	err := w.db.Replace(start, func(table lsm.Writer) (_ []byte, err error) {
-		end, err = w.copyLive(table, start, horizon)
-		return end, err
+	start := w.sweep.next
+	end, err := w.index.db.Replace(start, func(table lsm.Writer) ([]byte, error) {
+		return w.index.copyLive(table, start, horizon)
 	})
 	if err != nil {
 		return err
 	}
-	switch s.next = end; end[0] {
-	case guidSpace + 1:
-		s.next = []byte{mailboxSpace}
-	case mailboxSpace + 1:
-		s.next, w.written.swept = nil, s.horizon
-		w.copyHeadsAnew() // The copies were right for readers all along, but have the expired Tells too.
+	switch {
+	case bytes.Equal(end, endOfSpace(guidSpace)):
+		w.sweep.next = []byte{mailboxSpace}
+	case bytes.Equal(end, endOfSpace(mailboxSpace)):
+		w.written.swept = w.sweep.horizon
+		w.sweep = sweep{}
+		w.restartHeads() // The copy is still right for readers, but has the expired Tells too.
+	default:
+		w.sweep.next = end
 	}
 	var key []byte
-	return w.publish(0, func(b box) bool {
-		key = b.appendKey(key[:0])
+	inRange := func(b box) bool {
+		key = appendHeadKey(key[:0], b)
 		return bytes.Compare(key, start) >= 0 && bytes.Compare(key, end) < 0
-	})
+	}
+	return w.installView(viewChange{changed: inRange})
 }
 
-// copyLive copies one slice of one key space, and returns the key that it ends before.
-func (x *Index) copyLive(w lsm.Writer, start []byte, horizon Offset) ([]byte, error) {
-	it, err := x.iterator()
+// copyLive copies one range within the space of start, and returns the key that the range ends before.
+func (x *Index) copyLive(table lsm.Writer, start []byte, horizon log.Offset) ([]byte, error) {
+	keys, err := x.iterator()
 	if err != nil {
 		return nil, err
 	}
-	defer it.Release()
-	m := &mailbox{index: x}
-	if m.it, err = x.iterator(); err != nil {
+	defer keys.Release()
+	chunks, err := x.iterator()
+	if err != nil {
 		return nil, err
 	}
-	defer m.it.Release()
-	var prefix, scratch []byte
-	var rows []row
-	for size, valid := 0, it.SeekGE(start); valid && it.Key()[0] == start[0] && err == nil; valid = it.Next() {
-		key := it.Key()
-		if next := key[:prefixSize(key)]; size < sweepSliceBytes {
-			prefix = append(prefix[:0], next...)
-		} else if !bytes.Equal(next, prefix) { // Pebble replaces whole prefixes only.
-			return bytes.Clone(next), nil
+	defer chunks.Release()
+	copier := liveCopier{
+		horizon: horizon,
+		mailbox: mailbox{index: x, it: chunks},
+		writer:  mailboxWriter{table: table},
+	}
+
+	space := start[0]
+	bytesRead := 0
+	var lastPrefix []byte
+	for keys.SeekGE(start); keys.Valid() && keys.Key()[0] == space; keys.Next() {
+		key := keys.Key()
+		prefix := key[:prefixSize(key)]
+		if bytesRead >= sweepStepBytes && !bytes.Equal(prefix, lastPrefix) {
+			return bytes.Clone(prefix), nil
 		}
-		var value []byte
-		value, err = it.ValueAndErr()
-		switch size += len(key) + len(value); {
-		case err != nil:
-		case key[0] == guidSpace:
-			if p, ok := decodePlacement(key, value); !ok {
-				err = x.badKey(it, key)
-			} else if p.offset >= horizon {
-				err = w.Set(key, value)
-			}
-		case len(key) == headKeySize:
-			if rows, err = m.load(decodeBox(key[1:]), value, rows); err == nil {
-				err = m.trim(horizon)
-			}
-			if err == nil {
-				scratch, err = m.writeAll(w, scratch)
-			}
+		lastPrefix = append(lastPrefix[:0], prefix...)
+		value, err := keys.ValueAndErr()
+		if err != nil {
+			return nil, err
+		}
+		bytesRead += len(key) + len(value)
+		if err := copier.copy(key, value); err != nil {
+			return nil, err
 		}
 	}
-	if err == nil {
-		err = it.Error()
-	}
-	return []byte{start[0] + 1}, err
+	return endOfSpace(space), keys.Error()
 }
 
-// load makes the mailbox what a head says, with the given memory for its rows.
-func (m *mailbox) load(b box, head []byte, rows []row) ([]row, error) {
-	rows, err := m.decodeHead(b, head, rows[:0])
+// liveCopier writes what has not expired of each key that it is given.
+type liveCopier struct {
+	horizon log.Offset
+	writer  mailboxWriter
+	mailbox mailbox
+	rows    []row
+}
+
+func (c *liveCopier) copy(key, value []byte) error {
+	switch {
+	case key[0] == guidSpace:
+		return c.copyGUID(key, value)
+	case isHeadKey(key):
+		return c.copyMailbox(boxOfHeadKey(key), value)
+	default: // A chunk was copied with its head.
+		return nil
+	}
+}
+
+func (c *liveCopier) copyGUID(key, value []byte) error {
+	v, err := c.mailbox.index.decodeGUIDValue(key, value)
 	if err != nil {
-		return rows, err
-	}
-	return rows, m.apply(rows)
-}
-
-// trim tidies the mailbox, and also takes the expired Tells out of the chunk that has the horizon.
-func (m *mailbox) trim(horizon Offset) error {
-	if err := m.tidy(horizon); err != nil || len(m.chunks) == 0 || m.chunks[0].first >= horizon {
 		return err
 	}
-	b, err := m.edit(&m.chunks[0])
+	if v.offset < c.horizon {
+		return nil
+	}
+	return c.writer.table.Set(key, value)
+}
+
+func (c *liveCopier) copyMailbox(b box, head []byte) error {
+	m := &c.mailbox
+	var err error
+	c.rows, err = m.load(b, head, c.rows)
+	if err != nil {
+		return err
+	}
+	if err := m.trim(c.horizon); err != nil {
+		return err
+	}
+	return c.writer.writeAll(m)
+}
+
+// trim tidies the mailbox, and also takes the expired Tells out of the chunk that the horizon cuts through.
+func (m *mailbox) trim(horizon log.Offset) error {
+	if err := m.tidy(horizon); err != nil {
+		return err
+	}
+	if len(m.chunks) == 0 || m.chunks[0].first >= horizon {
+		return nil
+	}
+	oldest := &m.chunks[0]
+	b, err := m.editBody(oldest)
 	if err != nil {
 		return err
 	}
 	for b.entries[0].Offset < horizon {
 		b.remove(0)
 	}
-	m.chunks[0].summarize()
+	oldest.summarize()
 	return nil
 }

@@ -1,65 +1,92 @@
 package index
 
-const tallyCounters = 1 << 16
+import (
+	"encoding/binary"
 
-// tallies bound each mailbox's Tells from above, which shows from memory that nearly every mailbox
-// has room. Many mailboxes share a counter, and nothing is ever subtracted: the older tally is
-// dropped when all of it has expired, and the newer one takes its place.
+	"github.com/beacon/beacon/internal/binread"
+	"github.com/beacon/beacon/log"
+	"github.com/beacon/beacon/qmail"
+)
+
+// tallies bound each mailbox's Tells from above. That shows from memory that nearly every mailbox has
+// room, so that a new Tell's quota costs no read.
+//
+// Invariants:
+//
+//   - Every Tell at or after the horizon is counted in one of the two tallies. They may count more: many
+//     mailboxes share a counter, and a removal subtracts nothing.
+//   - New Tells go to the newer tally. When all of the older one has expired it is dropped, and the newer
+//     one becomes the older. So a Tell stops counting within about two retentions.
+//   - Index.tallies is guarded by Index.mu. The worker keeps another pair, of the written runs only, and
+//     stores it with each checkpoint. The two pairs may differ, since they drop a tally at different moments.
 type tallies struct{ older, newer tally }
 
+const tallyCounters = 1 << 16
+
 type tally struct {
-	end    Offset // Its Tells lie before this.
-	guids  uint64 // No fewer than it has different ones.
+	end    log.Offset // Its Tells lie before this.
+	guids  uint64     // At least as many as it has different GUIDs. It sizes the filter after a start.
 	counts [tallyCounters]uint32
+}
+
+// CountAtMost returns a number that a mailbox's Tells do not exceed, from memory alone.
+func (x *Index) CountAtMost(m qmail.Mailbox) int {
+	i := counterOf(boxOf(m))
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return int(x.tallies.older.counts[i]) + int(x.tallies.newer.counts[i])
 }
 
 func counterOf(b box) uint64 { return scale(spread(uint64(b)), tallyCounters) }
 
-func (t *tallies) add(names []naming, c Checkpoint) {
-	if t.older.end <= c.Horizon && t.older.guids+t.newer.guids > 0 {
-		t.older, t.newer = t.newer, tally{}
+func (t *tallies) guidsAtMost() int { return int(t.older.guids + t.newer.guids) }
+
+func (t *tallies) add(rows []guidRow, c Checkpoint) {
+	olderExpired := t.older.end <= c.Horizon
+	if olderExpired && t.guidsAtMost() > 0 { // Two empty tallies are not worth copying.
+		t.older = t.newer
+		t.newer = tally{}
 	}
-	for i := range names {
-		if t.newer.end = c.End; i == 0 || names[i].guid != names[i-1].guid {
+	for i := range rows {
+		t.newer.end = c.End
+		t.newer.counts[counterOf(rows[i].key.box)]++
+		if beginsGUID(rows, i) {
 			t.newer.guids++
 		}
-		t.newer.counts[counterOf(names[i].box)]++
 	}
 }
 
-func (t *tallies) atMost(b box) int {
-	i := counterOf(b)
-	return int(t.older.counts[i]) + int(t.newer.counts[i])
-}
-
-// append writes each count as a varint, and a stretch of zeros as a zero and its length.
-func (t *tallies) append(b []byte) []byte {
-	for _, t := range []*tally{&t.older, &t.newer} {
-		b = appendVarints(b, uint64(t.end), t.guids)
-		for i := 0; i < tallyCounters; {
-			start := i
-			for i < tallyCounters && t.counts[i] == 0 {
-				i++
-			}
-			if i > start {
-				b = appendVarints(b, 0, uint64(i-start))
-			} else {
-				b, i = appendVarints(b, uint64(t.counts[i])), i+1
-			}
+// appendTo writes each count as a varint, but consecutive zeros as one zero and their number.
+func (t *tally) appendTo(b []byte) []byte {
+	b = appendUvarints(b, uint64(t.end), t.guids)
+	rest := t.counts[:]
+	for len(rest) > 0 {
+		zeros := 0
+		for zeros < len(rest) && rest[zeros] == 0 {
+			zeros++
+		}
+		if zeros > 0 {
+			b = appendUvarints(b, 0, uint64(zeros))
+			rest = rest[zeros:]
+		} else {
+			b = binary.AppendUvarint(b, uint64(rest[0]))
+			rest = rest[1:]
 		}
 	}
 	return b
 }
 
-func (t *tallies) decode(d *decoder) {
-	for _, t := range []*tally{&t.older, &t.newer} {
-		t.end, t.guids = Offset(d.uvarint()), d.uvarint()
-		for i := uint64(0); i < tallyCounters && !d.failed; {
-			if t.counts[i] = uint32(d.uvarint()); t.counts[i] == 0 {
-				i += min(d.uvarint(), tallyCounters)
-			} else {
-				i++
-			}
+// decode fills a tally that is empty.
+func (t *tally) decode(r *binread.Reader) {
+	t.end = log.Offset(r.Uvarint())
+	t.guids = r.Uvarint()
+	for i := 0; i < tallyCounters && !r.Failed(); {
+		count := uint32(r.Uvarint())
+		if count == 0 {
+			i += int(min(r.Uvarint(), tallyCounters))
+		} else {
+			t.counts[i] = count
+			i++
 		}
 	}
 }

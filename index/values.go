@@ -4,208 +4,240 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/beacon/beacon/internal/binread"
+	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
 )
 
-// This file encodes heads and chunks. docs/storage.md has the layout.
+// This file encodes heads and chunks. docs/storage.md has the layout of each part.
+//
+//	head  = [base] row...
+//	base  = baseMark, the number of summaries, summary..., body
+//	chunk = body
 
-// A row's first byte is its change and these flags. A head that was rewritten starts with rewritten.
+// A row's first byte has its change and these flags.
 const (
-	changeMask     = 3
-	relativeOffset = 1 << 2
-	laterVersion   = 1 << 3
-	rewritten      = 1 << 7
+	changeMask     = 0b11
+	relativeOffset = 1 << 2 // The offset is a signed difference from that of the row before.
+	laterVersion   = 1 << 3 // The version is not 1, and ends the row.
+	validRowFlags  = changeMask | relativeOffset | laterVersion
 )
 
-func appendRows(b []byte, rows []row) []byte {
-	for i := range rows {
-		r, flags := &rows[i], len(b)
-		if b = append(b, byte(r.change)); i == 0 {
-			b = binary.AppendUvarint(b, uint64(r.Offset))
-		} else {
-			b[flags] |= relativeOffset
-			b = binary.AppendVarint(b, int64(r.Offset-rows[i-1].Offset))
-		}
-		switch r.change {
-		case putTell:
-			b = binary.AppendUvarint(be.AppendUint32(b, uint32(r.Timestamp)), uint64(r.Size))
-			b = binary.AppendUvarint(b, uint64(r.sender))
-			if r.Version != 1 {
-				b[flags] |= laterVersion
-				b = binary.AppendUvarint(b, uint64(r.Version))
-			}
-		case addAck, forgetAck:
-			b = append(b, byte(r.device))
-		}
-	}
-	return b
-}
+// baseMark begins a head that has a base. No row begins with it.
+const baseMark = 1 << 7
 
-func (d *decoder) rows(rows []row) []row {
-	for at := Offset(0); len(d.rest) > 0; {
-		flags := d.byte()
-		if flags&relativeOffset == 0 {
-			at = Offset(d.uvarint())
-		} else {
-			at += Offset(d.varint())
-		}
-		r := row{Entry: Entry{Offset: at}, change: change(flags & changeMask)}
-		switch r.change {
-		case putTell:
-			r.Timestamp, r.Size, r.Version = qmail.Timestamp(be.Uint32(d.take(4))), uint32(d.uvarint()), 1
-			r.sender = senderID(d.uvarint())
-			if flags&laterVersion != 0 {
-				r.Version = qmail.Version(d.uvarint())
-			}
-		case addAck, forgetAck:
-			r.device = qmail.Device(d.byte())
-		}
-		d.require(flags&^(changeMask|relativeOffset|laterVersion) == 0)
-		rows = append(rows, r)
-	}
-	return rows
-}
+const maxDevices = 256
 
-func appendBody(b []byte, body *body) []byte {
-	b = append(b, byte(len(body.entries)))
-	var previous Entry
-	for _, e := range body.entries {
-		b = binary.AppendUvarint(b, uint64(e.Offset-previous.Offset))
-		b = binary.AppendVarint(b, int64(e.Timestamp)-int64(previous.Timestamp))
-		b = binary.AppendUvarint(b, uint64(e.sender^previous.sender))
-		if previous = e; e.Version == 1 {
-			b = binary.AppendUvarint(b, uint64(e.Size)<<1)
-		} else {
-			b = appendVarints(b, uint64(e.Size)<<1|1, uint64(e.Version))
-		}
-	}
-	for _, a := range body.acks {
-		if a.tells != (bitmap{}) {
-			end := len(b) + 1 + (len(body.entries)+7)/8
-			b = le.AppendUint64(le.AppendUint64(append(b, 1, byte(a.device)), a.tells[0]), a.tells[1])[:end+1]
-		}
-	}
-	return append(b, 0)
-}
-
-func (d *decoder) body(b *body) {
-	n := int(d.byte())
-	if b.empty(); !d.require(n <= maxChunkTells) {
-		return
-	}
-	b.entries = slices.Grow(b.entries, n)[:n]
-	var e Entry
-	for i := range b.entries {
-		e.Offset += Offset(d.uvarint())
-		e.Timestamp += qmail.Timestamp(d.varint())
-		e.sender ^= senderID(d.uvarint())
-		size := d.uvarint()
-		if e.Size, e.Version = uint32(size>>1), 1; size&1 != 0 {
-			e.Version = qmail.Version(d.uvarint())
-		}
-		b.entries[i] = e
-	}
-	for d.byte() != 0 {
-		var bits [maxChunkTells / 8]byte
-		device := qmail.Device(d.byte())
-		copy(bits[:], d.take((n+7)/8))
-		b.acks = append(b.acks, deviceAcks{bitmap{le.Uint64(bits[:]), le.Uint64(bits[8:])}, device})
-	}
-}
-
-func appendHead(b []byte, keyed []chunk, tail *body) []byte {
-	b = binary.AppendUvarint(append(b, rewritten), uint64(len(keyed)))
-	var end Offset
-	for i := range keyed {
-		c := &keyed[i]
-		b = appendVarints(b, uint64(c.first-end), uint64(c.last-c.first), uint64(c.earliest), uint64(c.latest-c.earliest))
-		b, end = binary.AppendUvarint(append(b, c.tells), uint64(len(c.acked))), c.last
-		for _, a := range c.acked {
-			b = append(b, byte(a.device), a.tells)
-		}
-	}
-	return appendBody(b, tail)
-}
-
-func hasKeyedChunks(head []byte) bool { return len(head) > 1 && head[0] == rewritten && head[1] != 0 }
-
-// decodeHead resets the mailbox to a head's chunks, and appends the rows that follow them.
-func (m *mailbox) decodeHead(b box, head []byte, rows []row) ([]row, error) {
-	m.reset(b)
-	d := decoder{rest: head}
-	if len(head) > 0 && head[0] == rewritten {
-		d.byte()
-		m.decodeChunks(&d)
-	}
-	if rows = d.rows(rows); !d.done() {
-		return rows, m.index.badKey(m.it, b.appendKey(nil))
-	}
-	return rows, nil
-}
-
-func (m *mailbox) decodeChunks(d *decoder) {
-	var end Offset
-	for n := d.uvarint(); n > 0 && !d.failed; n-- {
-		c := chunk{first: end + Offset(d.uvarint())}
-		c.last, c.earliest = c.first+Offset(d.uvarint()), qmail.Timestamp(d.uvarint())
-		c.latest, c.tells = c.earliest+qmail.Timestamp(d.uvarint()), d.byte()
-		start := len(m.counts)
-		for pairs := d.take(2 * int(min(d.uvarint(), 256))); len(pairs) > 0; pairs = pairs[2:] {
-			m.counts = append(m.counts, ackCount{qmail.Device(pairs[0]), pairs[1]})
-		}
-		d.require(c.tells > 0)
-		c.acked, end = slices.Clip(m.counts[start:]), c.last
-		m.chunks = append(m.chunks, c)
-	}
-	tail := m.newBody()
-	if d.body(tail); len(tail.entries) == 0 {
-		m.spare = tail
-		return
-	}
-	m.chunks = append(m.chunks, chunk{first: tail.entries[0].Offset, last: tail.entries[len(tail.entries)-1].Offset, body: tail, outdated: true})
-}
-
-func appendVarints(b []byte, numbers ...uint64) []byte {
+func appendUvarints(b []byte, numbers ...uint64) []byte {
 	for _, n := range numbers {
 		b = binary.AppendUvarint(b, n)
 	}
 	return b
 }
 
-// decoder reads a value's fields in turn. Once it has failed it yields zeros.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) done() bool { return !d.failed && len(d.rest) == 0 }
-
-func (d *decoder) require(sound bool) bool {
-	if !sound {
-		*d = decoder{failed: true}
+// appendRows gives the first row its whole offset, since nothing is known of the rows that it will follow.
+func appendRows(b []byte, rows []row) []byte {
+	for i := range rows {
+		r := &rows[i]
+		flags := byte(r.change)
+		if r.change == putTell && r.Version != 1 {
+			flags |= laterVersion
+		}
+		if i == 0 {
+			b = append(b, flags)
+			b = binary.AppendUvarint(b, uint64(r.Offset))
+		} else {
+			b = append(b, flags|relativeOffset)
+			b = binary.AppendVarint(b, int64(r.Offset-rows[i-1].Offset))
+		}
+		switch r.change {
+		case putTell:
+			b = binary.BigEndian.AppendUint32(b, uint32(r.Timestamp))
+			b = binary.AppendUvarint(b, uint64(r.Size))
+			b = binary.AppendUvarint(b, uint64(r.sender))
+		case addAck, forgetAck:
+			b = append(b, byte(r.device))
+		}
+		if flags&laterVersion != 0 {
+			b = binary.AppendUvarint(b, uint64(r.Version))
+		}
 	}
-	return sound
-}
-
-func (d *decoder) take(n int) (b []byte) {
-	if !d.require(n <= len(d.rest)) {
-		return make([]byte, n)
-	}
-	b, d.rest = d.rest[:n], d.rest[n:]
 	return b
 }
 
-func (d *decoder) byte() byte { return d.take(1)[0] }
-
-func (d *decoder) uvarint() uint64 {
-	n, size := binary.Uvarint(d.rest)
-	if d.require(size > 0) {
-		d.rest = d.rest[size:]
+// decodeRows appends all the rows that r has left.
+func decodeRows(r *binread.Reader, rows []row) []row {
+	var offset log.Offset
+	for r.Len() > 0 {
+		flags := r.Byte()
+		if flags&^validRowFlags != 0 {
+			r.Fail()
+		}
+		if flags&relativeOffset == 0 {
+			offset = log.Offset(r.Uvarint())
+		} else {
+			offset += log.Offset(r.Varint())
+		}
+		next := row{Entry: Entry{Offset: offset}, change: change(flags & changeMask)}
+		switch next.change {
+		case putTell:
+			next.Timestamp = qmail.Timestamp(r.Uint32())
+			next.Size = uint32(r.Uvarint())
+			next.sender = senderID(r.Uvarint())
+			next.Version = 1
+			if flags&laterVersion != 0 {
+				next.Version = qmail.Version(r.Uvarint())
+			}
+		case addAck, forgetAck:
+			next.device = qmail.Device(r.Byte())
+		}
+		rows = append(rows, next)
 	}
-	return n
+	return rows
 }
 
-func (d *decoder) varint() int64 {
-	n := d.uvarint()
-	return int64(n>>1) ^ -int64(n&1)
+// bitmapSize is the number of bytes that are stored of each bitmap, in a body with so many Tells.
+func bitmapSize(tells int) int { return (tells + 7) / 8 }
+
+// appendTo writes each Tell as its difference from the one before.
+func (body *body) appendTo(b []byte) []byte {
+	b = append(b, byte(len(body.entries)))
+	var previous Entry
+	for _, e := range body.entries {
+		b = binary.AppendUvarint(b, uint64(e.Offset-previous.Offset))
+		b = binary.AppendVarint(b, int64(e.Timestamp)-int64(previous.Timestamp))
+		b = binary.AppendUvarint(b, uint64(e.sender^previous.sender))
+		// The size's lowest bit says whether a version follows.
+		if e.Version == 1 {
+			b = binary.AppendUvarint(b, uint64(e.Size)<<1)
+		} else {
+			b = appendUvarints(b, uint64(e.Size)<<1|1, uint64(e.Version))
+		}
+		previous = e
+	}
+	for _, a := range body.acks {
+		if a.tells.count() == 0 {
+			continue
+		}
+		encoded := a.tells.encode()
+		b = binread.AppendBool(b, true) // A device follows.
+		b = append(b, byte(a.device))
+		b = append(b, encoded[:bitmapSize(len(body.entries))]...)
+	}
+	return binread.AppendBool(b, false)
+}
+
+// decode replaces the body's contents, and keeps its memory.
+func (body *body) decode(r *binread.Reader) {
+	body.reset()
+	tells := int(r.Byte())
+	if tells > maxChunkTells {
+		r.Fail()
+		return
+	}
+	body.entries = slices.Grow(body.entries, tells)[:tells]
+	var e Entry
+	for i := range body.entries {
+		e.Offset += log.Offset(r.Uvarint())
+		e.Timestamp += qmail.Timestamp(r.Varint())
+		e.sender ^= senderID(r.Uvarint())
+		sizeAndFlag := r.Uvarint()
+		e.Size = uint32(sizeAndFlag >> 1)
+		e.Version = 1
+		if sizeAndFlag&1 != 0 {
+			e.Version = qmail.Version(r.Uvarint())
+		}
+		body.entries[i] = e
+	}
+	for r.Bool() {
+		device := qmail.Device(r.Byte())
+		acked := decodeBitmap(r.Take(bitmapSize(tells)))
+		body.acks = append(body.acks, deviceAcks{tells: acked, device: device})
+	}
+}
+
+// appendBase takes chunks whose summaries are up to date.
+func appendBase(b []byte, keyed []chunk, tail *body) []byte {
+	b = append(b, baseMark)
+	b = binary.AppendUvarint(b, uint64(len(keyed)))
+	var previousLast log.Offset
+	for i := range keyed {
+		c := &keyed[i]
+		b = appendUvarints(b, uint64(c.first-previousLast), uint64(c.last-c.first))
+		b = appendUvarints(b, uint64(c.earliest), uint64(c.latest-c.earliest))
+		b = append(b, c.tells)
+		b = binary.AppendUvarint(b, uint64(len(c.acked)))
+		for _, a := range c.acked {
+			b = append(b, byte(a.device), a.tells)
+		}
+		previousLast = c.last
+	}
+	return tail.appendTo(b)
+}
+
+func hasBase(head []byte) bool { return len(head) > 0 && head[0] == baseMark }
+
+// hasKeyedChunks looks at the number of summaries, whose first byte is zero only if it is zero.
+func hasKeyedChunks(head []byte) bool { return hasBase(head) && len(head) > 1 && head[1] != 0 }
+
+// decodeHead resets the mailbox to a head's base. It appends the head's rows, which the caller must apply.
+func (m *mailbox) decodeHead(b box, head []byte, rows []row) ([]row, error) {
+	m.reset(b)
+	r := binread.New(head)
+	if hasBase(head) {
+		r.Byte()
+		m.decodeSummaries(&r)
+		m.decodeTail(&r)
+	}
+	rows = decodeRows(&r, rows)
+	if !r.Done() {
+		return rows, m.corrupt()
+	}
+	return rows, nil
+}
+
+func (m *mailbox) decodeSummaries(r *binread.Reader) {
+	var previousLast log.Offset
+	summaries := r.Uvarint()
+	for range summaries {
+		var c chunk
+		c.first = previousLast + log.Offset(r.Uvarint())
+		c.last = c.first + log.Offset(r.Uvarint())
+		c.earliest = qmail.Timestamp(r.Uvarint())
+		c.latest = c.earliest + qmail.Timestamp(r.Uvarint())
+		c.tells = r.Byte()
+		c.acked = m.decodeAckCounts(r)
+		if c.tells == 0 { // No chunk is empty. This also ends the loop after any other failure.
+			r.Fail()
+			return
+		}
+		m.chunks = append(m.chunks, c)
+		previousLast = c.last
+	}
+}
+
+// decodeAckCounts returns a part of m.ackCounts, so that a head costs no allocation for each chunk.
+func (m *mailbox) decodeAckCounts(r *binread.Reader) []ackCount {
+	devices := int(min(r.Uvarint(), maxDevices))
+	pairs := r.Take(2 * devices)
+	start := len(m.ackCounts)
+	for i := range devices {
+		m.ackCounts = append(m.ackCounts, ackCount{device: qmail.Device(pairs[2*i]), tells: pairs[2*i+1]})
+	}
+	return slices.Clip(m.ackCounts[start:])
+}
+
+func (m *mailbox) decodeTail(r *binread.Reader) {
+	tail := m.newBody()
+	tail.decode(r)
+	if len(tail.entries) == 0 {
+		m.spareBody = tail
+		return
+	}
+	m.chunks = append(m.chunks, chunk{
+		first:        tail.entries[0].Offset,
+		last:         tail.entries[len(tail.entries)-1].Offset,
+		body:         tail,
+		staleSummary: true,
+	})
 }

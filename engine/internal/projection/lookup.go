@@ -65,11 +65,11 @@ func (d *Draft) Lookup(m qmail.Mailbox, guid qmail.GUID) (HeldTell, error) {
 	if t := d.drafted(m, guid); t != nil {
 		return HeldTell{Offset: t.Entry.Offset, Size: t.Entry.Size, Version: t.Entry.Version, Sender: t.sender, Drafted: t}, nil
 	}
-	held, acked, found, err := d.index.LookupAcks(m, guid)
+	held, found, err := d.index.Lookup(m, guid)
 	if !found {
 		return HeldTell{}, err
 	}
-	return HeldTell{Offset: held.Offset, Size: held.Size, Version: held.Version, Sender: held.Sender, Acked: acked}, nil
+	return HeldTell{Offset: held.Offset, Size: held.Size, Version: held.Version, Sender: held.Sender, Acked: held.Acked}, nil
 }
 
 // drafted returns the draft's latest delivery of a GUID to a mailbox, or nil.

@@ -102,7 +102,7 @@ func (v *verifier) run(ctx context.Context, actual *index.Snapshot) error {
 	if err := v.replayInto(ctx, scratch, actual.Checkpoint); err != nil {
 		return err
 	}
-	return v.compare(actual, scratch)
+	return v.compare(ctx, actual, scratch)
 }
 
 func (v *verifier) replayInto(ctx context.Context, scratch *index.Index, upTo index.Checkpoint) error {
@@ -125,14 +125,14 @@ func (v *verifier) replayInto(ctx context.Context, scratch *index.Index, upTo in
 	return err
 }
 
-func (v *verifier) compare(actual *index.Snapshot, scratch *index.Index) error {
+func (v *verifier) compare(ctx context.Context, actual *index.Snapshot, scratch *index.Index) error {
 	replayed, err := scratch.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer replayed.Close()
 	listed := map[Mismatch]bool{}
-	return actual.Diff(replayed, func(m qmail.Mailbox, at event.Offset) {
+	return actual.Diff(ctx, replayed, func(m qmail.Mailbox, at event.Offset) {
 		mismatch := Mismatch{m, at}
 		expired := at < v.projection.Horizon()
 		if expired || listed[mismatch] || len(listed) == maxListedMismatches {

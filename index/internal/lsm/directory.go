@@ -15,7 +15,7 @@ const formatFile = "FORMAT-3"
 // ourFiles matches the names that Pebble and this package make, in any format.
 var ourFiles = regexp.MustCompile(`^(\d+\.(sst|log|blob)|(MANIFEST|OPTIONS|FORMAT|incoming)-\d+|marker\.(manifest|format-version)\..*|.*\.dbtmp|CURRENT|LOCK)$`)
 
-// Exists reports whether a directory holds an index of this format. If it cannot tell, Open will say why.
+// Exists reports whether a directory has an index of this format. If it cannot tell, Open will say why.
 func Exists(disk vfs.FS, dir string) bool {
 	_, err := disk.Stat(disk.PathJoin(dir, formatFile))
 	return !errors.Is(err, fs.ErrNotExist)
@@ -24,28 +24,30 @@ func Exists(disk vfs.FS, dir string) bool {
 // Destroy removes our files. The directory stays, since it may be a mount point or a link, and so
 // does whatever else is in it.
 func Destroy(disk vfs.FS, dir string) error {
-	switch info, err := disk.Stat(dir); {
-	case errors.Is(err, fs.ErrNotExist):
+	info, err := disk.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	case err != nil:
-		return err
-	case !info.IsDir():
-		return disk.Remove(dir)
-	}
-	if err := disk.Remove(disk.PathJoin(dir, formatFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := syncDir(disk, dir); err != nil {
-		return err
-	}
-	names, err := disk.List(dir)
-	for _, name := range names {
-		if err == nil && ourFiles.MatchString(name) {
-			err = disk.Remove(disk.PathJoin(dir, name))
-		}
 	}
 	if err != nil {
 		return err
+	}
+	if !info.IsDir() {
+		return disk.Remove(dir)
+	}
+	if err := unmarkFormat(disk, dir); err != nil {
+		return err
+	}
+	names, err := disk.List(dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !ourFiles.MatchString(name) {
+			continue
+		}
+		if err := disk.Remove(disk.PathJoin(dir, name)); err != nil {
+			return err
+		}
 	}
 	return syncDir(disk, dir)
 }
@@ -55,7 +57,25 @@ func markFormat(disk vfs.FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close(), syncDir(disk, dir))
+	if err := syncAndClose(f); err != nil {
+		return err
+	}
+	return syncDir(disk, dir)
+}
+
+func unmarkFormat(disk vfs.FS, dir string) error {
+	if err := removeIfThere(disk, disk.PathJoin(dir, formatFile)); err != nil {
+		return err
+	}
+	return syncDir(disk, dir)
+}
+
+func removeIfThere(disk vfs.FS, path string) error {
+	err := disk.Remove(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 func syncDir(disk vfs.FS, dir string) error {
@@ -63,5 +83,11 @@ func syncDir(disk vfs.FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return syncAndClose(f)
+}
+
+func syncAndClose(f vfs.File) error {
+	syncErr := f.Sync()
+	closeErr := f.Close()
+	return errors.Join(syncErr, closeErr)
 }

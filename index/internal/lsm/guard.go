@@ -15,7 +15,9 @@ import (
 //
 // At the first failure the guard freezes the directory: Pebble is told that its bookkeeping
 // succeeds while nothing more is written or removed, and no compaction starts. The disk
-// then holds what a crash at that moment would have left, and reads go on.
+// then has what a crash at that moment would have left, and reads go on.
+//
+// A directory never thaws. Any goroutine may freeze it, so failed must be safe for concurrent use.
 type guardFS struct {
 	vfs.FS
 	frozen atomic.Bool
@@ -29,39 +31,42 @@ func (g *guardFS) fail(err error) {
 	g.failed(err)
 }
 
-// attempt makes a change unless the directory is frozen, and freezes it on failure.
-func (g *guardFS) attempt(change func() error) error {
-	if !g.frozen.Load() {
-		if err := change(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			g.fail(err)
-		}
+// attempt makes a change unless the directory is frozen, and freezes it on failure. A file that is
+// missing is no failure.
+func (g *guardFS) attempt(change func() error) {
+	if g.frozen.Load() {
+		return
 	}
-	return nil
+	if err := change(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		g.fail(err)
+	}
 }
 
 func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasSuffix(name, ".sst") { // Pebble reads tables back, so their errors must be real.
-		if g.frozen.Load() {
-			return nil, errFrozen
-		}
-		return g.FS.Create(name, category)
+	if strings.HasSuffix(name, ".sst") {
+		return g.createTable(name, category)
 	}
-	var f vfs.File
-	_ = g.attempt(func() (err error) {
-		if f, err = g.FS.Create(name, category); err != nil {
-			f = nil
-			g.fail(err)
+	if !g.frozen.Load() {
+		f, err := g.FS.Create(name, category)
+		if err == nil {
+			return guardedFile{File: f, guard: g}, nil
 		}
-		return err
-	})
-	if f == nil {
-		f, _ = vfs.NewMem().Create("nowhere", category) // A new file in memory cannot fail.
+		g.fail(err)
 	}
-	return guardedFile{f, g}, nil
+	standIn, err := vfs.NewMem().Create("nowhere", category)
+	return guardedFile{File: standIn, guard: g}, err
+}
+
+// createTable hides no error, since Pebble reads its tables back.
+func (g *guardFS) createTable(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if g.frozen.Load() {
+		return nil, errFrozen
+	}
+	return g.FS.Create(name, category)
 }
 
 func (g *guardFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	_ = g.Remove(oldName)
+	g.attempt(func() error { return g.FS.Remove(oldName) })
 	return g.Create(newName, category)
 }
 
@@ -76,7 +81,7 @@ func (g *guardFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error)
 		f.Close()
 		return nil, err
 	}
-	return describedFile{f, info}, nil
+	return describedFile{File: f, info: info}, nil
 }
 
 func (g *guardFS) OpenDir(name string) (vfs.File, error) {
@@ -84,15 +89,17 @@ func (g *guardFS) OpenDir(name string) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return guardedFile{f, g}, nil
+	return guardedFile{File: f, guard: g}, nil
 }
 
 func (g *guardFS) Remove(name string) error {
-	return g.attempt(func() error { return g.FS.Remove(name) })
+	g.attempt(func() error { return g.FS.Remove(name) })
+	return nil
 }
 
 func (g *guardFS) Rename(oldName, newName string) error {
-	return g.attempt(func() error { return g.FS.Rename(oldName, newName) })
+	g.attempt(func() error { return g.FS.Rename(oldName, newName) })
+	return nil
 }
 
 // Lock does nothing: the index's owner locks the whole data directory.
@@ -100,7 +107,7 @@ func (g *guardFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), ni
 
 func (g *guardFS) Unwrap() vfs.FS { return g.FS }
 
-// describedFile is a file that no longer changes.
+// describedFile is a file that does not change, with the answer to Stat.
 type describedFile struct {
 	vfs.File
 	info vfs.FileInfo
@@ -108,20 +115,31 @@ type describedFile struct {
 
 func (f describedFile) Stat() (vfs.FileInfo, error) { return f.info, nil }
 
+// guardedFile is a file of Pebble's bookkeeping, or a directory. It reports its failures only to the guard.
 type guardedFile struct {
 	vfs.File
 	guard *guardFS
 }
 
 func (f guardedFile) Write(b []byte) (int, error) {
-	return len(b), f.guard.attempt(func() error {
+	f.guard.attempt(func() error {
 		_, err := f.File.Write(b)
 		return err
 	})
+	return len(b), nil
 }
 
-func (f guardedFile) Sync() error                    { return f.guard.attempt(f.File.Sync) }
-func (f guardedFile) SyncData() error                { return f.guard.attempt(f.File.SyncData) }
+func (f guardedFile) Sync() error {
+	f.guard.attempt(f.File.Sync)
+	return nil
+}
+
+func (f guardedFile) SyncData() error {
+	f.guard.attempt(f.File.SyncData)
+	return nil
+}
+
+// SyncTo and Preallocate are only hints, and are not worth a failure.
 func (f guardedFile) SyncTo(int64) (bool, error)     { return false, nil }
 func (f guardedFile) Preallocate(int64, int64) error { return nil }
 

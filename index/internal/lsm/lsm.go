@@ -30,7 +30,7 @@ type Options struct {
 	MaxOpenFiles int
 	ReadOnly     bool
 
-	Prefix    func(key []byte) int // The length of the part of a key that the tables' filters hold.
+	Prefix    func(key []byte) int // The length of the part of a key that goes into the tables' filters.
 	Failed    func(error)          // Called when the directory freezes, and for each later failure.
 	Compacted func()               // Called when a new View would have fewer tables to read.
 }
@@ -41,7 +41,7 @@ type DB struct {
 	guard    *guardFS
 	options  *pebble.Options
 	pebble   *pebble.DB
-	reserved int // Of the cache.
+	reserved int // Bytes of the cache that are set aside. See SetCacheSize.
 }
 
 // Writer takes keys in order. Merge appends to a key's value without reading it.
@@ -62,27 +62,31 @@ func Open(dir string, opts Options) (db *DB, err error) {
 	exists := Exists(opts.FS, dir)
 	if !exists && opts.ReadOnly {
 		return nil, fs.ErrNotExist
-	} else if !exists {
+	}
+	if !exists {
+		// Files may be left of an earlier format, or of half an index.
 		if err := Destroy(opts.FS, dir); err != nil {
 			return nil, err
 		}
 	}
-	db = &DB{dir: dir, guard: &guardFS{FS: opts.FS, failed: opts.Failed}}
-	db.options = pebbleOptions(opts, db.guard)
-	db.options.Cache = pebble.NewCache(firstCacheSize)
-	defer db.options.Cache.Unref()
-	if db.pebble, err = pebble.Open(dir, db.options); err != nil {
+	guard := &guardFS{FS: opts.FS, failed: opts.Failed}
+	options := pebbleOptions(opts, guard)
+	options.Cache = pebble.NewCache(firstCacheSize)
+	defer options.Cache.Unref()
+	opened, err := pebble.Open(dir, options)
+	if err != nil {
 		return nil, err
 	}
 	if !exists {
-		_ = db.guard.attempt(func() error { return markFormat(opts.FS, dir) }) // A failure freezes the directory.
+		guard.attempt(func() error { return markFormat(opts.FS, dir) })
 	}
-	return db, nil
+	return &DB{dir: dir, guard: guard, options: options, pebble: opened}, nil
 }
 
 func pebbleOptions(opts Options, guard *guardFS) *pebble.Options {
 	comparer := *pebble.DefaultComparer
-	comparer.Name, comparer.Split = "beacon.index", opts.Prefix
+	comparer.Name = "beacon.index"
+	comparer.Split = opts.Prefix
 	comparer.ImmediateSuccessor = nil // Only range keys need it.
 	o := &pebble.Options{
 		FS:                 guard,
@@ -101,12 +105,13 @@ func pebbleOptions(opts Options, guard *guardFS) *pebble.Options {
 			},
 		},
 	}
-	o.Experimental.ReadSamplingMultiplier = -1
+	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
 	o.Experimental.CompactionScheduler = &scheduler{guard: guard, compacted: opts.Compacted}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Six runs are merged at a time, into few levels of large tables. Each run that waits costs a
 	// reader a filter, and each level a seek and often a change of table.
-	o.L0CompactionThreshold, o.LBaseMaxBytes = 12, 192<<20
+	o.L0CompactionThreshold = 12
+	o.LBaseMaxBytes = 192 << 20
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 		o.Levels[i].IndexBlockSize = 1 << 20 // One level of index.
@@ -127,8 +132,8 @@ func (db *DB) Ingest(dropped []byte, fills ...func(Writer) error) error {
 			return err
 		}
 	}
-	span := pebble.KeyRange{Start: dropped, End: append(slices.Clip(dropped), 0)}
-	if _, err := db.pebble.IngestAndExcise(context.Background(), paths, nil, nil, span); err != nil {
+	afterDropped := append(slices.Clone(dropped), 0)
+	if err := db.ingestOver(paths, dropped, afterDropped); err != nil {
 		return err
 	}
 	for _, path := range paths {
@@ -137,42 +142,57 @@ func (db *DB) Ingest(dropped []byte, fills ...func(Writer) error) error {
 	return nil
 }
 
-// Replace puts the keys that fill writes in the place of all from start up to the end that it
-// returns. Both must be whole prefixes.
-func (db *DB) Replace(start []byte, fill func(Writer) (end []byte, err error)) error {
-	path, span := db.incoming(0), pebble.KeyRange{Start: start}
-	err := db.writeTable(path, func(w Writer) (err error) {
-		span.End, err = fill(w)
+// Replace replaces all keys from start up to the end that fill returns with those that it writes, in one
+// atomic, durable step. It returns that end. Both bounds must be whole prefixes.
+func (db *DB) Replace(start []byte, fill func(Writer) (end []byte, err error)) ([]byte, error) {
+	path := db.incoming(0)
+	var end []byte
+	err := db.writeTable(path, func(w Writer) error {
+		var err error
+		end, err = fill(w)
 		return err
 	})
-	if err == nil {
-		_, err = db.pebble.IngestAndExcise(context.Background(), []string{path}, nil, nil, span)
+	if err != nil {
+		return nil, err
 	}
+	return end, db.ingestOver([]string{path}, start, end)
+}
+
+// ingestOver adds tables, and drops the older keys from start up to end.
+func (db *DB) ingestOver(paths []string, start, end []byte) error {
+	_, err := db.pebble.IngestAndExcise(context.Background(), paths, nil, nil, pebble.KeyRange{Start: start, End: end})
 	return err
 }
 
+// incoming is the path of a table that is being written.
 func (db *DB) incoming(n int) string {
 	return db.guard.PathJoin(db.dir, fmt.Sprintf("incoming-%d", n))
 }
 
 func (db *DB) writeTable(path string, fill func(Writer) error) error {
 	// Pebble ingests by a link, so a file left by a crash may be a live table too.
-	if err := db.guard.FS.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := removeIfThere(db.guard.FS, path); err != nil {
 		return err
 	}
 	f, err := db.guard.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), db.options.MakeWriterOptions(0, db.pebble.TableFormat()))
-	return errors.Join(fill(w), w.Close())
+	options := db.options.MakeWriterOptions(0, db.pebble.TableFormat())
+	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), options)
+	fillErr := fill(w)
+	closeErr := w.Close()
+	return errors.Join(fillErr, closeErr)
 }
 
 // SetCacheSize sets the memory for blocks. Pebble cannot resize a cache, but it can set a part aside,
-// and that part may be less than nothing.
+// and a negative part makes the cache larger.
 func (db *DB) SetCacheSize(bytes int64) {
-	// Steps of 64 KiB, so that Pebble's rounding of each change adds up to nothing that matters.
-	if reserved := firstCacheSize - int(bytes)&^(1<<16-1); reserved != db.reserved {
+	// Pebble rounds each change. In steps of this size, that adds up to nothing that matters.
+	const step = 64 << 10
+	size := int(bytes / step * step)
+	reserved := firstCacheSize - size
+	if reserved != db.reserved {
 		db.options.Cache.Reserve(reserved - db.reserved)
 		db.reserved = reserved
 	}

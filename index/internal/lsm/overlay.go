@@ -10,76 +10,124 @@ import (
 type Overlay struct {
 	Under *Iterator
 
-	data    []byte
+	data    []byte // The changes' keys and values, back to back.
 	changes []change
-	next    int // The first change that lies ahead.
+	next    int // The first change that lies ahead. Under is ahead of the current key too.
 
 	key, value []byte // The key is empty at the end.
 }
 
-type change struct {
-	start, keyEnd, end int // In data.
-	keepsOld, deletes  bool
-}
+type changeKind uint8
 
-func (o *Overlay) add(key, value []byte, c change) error {
-	c.start, c.keyEnd = len(o.data), len(o.data)+len(key)
-	o.data = append(append(o.data, key...), value...)
-	c.end = len(o.data)
-	o.changes = append(o.changes, c)
-	return nil
+const (
+	setKey changeKind = iota
+	mergeKey
+	deleteKey
+)
+
+type change struct {
+	kind               changeKind
+	start, keyEnd, end int // In data.
 }
 
 // Set implements Writer.
-func (o *Overlay) Set(key, value []byte) error { return o.add(key, value, change{}) }
+func (o *Overlay) Set(key, value []byte) error {
+	o.add(setKey, key, value)
+	return nil
+}
 
 // Merge implements Writer.
-func (o *Overlay) Merge(key, value []byte) error { return o.add(key, value, change{keepsOld: true}) }
+func (o *Overlay) Merge(key, value []byte) error {
+	o.add(mergeKey, key, value)
+	return nil
+}
 
 // Delete implements Writer.
-func (o *Overlay) Delete(key []byte) error { return o.add(key, nil, change{deletes: true}) }
-
-func (o *Overlay) keyOf(i int) []byte { return o.data[o.changes[i].start:o.changes[i].keyEnd] }
-
-// SeekGE moves to the first key at or after the given one, and reports whether there is one.
-func (o *Overlay) SeekGE(key []byte) bool {
-	o.next = sort.Search(len(o.changes), func(i int) bool { return bytes.Compare(o.keyOf(i), key) >= 0 })
-	o.Under.SeekGE(key)
-	return o.Next()
+func (o *Overlay) Delete(key []byte) error {
+	o.add(deleteKey, key, nil)
+	return nil
 }
 
-// Next moves on, and reports whether there is a key. If not, Under has the error, if any.
-func (o *Overlay) Next() bool {
-	for o.key = o.key[:0]; o.Under.Error() == nil; {
-		order := -1
-		switch changed := o.next < len(o.changes); {
-		case !changed && !o.Under.Valid():
-			return false
-		case !changed:
-			order = 1
-		case o.Under.Valid():
-			order = bytes.Compare(o.keyOf(o.next), o.Under.Key())
+func (o *Overlay) add(kind changeKind, key, value []byte) {
+	start := len(o.data)
+	o.data = append(o.data, key...)
+	o.data = append(o.data, value...)
+	o.changes = append(o.changes, change{kind: kind, start: start, keyEnd: start + len(key), end: len(o.data)})
+}
+
+func (o *Overlay) keyOf(c change) []byte   { return o.data[c.start:c.keyEnd] }
+func (o *Overlay) valueOf(c change) []byte { return o.data[c.keyEnd:c.end] }
+
+// SeekGE moves to the first key at or after the given one.
+func (o *Overlay) SeekGE(key []byte) {
+	o.next = sort.Search(len(o.changes), func(i int) bool { return bytes.Compare(o.keyOf(o.changes[i]), key) >= 0 })
+	o.Under.SeekGE(key)
+	o.Next()
+}
+
+// Next moves to the next key.
+func (o *Overlay) Next() {
+	o.key = o.key[:0]
+	for !o.Valid() && o.hasMore() { // A deleted key takes another round.
+		o.value = o.value[:0]
+		order := o.compareNextKeys()
+		if order <= 0 {
+			o.takeFromUnder()
 		}
-		if o.value = o.value[:0]; order >= 0 {
-			o.key, o.value = append(o.key[:0], o.Under.Key()...), append(o.value, o.Under.Value()...)
-			if o.Under.Next(); order > 0 {
-				return true
-			}
-		}
-		c := o.changes[o.next]
-		if o.next++; !c.keepsOld {
-			o.value = o.value[:0]
-		}
-		if o.key = o.key[:0]; !c.deletes {
-			o.key, o.value = append(o.key, o.data[c.start:c.keyEnd]...), append(o.value, o.data[c.keyEnd:c.end]...)
-			return true
+		if order >= 0 {
+			o.takeChange()
 		}
 	}
-	return false
+	if o.Error() != nil {
+		o.key = o.key[:0] // Its value may be only a part.
+	}
 }
 
-// Valid reports whether the overlay is at a key.
+func (o *Overlay) hasMore() bool {
+	if o.Error() != nil {
+		return false
+	}
+	return o.Under.Valid() || o.next < len(o.changes)
+}
+
+// compareNextKeys compares Under's key with that of the next change. The one that has none left sorts last.
+func (o *Overlay) compareNextKeys() int {
+	switch {
+	case !o.Under.Valid():
+		return 1
+	case o.next == len(o.changes):
+		return -1
+	default:
+		return bytes.Compare(o.Under.Key(), o.keyOf(o.changes[o.next]))
+	}
+}
+
+func (o *Overlay) takeFromUnder() {
+	o.key = append(o.key[:0], o.Under.Key()...)
+	o.value = append(o.value[:0], o.Under.Value()...)
+	o.Under.Next()
+}
+
+// takeChange applies the next change to the value that Under had for its key, if any.
+func (o *Overlay) takeChange() {
+	c := o.changes[o.next]
+	o.next++
+	o.key = append(o.key[:0], o.keyOf(c)...)
+	switch c.kind {
+	case setKey:
+		o.value = append(o.value[:0], o.valueOf(c)...)
+	case mergeKey:
+		o.value = append(o.value, o.valueOf(c)...)
+	case deleteKey:
+		o.key = o.key[:0]
+	}
+}
+
+// Valid reports whether the overlay is at a key. If not, it is at the end or has an Error.
 func (o *Overlay) Valid() bool { return len(o.key) > 0 }
+
+// Error is Under's.
+func (o *Overlay) Error() error { return o.Under.Error() }
 
 // Key is valid until the next move.
 func (o *Overlay) Key() []byte { return o.key }

@@ -145,7 +145,8 @@ func TestFailedManifestWriteIsFatalToPebbleAndFreezesUs(t *testing.T) {
 	r := newRig(t).open()
 	must(t, r.append("a"))
 	r.fail(errorfs.OpFileWrite, "MANIFEST")
-	if _ = r.append("b"); r.failures.Load() == 0 {
+	_ = r.append("b")
+	if r.failures.Load() == 0 {
 		t.Fatal("the failure was not reported")
 	}
 	r.want("ab")
@@ -198,7 +199,7 @@ func TestIteratorOpenedDuringAReplacementSeesNothingButAViewSeesAll(t *testing.T
 	go func() {
 		var err error
 		for err == nil && !stop.Load() {
-			err = r.Replace([]byte("a"), func(w Writer) ([]byte, error) { return []byte("z"), w.Set([]byte("key"), []byte("a")) })
+			_, err = r.Replace([]byte("a"), func(w Writer) ([]byte, error) { return []byte("z"), w.Set([]byte("key"), []byte("a")) })
 		}
 		replaced <- err
 	}()
@@ -243,9 +244,13 @@ func TestPebbleIngestsByALink(t *testing.T) {
 	r := newRig(t).open()
 	must(t, r.writeTable(r.incoming(0), func(w Writer) error { return w.Merge([]byte("key"), []byte("a")) }))
 	linked := false
-	r.failing.Store(new(func(op errorfs.Op) bool { linked = linked || op.Kind == errorfs.OpLink; return false }))
+	r.failing.Store(new(func(op errorfs.Op) bool {
+		linked = linked || op.Kind == errorfs.OpLink
+		return false
+	}))
 	must(t, r.pebble.Ingest(context.Background(), []string{r.incoming(0)}))
-	if r.failing.Store(nil); !linked {
+	r.failing.Store(nil)
+	if !linked {
 		t.Fatal("Pebble made no link, so writeTable need not remove the file first")
 	}
 	must(t, r.Close())

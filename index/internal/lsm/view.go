@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"bytes"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -10,11 +11,11 @@ const maxIdleIterators = 8
 
 // View is the keys at one moment. Readers go through a view and never to Pebble itself, because
 // Pebble takes a replaced range away before it shows the new keys, and an iterator opened in
-// between sees neither. A view keeps its tables on disk until it and its iterators are closed.
+// between sees neither. A view pins its tables on disk until it is closed and its iterators are released.
 type View struct {
-	mu     sync.Mutex
+	mu     sync.Mutex       // Guards the rest.
 	origin *pebble.Iterator // Only ever cloned. Nil after Close.
-	idle   []*Iterator      // Setting one up costs as much as a seek.
+	idle   []*Iterator      // Kept for reuse, since setting one up costs as much as a seek.
 }
 
 // Iterator reads a view. It stays valid after the view is closed.
@@ -26,10 +27,13 @@ type Iterator struct {
 // View captures the keys. It must not be called while Ingest or Replace runs.
 func (db *DB) View() (*View, error) {
 	origin, err := db.pebble.NewIter(&pebble.IterOptions{UseL6Filters: true})
-	return &View{origin: origin}, err
+	if err != nil {
+		return nil, err
+	}
+	return &View{origin: origin}, nil
 }
 
-// Iterator returns an iterator without bounds, at any position. It must not be called after Close.
+// Iterator returns an iterator without bounds, which the caller must seek first. It must not be called after Close.
 func (v *View) Iterator() (*Iterator, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -39,14 +43,31 @@ func (v *View) Iterator() (*Iterator, error) {
 		return it, nil
 	}
 	it, err := v.origin.Clone(pebble.CloneOptions{})
-	return &Iterator{it, v}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Iterator{Iterator: it, view: v}, nil
 }
 
-// Release gives the iterator back.
+// Get returns a key's value, which is valid until the iterator moves.
+func (it *Iterator) Get(key []byte) (value []byte, found bool, err error) {
+	it.SeekPrefixGE(key)
+	if !it.Valid() || !bytes.Equal(it.Key(), key) {
+		return nil, false, it.Error()
+	}
+	value, err = it.ValueAndErr()
+	return value, err == nil, err
+}
+
+// Release gives the iterator back. It does nothing for nil.
 func (it *Iterator) Release() {
+	if it == nil {
+		return
+	}
 	v := it.view
 	v.mu.Lock()
-	keep := v.origin != nil && len(v.idle) < maxIdleIterators && it.Error() == nil
+	viewOpen := v.origin != nil
+	keep := viewOpen && len(v.idle) < maxIdleIterators && it.Error() == nil
 	if keep {
 		v.idle = append(v.idle, it)
 	}
@@ -59,8 +80,10 @@ func (it *Iterator) Release() {
 // Close releases the view. It can wait for Pebble's lock, so the caller should hold none.
 func (v *View) Close() {
 	v.mu.Lock()
-	origin, idle := v.origin, v.idle
-	v.origin, v.idle = nil, nil
+	origin := v.origin
+	idle := v.idle
+	v.origin = nil
+	v.idle = nil
 	v.mu.Unlock()
 	for _, it := range idle {
 		_ = it.Close() // An idle iterator has no error.
