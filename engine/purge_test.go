@@ -147,12 +147,14 @@ func TestPurgeSparesATellThatCameAfterItBegan(t *testing.T) {
 // With the Tell's return damaged, the edit's look-up must find nothing, and not the purged Tell.
 func TestReplayDoesNotRemoveAPurgedTellASecondTime(t *testing.T) {
 	b := OpenStill(t, engine.Options{})
-	first := b.Send(Bob, 1)[0]
+	first := NewRecord(Alice)
+	_, err := b.Publish(engine.Publication{Record: first, To: []qmail.Mailbox{Bob, Carol}})
+	Must(t, err)
 	b.MustPurge(engine.Purge{Mailbox: Bob})
 	b.WantPublish(engine.Delivered, first, Bob)
 	edit := b.WantPublish(engine.Edited, EditOf(first), Bob)
 	b.Rot(b.EventsOf(engine.PublicationEvent)[1].Offset)
 	b.Rebuild()
 	b.Want(OfBob, edit)
-	Equal(t, "the count of all Tells", b.Stats().Tells, 1)
+	Equal(t, "the count of all Tells", b.Stats().Tells, 2)
 }
