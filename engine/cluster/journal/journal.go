@@ -37,9 +37,6 @@ import (
 // and a Note's JSON call it a place.
 type Seq uint64
 
-// Offset is the log's.
-type Offset = log.Offset
-
 // NodeID names one run of one node. It is random, and never zero.
 type NodeID uint64
 

@@ -11,7 +11,7 @@ import (
 func (n *node) wantLease(want bool) {
 	n.t.Helper()
 	if n.HasLease() != want {
-		n.t.Fatalf("HasLease is %v at an age of %v, want %v", !want, n.Status().Silence, want)
+		n.t.Fatalf("HasLease is %v at an age of %v, want %v", !want, n.Status().LeaseAge, want)
 	}
 }
 

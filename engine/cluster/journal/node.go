@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/beacon/beacon/log"
 )
 
 // Config is all that a store needs to be a member of a cluster.
@@ -177,7 +179,7 @@ func (n *Node) await(ctx context.Context, met func(tip) bool) bool {
 }
 
 // AwaitEnd reports whether the node's log came to hold an offset before ctx ended.
-func (n *Node) AwaitEnd(ctx context.Context, past Offset) bool {
+func (n *Node) AwaitEnd(ctx context.Context, past log.Offset) bool {
 	return n.await(ctx, func(t tip) bool { return t.end > past })
 }
 

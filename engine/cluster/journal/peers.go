@@ -25,8 +25,8 @@ type Note struct {
 	Name      string        `json:"name"`
 	Version   string        `json:"version"`
 	Active    bool          `json:"active"`
-	InTouch   bool          `json:"in_touch"` // It has its lease.
-	Stopped   bool          `json:"stopped"`  // This is its last note.
+	HasLease  bool          `json:"in_touch"`
+	Stopped   bool          `json:"stopped"` // This is its last note.
 	Fitness   Fitness       `json:"fitness"`
 	Seq       Seq           `json:"place"` // Of the last entry that it has applied.
 	End       log.Offset    `json:"end"`
@@ -44,7 +44,7 @@ func ParseNote(b []byte) (Note, bool) {
 }
 
 // Ready reports whether the node answers every request, and could take over as the active one.
-func (note Note) Ready() bool { return note.InTouch && note.Fitness == Fit }
+func (note Note) Ready() bool { return note.HasLease && note.Fitness == Fit }
 
 func (n *Node) note() Note {
 	s := n.current()
@@ -54,7 +54,7 @@ func (n *Node) note() Note {
 		Name:      n.config.Node,
 		Version:   n.config.Version,
 		Active:    s.isActive(),
-		InTouch:   n.HasLease(),
+		HasLease:  n.HasLease(),
 		Fitness:   report.Fitness,
 		Seq:       s.tip.seq,
 		End:       s.tip.end,

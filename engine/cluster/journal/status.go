@@ -10,9 +10,9 @@ import (
 type Status struct {
 	Note
 	Counts
-	Peers   []Note
-	Silence time.Duration // The lease's age: since the node last knew that it had all that was committed.
-	Trouble error         // What keeps it from following or claiming, if anything.
+	Peers    []Note
+	LeaseAge time.Duration // Since the node last knew that it had all that was committed.
+	Trouble  error         // What keeps it from following or claiming, if anything.
 }
 
 // Counts are totals since the node started.
@@ -27,7 +27,7 @@ func (n *Node) Status() Status {
 	n.mu.Lock()
 	counts := n.counts
 	n.mu.Unlock()
-	return Status{Note: n.note(), Counts: counts, Peers: n.peers.live(), Silence: n.lease.age(), Trouble: n.lastTrouble()}
+	return Status{Note: n.note(), Counts: counts, Peers: n.peers.live(), LeaseAge: n.lease.age(), Trouble: n.lastTrouble()}
 }
 
 // ActiveName is what the operator calls the node that wrote the last entry.

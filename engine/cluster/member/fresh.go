@@ -60,7 +60,7 @@ func (m *member) stats(status journal.Status) *commit.ClusterStats {
 		Node:          status.Name,
 		Active:        status.Active,
 		Nodes:         1 + len(status.Peers),
-		Silence:       status.Silence,
+		Silence:       status.LeaseAge,
 		Claims:        status.Claims,
 		Forwards:      status.Forwards,
 		JournalFaults: status.Faults,
@@ -83,9 +83,9 @@ func (m *member) refusal(status journal.Status, ownRefusal error) error {
 	switch {
 	case m.checkDamage() != nil:
 		return errDamaged
-	case !status.InTouch && status.Trouble != nil:
+	case !status.HasLease && status.Trouble != nil:
 		return fmt.Errorf("%w: %w", errNoLease, status.Trouble)
-	case !status.InTouch:
+	case !status.HasLease:
 		return errNoLease
 	case ownRefusal == nil && m.config.Trouble != nil:
 		return m.config.Trouble()
