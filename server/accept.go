@@ -10,17 +10,25 @@ import (
 	"github.com/beacon/beacon/server/internal/poller"
 )
 
-// listenerTag is negative, and the tags of connections are not.
-const listenerTag poller.Tag = -1
+const (
+	// listenerTag is negative, and the tags of connections are not.
+	listenerTag poller.Tag = -1
+
+	acceptsPerPass = 64 // So that a flood of new connections does not keep a loop.
+	acceptPause    = 50 * time.Millisecond
+)
 
 var errNoDescriptors = errors.New("clients hold all the sockets that they may")
 
+// listener is the socket that clients connect to.
 type listener struct {
-	addr       netip.AddrPort
-	backingOff atomic.Bool
-	accepted   atomic.Uint64
+	addr     netip.AddrPort
+	paused   atomic.Bool
+	accepted atomic.Uint64
 
-	mu     sync.RWMutex // Held for reading around each use of socket, whose number close frees.
+	// mu is held for reading around each use of socket, and for writing to close it. The kernel gives a
+	// closed socket's number to the next file that is opened.
+	mu     sync.RWMutex
 	socket poller.Socket
 	closed bool
 }
@@ -33,31 +41,39 @@ func (l *listener) close() {
 }
 
 // accept takes the waiting connections and serves each one's first request at once.
-func (s *Server) accept() (submitted bool) {
-	for range acceptsPerTurn {
+func (s *Server) accept() (needsCommit bool) {
+	for range acceptsPerPass {
 		socket, addr, err := s.acceptOne()
 		if errors.Is(err, poller.ErrNotReady) {
-			return submitted
-		} else if err != nil {
-			s.backOff(err)
-			return submitted
+			return needsCommit
 		}
-		if c := s.admit(socket, addr); c != nil {
-			submitted = c.signal(socketReady) || submitted
+		if err != nil {
+			s.pauseAccepting(err)
+			return needsCommit
 		}
+		c := s.admit(socket, addr)
+		if c == nil {
+			continue
+		}
+		submitted := c.signal(socketReady)
+		needsCommit = needsCommit || submitted
 	}
-	s.rearmListener()
-	return submitted
+	s.rearmListener() // More may be waiting, and epoll would not report those again by itself.
+	return needsCommit
 }
 
-// acceptOne returns a socket that is counted in sockets and openConns.
+// acceptOne returns a socket that is counted in s.sockets and s.openConns.
 func (s *Server) acceptOne() (poller.Socket, netip.Addr, error) {
 	s.listener.mu.RLock()
 	defer s.listener.mu.RUnlock()
 	if s.listener.closed {
 		return 0, netip.Addr{}, poller.ErrNotReady
 	}
-	if s.sockets.Room() <= s.descriptors.relays || !s.sockets.Take(1) {
+	if s.sockets.Room() <= s.descriptors.relays {
+		return 0, netip.Addr{}, errNoDescriptors
+	}
+	taken := s.sockets.Take(1)
+	if !taken {
 		return 0, netip.Addr{}, errNoDescriptors
 	}
 	socket, addr, err := s.listener.socket.Accept()
@@ -71,39 +87,55 @@ func (s *Server) acceptOne() (poller.Socket, netip.Addr, error) {
 
 // admit returns the socket's connection, or closes the socket and returns nil.
 func (s *Server) admit(socket poller.Socket, addr netip.Addr) *conn {
-	c := &conn{server: s, socket: socket, tag: poller.Tag(s.listener.accepted.Add(1) % (1 << 31))}
+	number := s.listener.accepted.Add(1)
+	c := &conn{
+		server:      s,
+		socket:      socket,
+		tag:         poller.Tag(number % (1 << 31)),
+		awaitsProxy: s.isProxy(addr),
+		onLoopback:  addr.IsLoopback(),
+	}
 	c.setDeadline(idleTimeout)
-	c.awaitsProxy = s.isProxy(addr)
-	c.onLoopback = addr.IsLoopback()
-	if !c.awaitsProxy && !c.joinPeer(addr) || !s.conns.set(socket, c) {
+	if !c.awaitsProxy {
+		allowed := c.joinPeer(addr)
+		if !allowed {
+			c.close()
+			return nil
+		}
+	}
+	listed := s.conns.set(socket, c)
+	if !listed {
 		c.close()
 		return nil
 	}
 	return c
 }
 
-// joinPeer counts the connection for its client's address, unless that has its share already.
+// joinPeer counts the connection for its client's address, unless that has all that it may.
 func (c *conn) joinPeer(addr netip.Addr) (allowed bool) {
 	s := c.server
 	if s.peers.Max == 0 || addr.IsLoopback() {
 		return true
 	}
-	if c.peer = s.peers.Join(addr); c.peer == nil {
+	c.peer = s.peers.Join(addr)
+	if c.peer == nil {
 		s.metrics.dropped[droppedAddressCap].Inc()
 		s.log.Warn("an address has too many connections", "address", addr, "limit", s.peers.Max)
+		return false
 	}
-	return c.peer != nil
+	return true
 }
 
-// backOff leaves the waiting connections in the kernel's queue and looks again later.
-func (s *Server) backOff(cause error) {
-	if s.listener.backingOff.Swap(true) {
+// pauseAccepting leaves the waiting connections in the kernel's queue and looks again later.
+func (s *Server) pauseAccepting(cause error) {
+	alreadyPaused := s.listener.paused.Swap(true)
+	if alreadyPaused {
 		return
 	}
 	s.metrics.acceptPauses.Inc()
 	s.log.Warn("new connections must wait; raise the limit on descriptors or memory if this lasts", "cause", cause, "sockets", s.sockets.Used())
-	time.AfterFunc(acceptBackOff, func() {
-		s.listener.backingOff.Store(false)
+	time.AfterFunc(acceptPause, func() {
+		s.listener.paused.Store(false)
 		s.rearmListener()
 	})
 }
@@ -115,6 +147,6 @@ func (s *Server) rearmListener() {
 		return
 	}
 	if err := s.poller.Rearm(s.listener.socket, listenerTag); err != nil {
-		s.backOff(err)
+		s.pauseAccepting(err)
 	}
 }

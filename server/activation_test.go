@@ -27,7 +27,7 @@ func keptSocket(t *testing.T) func() *net.TCPListener {
 
 func TestKeptSocketIsServedWhileRelaysFinishAndThenWaitsForTheSuccessor(t *testing.T) {
 	pass := keptSocket(t)
-	b := run(t, Options{Listener: pass(), Upstream: standIn(t, mirror)}, func(s *Server) { s.relay.DrainSilence = patience })
+	b := run(t, Options{Listener: pass(), Upstream: standIn(t, mirror)}, func(s *Server) { s.relay.DrainSilence = testTimeout })
 	old := b.dial().write(foreign)
 	old.expectBytes(foreign)
 	closed := make(chan error)
@@ -54,7 +54,7 @@ func TestKeptSocketIsServedWhileRelaysFinishAndThenWaitsForTheSuccessor(t *testi
 func TestRelaysThatNeverPauseDoNotKeepTheSuccessorWaiting(t *testing.T) {
 	b := run(t, Options{Listener: keptSocket(t)(), Upstream: standIn(t, mirror)}, func(s *Server) {
 		s.relay.DrainSilence, s.relay.DrainTimeout = time.Hour, time.Hour
-		s.lastRelays.patience, s.lastRelays.grace = time.Millisecond, time.Millisecond
+		s.lastRelays.serveTimeout, s.lastRelays.grace = time.Millisecond, time.Millisecond
 	})
 	c := b.dial().write(foreign)
 	c.expectBytes(foreign)
@@ -73,7 +73,7 @@ func TestRequestOnItsWayIsAnsweredBeforeAKeptSocketIsGivenUp(t *testing.T) {
 	go func() { closed <- b.Close() }()
 	eventually(t, "the server is stopping", b.stopping.Load)
 	for conn := range b.conns.all {
-		conn.nudge(lookAgain)
+		conn.nudge(serverChanged)
 	}
 	c.write(r.packet[40:]).expect(wire.StatusOK, r)
 	c.Close()

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -33,7 +32,7 @@ func TestHealthyButNotReadyDuringReplay(t *testing.T) {
 
 func TestMetricsShowTheRetentionThatTheStoreRemembers(t *testing.T) {
 	const retention = 90 * 24 * time.Hour
-	b := run(t, Options{Engine: engine.Options{Retention: retention}})
+	b := run(t, Options{Engine: EngineOptions{Retention: retention}})
 	must(t, b.Close())
 	b = run(t, Options{Data: b.options.Data})
 	equal(t, "the retention", b.metric("beacon_retention_seconds"), retention.Seconds())
@@ -64,18 +63,18 @@ func TestMetricsCountDeliveriesRequestsAndWakes(t *testing.T) {
 }
 
 func TestNonDeliveriesSayWhyEachRecipientGotNothingAndAreBounded(t *testing.T) {
-	b := run(t, Options{Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := run(t, Options{Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	taken := b.send(bob, 1)[0].GUID()
 	b.send(carol, 1)
 	b.expect(wire.StatusLimited, tell(qmail.SampleRecord(taken, dave, 1), unissued, bob, carol, alice))
 	b.wantNonDeliveries("35.40@bit not_issued", "2@bit other_sender", "3@bit at_quota")
-	if n := b.NonDeliveries()[2]; n.Sender != dave || n.GUID != taken || time.Since(n.Time) > patience {
+	if n := b.NonDeliveries()[2]; n.Sender != dave || n.GUID != taken || time.Since(n.Time) > testTimeout {
 		t.Errorf("the entry is %+v", n)
 	}
 
 	const more = keptNonDeliveries + 10
 	for serial := range qmail.Serial(more) {
-		b.noteNonDelivery(newRecord(alice), box(serial), reasonNotIssued, 0)
+		b.noteNonDelivery(newRecord(alice), box(serial), reasonNotIssued)
 	}
 	kept := b.NonDeliveries()
 	equal(t, "the number kept", len(kept), keptNonDeliveries)

@@ -6,11 +6,26 @@ import (
 	"github.com/beacon/beacon/server/internal/limit"
 )
 
-// DefaultDailyAllowance is that of Options.DailyAllowance.
-const DefaultDailyAllowance = 100_000
+// The allowance
+//
+// The rate limit alone would let one sender fill the disk within the retention. So each sender has a
+// daily allowance of deliveries and of bytes of log, which limit.Allowance counts in memory.
+//
+//   - A Tell is counted before it goes to the gate or the engine, as if it reached every recipient
+//     (reserveAllowance). Tells that are on their way together therefore cannot overshoot together, and
+//     a Tell beyond the allowance costs no fee.
+//   - Each reservation is settled exactly once, before the reply: by settleAllowance when the write has
+//     its result, or by cancelReservation if it never left.
+//   - In the end a sender is charged only for what was stored. A repeat is stored too, so it counts.
+//
+// Acks add to the log as well. limit.Acks bounds them, by a number that follows from the same option.
 
-// allowedBytesPerDelivery turns the allowance of deliveries into one of log.
-const allowedBytesPerDelivery = 1000
+const (
+	// allowedBytesPerDelivery turns the allowance of deliveries into one of log.
+	allowedBytesPerDelivery = 1000
+	// dailyAcksPerDelivery turns it into the acks that a mailbox may send from any number of devices.
+	dailyAcksPerDelivery = 10
+)
 
 // What a Tell adds to the log besides its record. docs/storage.md has the layout.
 const (
@@ -21,28 +36,18 @@ const (
 	loggedBytesPerRepeat = 257
 )
 
-// dailyAcksPerDelivery turns the allowance of deliveries into the acks that any devices may send.
-const dailyAcksPerDelivery = 10
-
-func (o *Options) hasAllowance() bool { return o.RateLimit != 0 && o.DailyAllowance > 0 }
-
-// newAckLimit returns nil if acks have no limit.
-func newAckLimit(o *Options) *limit.Acks {
-	if !o.hasAllowance() {
-		return nil
-	}
-	return limit.NewAcks(int64(o.DailyAllowance) * dailyAcksPerDelivery)
+func newAllowance(dailyDeliveries int) *limit.Allowance {
+	return limit.NewAllowance(limit.Usage{
+		Deliveries: int64(dailyDeliveries),
+		LogBytes:   int64(dailyDeliveries) * allowedBytesPerDelivery,
+	})
 }
 
-// newAllowance returns nil if senders have no limit.
-func newAllowance(o *Options) *limit.Allowance {
-	if !o.hasAllowance() {
-		return nil
-	}
-	deliveries := int64(o.DailyAllowance)
-	return limit.NewAllowance(limit.Usage{Deliveries: deliveries, LogBytes: deliveries * allowedBytesPerDelivery})
+func newAckLimit(dailyDeliveries int) *limit.Acks {
+	return limit.NewAcks(int64(dailyDeliveries) * dailyAcksPerDelivery)
 }
 
+// usageOf is what a Tell takes of the allowance. The repeats are among the deliveries.
 func usageOf(record qmail.Record, deliveries, repeats int) limit.Usage {
 	if deliveries == 0 {
 		return limit.Usage{}
@@ -52,16 +57,16 @@ func usageOf(record qmail.Record, deliveries, repeats int) limit.Usage {
 }
 
 // reserveAllowance sets aside what the work's publication takes if every recipient gets it.
-// If it succeeds, settleAllowance must follow.
-func (s *Server) reserveAllowance(w *work) (ok bool) {
+func (s *Server) reserveAllowance(w *work) (reserved bool) {
 	p := &w.write.Publication
 	sender := p.Record.Sender()
-	w.reserved, ok = s.allowance.Reserve(sender, usageOf(p.Record, len(p.To), 0), w.received)
+	reservation, ok := s.allowance.Reserve(sender, usageOf(p.Record, len(p.To), 0), w.received)
 	if ok {
+		w.reservation = reservation
 		return true
 	}
 	for _, m := range p.To {
-		s.noteNonDelivery(p.Record, m, reasonOverAllowance, 0)
+		s.noteNonDelivery(p.Record, m, reasonOverAllowance)
 	}
 	s.log.Warn("a sender has used its daily allowance; raise --daily-allowance if its mail is wanted", "sender", sender)
 	return false
@@ -69,17 +74,22 @@ func (s *Server) reserveAllowance(w *work) (ok bool) {
 
 // settleAllowance leaves the sender charged with only what the work's publication has stored.
 func (s *Server) settleAllowance(w *work) {
+	if w.write.Err != nil {
+		s.cancelReservation(w)
+		return
+	}
 	p := &w.write.Publication
 	var deliveries, repeats int
-	if w.write.Err == nil {
-		for _, outcome := range w.write.Outcomes[:len(p.To)] {
-			if outcome.Held() {
-				deliveries++
-			}
-			if outcome == engine.Repeated {
-				repeats++
-			}
+	// If the gate accepted nobody, To is empty and Outcomes is an earlier Tell's.
+	for _, outcome := range w.write.Outcomes[:len(p.To)] {
+		if outcome.Held() {
+			deliveries++
+		}
+		if outcome == engine.Repeated {
+			repeats++
 		}
 	}
-	s.allowance.Settle(w.reserved, usageOf(p.Record, deliveries, repeats))
+	s.allowance.Settle(w.reservation, usageOf(p.Record, deliveries, repeats))
 }
+
+func (s *Server) cancelReservation(w *work) { s.allowance.Settle(w.reservation, limit.Usage{}) }

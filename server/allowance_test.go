@@ -141,7 +141,7 @@ func acksOf(records []qmail.Record) (acks []qmail.Ack) {
 func TestRecipientsWhoGetNothingCostNoAllowance(t *testing.T) {
 	refusing, failing := box(10), box(11)
 	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{refusing: answers(237), failing: resets})
-	b := run(t, Options{RateLimit: usualRate, DailyAllowance: 4, Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := run(t, Options{RateLimit: usualRate, DailyAllowance: 4, Upstream: gate.address, Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	b.send(bob, 1)
 	for range 3 {
 		b.expect(wire.StatusLimited, tell(newRecord(alice), bob, unissued, refusing))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -51,7 +50,7 @@ func (f slowFile) ReadAt(b []byte, at int64) (int, error) {
 
 func runOnSlowDisk(t *testing.T) (*beacon, *slowDisk) {
 	disk := &slowDisk{FS: vfs.NewMem()}
-	return run(t, Options{Engine: engine.Options{FS: disk, ManualUpkeep: true}}), disk
+	return run(t, onDisk(disk)), disk
 }
 
 func TestWokenPollIsAnsweredWithoutReadingTheLog(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 func TestBlockedSenderGets236AndNeverReachesTheGate(t *testing.T) {
 	gate := newStandInGate(t, nil)
 	for _, upstream := range []string{"", gate.address} {
-		b := run(t, Options{Upstream: upstream, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+		b := run(t, Options{Upstream: upstream, Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 		held := b.send(bob, 1)[0]
 		if _, err := b.engine.Block(engine.Block{Sender: alice, To: &bob}); err != nil {
 			t.Fatal(err)

@@ -1,28 +1,30 @@
 package server
 
-import (
-	"time"
+// catchUp is a wait whose cursor came from a node of the cluster that is further on than this one.
+type catchUp struct {
+	request pollRequest
+	err     error // The goroutine sets it before it calls work.done.
+}
 
-	"github.com/beacon/beacon/qmail"
-)
-
-// catchUp sets aside a wait whose cursor is from a node that is further on, since a loop must not
-// wait for the cluster.
-func (c *conn) catchUp(q query, hold time.Duration, key, an qmail.AN) {
+// beginCatchUp sets a wait aside until the engine has reached its cursor. That takes a goroutine, since
+// a loop must not wait for the cluster.
+func (c *conn) beginCatchUp(r pollRequest) {
 	s, w := c.server, c.work
-	c.state, w.caughtUp = committing, func() { c.answerOrPark(q, hold, key, an) }
+	pending := &catchUp{request: r}
+	w.catchUp = pending
+	c.state = catchingUp
 	go func() {
-		w.write.Err = s.engine.CatchUp(q.after)
-		w.done(&w.write)
+		pending.err = s.engine.CatchUp(pending.request.query.after)
+		w.done()
 	}()
 }
 
 func (c *conn) resumeCaughtUp() {
-	w := c.work
-	then := w.caughtUp
-	if w.caughtUp = nil; w.write.Err != nil {
-		c.answer(c.server.statusOf(w.write.Err))
-	} else {
-		then()
+	pending := c.work.catchUp
+	c.work.catchUp = nil
+	if pending.err != nil {
+		c.answer(c.server.statusOf(pending.err))
+		return
 	}
+	c.answerOrPark(&pending.request)
 }

@@ -49,7 +49,7 @@ func TestPipelinedRequestsAreAnsweredInOrderHoweverTheyAreCut(t *testing.T) {
 	c.expectEnd()
 }
 
-func TestRequestsBehindAParkedPollWaitTheirTurn(t *testing.T) {
+func TestRequestsBehindAParkedPollWaitForItsReply(t *testing.T) {
 	b := run(t, Options{})
 	record := newRecord(bob)
 	poll, behind := wait(bob, wire.Wait{}), tell(record, carol)
@@ -109,10 +109,12 @@ func TestMalformedPacketsGetTheirStatusAndHarmNoOtherConnection(t *testing.T) {
 		{62, 2, wire.StatusWrongAN, false}, {80, 1, wire.StatusBadField, false}, {109, 2, wire.StatusBadLength, false},
 	} {
 		r, conn := tell(newRecord(alice), bob), kept
-		if r.packet[c.at] ^= c.flip; c.ends {
+		r.packet[c.at] ^= c.flip
+		if c.ends {
 			conn = b.dial()
 		}
-		if conn.write(r.packet).expect(c.status, r); c.ends {
+		conn.write(r.packet).expect(c.status, r)
+		if c.ends {
 			conn.expectEnd()
 		}
 	}
@@ -138,7 +140,7 @@ func TestParkedPollHoldsNoGoroutineAndNoBuffer(t *testing.T) {
 		t.Errorf("%d more goroutines", grown)
 	}
 	for c := range b.conns.all {
-		eventually(t, "the connection is at rest", func() bool { return c.news.CompareAndSwap(0, uint32(running)) })
+		eventually(t, "the connection is at rest", c.claimIfAtRest)
 		if c.work != nil {
 			t.Error("a parked poll holds a buffer")
 		}

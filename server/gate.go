@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,15 +13,39 @@ import (
 	"github.com/beacon/beacon/server/internal/upstream"
 )
 
-// gate admits Tells by asking the upstream, which may take a fee for each question.
+// The gate
+//
+// With an upstream, a Tell reaches a recipient only if the upstream accepts it for that recipient,
+// since that is where the fees and the blacklists are. Each question may cost the sender a fee, and may
+// take seconds. So:
+//
+//   - No loop waits for the upstream. A Tell at the gate has a goroutine, which owns the work's write and
+//     verdict until it calls work.done. It publishes with Engine.Publish, and so owes no Commit.
+//   - Nobody is asked about in vain. The engine first previews the Tell, and a recipient whom it would
+//     not reach anyway, such as one whose mailbox is full, costs no fee.
+//   - Attempts at one Tell do not overlap. A retry waits for the attempt before it, so that its preview
+//     shows who has the Tell by then.
+//   - A retry gets further than the attempt before it. Recipients who have the Tell already are asked
+//     about last, and count as reached even if the time or the fee has run out by then.
+//   - The Tells at the gate are bounded, in all and for each sender. The upstream takes their questions
+//     one by one, so a sender's share of these Tells is also its share of the upstream. The allowance
+//     would not bound that, since a Tell that the gate refuses costs none of it.
+
+// docs/server.md states these limits.
+const (
+	maxGatedTells          = 1024
+	maxGatedTellsPerSender = 64
+)
+
+// gate keeps track of the Tells that wait for the upstream's answers.
 type gate struct {
 	upstream     *upstream.Gate
-	tells        limit.Budget
 	maxPerSender int
 
-	mu       sync.Mutex
-	inFlight map[tellID]chan struct{} // Each is closed when its Tell is done.
-	bySender map[qmail.Mailbox]int    // How many Tells each has at the gate.
+	mu       sync.Mutex // Guards what follows. It is never held during a wait.
+	tells    limit.Budget
+	bySender map[qmail.Mailbox]int    // How many of the Tells are each sender's.
+	attempts map[tellID]chan struct{} // The latest attempt at each Tell. It is closed when that is over.
 }
 
 type tellID struct {
@@ -30,30 +53,38 @@ type tellID struct {
 	guid   qmail.GUID
 }
 
-func newGate(node *upstream.Node, connections int) *gate {
+var (
+	errGateFull        = errors.New("too many Tells are at the gate")
+	errSenderFillsGate = errors.New("too many of one sender's Tells are at the gate")
+)
+
+func newGate(node *upstream.Node, connections int, o *Options) *gate {
 	g := &gate{
 		upstream:     upstream.NewGate(node, connections),
 		maxPerSender: maxGatedTells,
-		inFlight:     map[tellID]chan struct{}{},
+		tells:        limit.Budget{Max: maxGatedTells},
 		bySender:     map[qmail.Mailbox]int{},
+		attempts:     map[tellID]chan struct{}{},
 	}
-	g.tells.Max = maxGatedTells
+	if o.limitsMailboxes() {
+		g.maxPerSender = maxGatedTellsPerSender
+	}
 	return g
 }
 
-// enter takes a place at the gate for one Tell, or returns the sender's status and the reason for it.
-func (g *gate) enter(sender qmail.Mailbox) (wire.Status, reason) {
+// enter counts one of a sender's Tells. If it succeeds, leave must follow.
+func (g *gate) enter(sender qmail.Mailbox) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.tells.Take(1) {
-		return wire.StatusUpstreamDown, reasonGateDown
+	if g.tells.Room() <= 0 {
+		return errGateFull
 	}
 	if g.bySender[sender] >= g.maxPerSender {
-		g.tells.Give(1)
-		return wire.StatusLimited, reasonRateLimited
+		return errSenderFillsGate
 	}
+	g.tells.Add(1)
 	g.bySender[sender]++
-	return wire.StatusOK, 0
+	return nil
 }
 
 func (g *gate) leave(sender qmail.Mailbox) {
@@ -66,12 +97,13 @@ func (g *gate) leave(sender qmail.Mailbox) {
 	}
 }
 
-// takeTurn makes a retry wait for the attempt before it, so that it finds who holds the Tell by then.
-func (g *gate) takeTurn(record qmail.Record) (done func()) {
-	id, mine := tellID{record.Sender(), record.GUID()}, make(chan struct{})
+// beginAttempt returns once every earlier attempt at the same Tell has ended.
+func (g *gate) beginAttempt(record qmail.Record) (end func()) {
+	id := tellID{sender: record.Sender(), guid: record.GUID()}
+	mine := make(chan struct{})
 	g.mu.Lock()
-	earlier := g.inFlight[id]
-	g.inFlight[id] = mine
+	earlier := g.attempts[id]
+	g.attempts[id] = mine
 	g.mu.Unlock()
 	if earlier != nil {
 		<-earlier
@@ -79,75 +111,96 @@ func (g *gate) takeTurn(record qmail.Record) (done func()) {
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.inFlight[id] == mine {
-			delete(g.inFlight, id)
+		if g.attempts[id] == mine {
+			delete(g.attempts, id)
 		}
 		close(mine)
 	}
 }
 
-// submitThroughGate gives the Tell in hand to a goroutine, since the upstream may be slow.
+// submitThroughGate gives the Tell in hand to a goroutine. It takes the Tell by value, since the
+// goroutine moves it to the heap, and a Tell that meets no gate must not pay for that.
 func (c *conn) submitThroughGate(tell wire.Tell) {
 	s, w := c.server, c.work
 	sender := tell.Record.Sender()
-	status, why := s.gate.enter(sender)
-	if status != wire.StatusOK {
-		s.allowance.Settle(w.reserved, limit.Usage{})
-		s.noteRefusedTell(&tell, why)
-		c.answer(status)
+	if err := s.gate.enter(sender); err != nil {
+		c.refuseAtGate(&tell, err)
 		return
 	}
 	c.state = committing
 	go func() {
-		w.write.Err = s.publishAdmitted(&tell, w)
+		w.write.Err = s.publishThroughGate(&tell, w)
 		s.gate.leave(sender)
-		w.done(&w.write)
+		w.done()
 	}()
 }
 
-// publishAdmitted narrows the work's publication to the recipients that pass, and publishes it.
-// Those who hold the Tell already are asked about last, so that a retry gets further.
-func (s *Server) publishAdmitted(tell *wire.Tell, w *work) error {
+func (c *conn) refuseAtGate(tell *wire.Tell, err error) {
+	s := c.server
+	s.cancelReservation(c.work)
+	if errors.Is(err, errSenderFillsGate) {
+		s.noteRefusedTell(tell, reasonRateLimited)
+		c.answer(wire.StatusLimited)
+	} else {
+		s.noteRefusedTell(tell, reasonGateDown)
+		c.answer(wire.StatusUpstreamDown)
+	}
+}
+
+// publishThroughGate narrows the work's publication to the recipients that the upstream accepts, and
+// publishes it. What became of the others is in the work's verdict.
+func (s *Server) publishThroughGate(tell *wire.Tell, w *work) error {
 	ctx, cancel := s.gate.upstream.Deadline()
 	defer cancel()
-	defer s.gate.takeTurn(tell.Record)()
-	p, v := &w.write.Publication, &w.verdict
-	outcomes, err := s.engine.Publish(engine.Publication{Record: p.Record, To: p.To, Preview: true})
+	endAttempt := s.gate.beginAttempt(tell.Record)
+	defer endAttempt()
+
+	p := &w.write.Publication
+	preview, err := s.engine.Publish(engine.Publication{Record: p.Record, To: p.To, Preview: true})
 	if err != nil {
 		return err
 	}
-	var admitted, holders []qmail.Mailbox
-	for i, m := range p.To {
-		switch outcomes[i] {
-		case engine.Repeated:
-			holders = append(holders, m)
-		case engine.Delivered, engine.Edited:
-			if answer := s.askGate(ctx, tell, m); answer.accepted() {
-				admitted = append(admitted, m)
-			} else {
-				s.noteNotAdmitted(v, p.Record, m, answer)
-			}
-		default:
-			s.noteOutcome(v, p.Record, m, outcomes[i])
-		}
+	p.To = s.acceptedRecipients(ctx, tell, p.To, preview, &w.verdict)
+	if len(p.To) == 0 {
+		return nil
 	}
-	for _, m := range holders {
-		switch answer := s.askGate(ctx, tell, m); {
-		case answer.accepted():
-			admitted = append(admitted, m)
-		case answer.excusesRepeat():
-			v.held = true
-		default:
-			s.noteNotAdmitted(v, p.Record, m, answer)
-		}
-	}
-	if p.To = admitted; len(admitted) > 0 {
-		w.write.Outcomes, err = s.engine.Publish(*p)
-	}
+	w.write.Outcomes, err = s.engine.Publish(*p)
 	return err
 }
 
-// gateAnswer is the gate's word on one recipient. With an error there is none.
+// acceptedRecipients asks about each recipient that the preview says the Tell would reach.
+func (s *Server) acceptedRecipients(ctx context.Context, tell *wire.Tell, to []qmail.Mailbox, preview []engine.Outcome, v *verdict) []qmail.Mailbox {
+	var accepted, repeats []qmail.Mailbox
+	for i, m := range to {
+		switch preview[i] {
+		case engine.Repeated:
+			repeats = append(repeats, m)
+		case engine.Delivered, engine.Edited:
+			answer := s.askGate(ctx, tell, m)
+			if answer.accepted() {
+				accepted = append(accepted, m)
+			} else {
+				s.noteNotAccepted(v, tell.Record, m, answer)
+			}
+		default:
+			s.noteOutcome(v, tell.Record, m, preview[i])
+		}
+	}
+	for _, m := range repeats {
+		answer := s.askGate(ctx, tell, m)
+		switch {
+		case answer.accepted():
+			accepted = append(accepted, m)
+		case answer.excusesRepeat():
+			v.reached = true
+		default:
+			s.noteNotAccepted(v, tell.Record, m, answer)
+		}
+	}
+	return accepted
+}
+
+// gateAnswer is the upstream's status for one recipient, or the reason why there is none.
 type gateAnswer struct {
 	status wire.Status
 	err    error
@@ -155,63 +208,37 @@ type gateAnswer struct {
 
 func (a gateAnswer) accepted() bool { return a.status == wire.StatusOK }
 
-// excusesRepeat reports whether a recipient who holds the Tell counts as reached, though it is not
-// published again. The first attempt may have spent the fee, and its reply been lost. And a list
-// that is too long for one attempt would never get 250 if all its holders had to be asked.
+// excusesRepeat reports whether a recipient who has the Tell already counts as reached, though the
+// Tell is not published again.
 func (a gateAnswer) excusesRepeat() bool {
-	return a.status == wire.StatusFeeTooLow || a.status == wire.StatusFeeRequired || errors.Is(a.err, upstream.ErrNoTime)
+	// The first attempt may have spent the fee, and its reply been lost.
+	feeIsSpent := a.status == wire.StatusFeeTooLow || a.status == wire.StatusFeeRequired
+	// A list that is too long for one attempt would never succeed if every recipient had to be asked about.
+	timeIsUp := errors.Is(a.err, upstream.ErrNoTime)
+	return feeIsSpent || timeIsUp
 }
 
+// askGate asks about m, which must be among the Tell's recipients.
 func (s *Server) askGate(ctx context.Context, tell *wire.Tell, m qmail.Mailbox) gateAnswer {
-	address := 0
-	for tell.Recipient(address) != m {
-		address++
+	recipient := 0
+	for tell.Recipient(recipient) != m {
+		recipient++
 	}
 	start := time.Now()
-	status, err := s.gate.upstream.Ask(ctx, tell, address)
+	status, err := s.gate.upstream.Ask(ctx, tell, recipient)
 	if !errors.Is(err, upstream.ErrNoTime) {
 		s.metrics.gateSeconds.Update(time.Since(start).Seconds())
 	}
-	return gateAnswer{status, err}
+	return gateAnswer{status: status, err: err}
 }
 
-func (s *Server) noteNotAdmitted(v *verdict, record qmail.Record, m qmail.Mailbox, answer gateAnswer) {
+func (s *Server) noteNotAccepted(v *verdict, record qmail.Record, m qmail.Mailbox, answer gateAnswer) {
 	if answer.err != nil {
-		v.unanswered = true
+		v.gateUnanswered = true
 		s.log.Warn("the upstream's gate gave no answer to believe", "error", answer.err)
-		s.noteNonDelivery(record, m, reasonGateDown, 0)
+		s.noteNonDelivery(record, m, reasonGateDown)
 		return
 	}
 	v.addRefusal(answer.status)
-	s.noteNonDelivery(record, m, reasonGateRefused, answer.status)
-}
-
-// addRefusal notes that one recipient was refused with the given status.
-func (v *verdict) addRefusal(status wire.Status) {
-	if v.refusal == 0 || refusalRank(status) < refusalRank(v.refusal) {
-		v.refusal = status
-	}
-	v.deferred = v.deferred || status.Retryable()
-}
-
-// finalRefusals are raidax's blacklist and fee statuses that no retry changes, the most specific first.
-var finalRefusals = []wire.Status{
-	wire.StatusSenderBlocked, wire.StatusSenderClass, wire.StatusFeeTooLow, wire.StatusFeeRequired,
-}
-
-// refusalRank is lowest for the refusal that the sender should hear. Those that are worth a retry
-// come first: after a final one the sender would give up on every recipient.
-func refusalRank(refusal wire.Status) int {
-	const firstFinal = 2
-	switch {
-	case refusal == wire.StatusFeeUnknown:
-		return 0
-	case refusal.Retryable():
-		return 1
-	case slices.Contains(finalRefusals, refusal):
-		return firstFinal + slices.Index(finalRefusals, refusal)
-	case refusal != wire.StatusNotHere:
-		return firstFinal + len(finalRefusals)
-	}
-	return firstFinal + len(finalRefusals) + 1
+	s.noteGateRefusal(record, m, answer.status)
 }

@@ -34,11 +34,13 @@ func TestGateIsAskedOncePerRecipientWithTheSendersFeesAndFreshSecrets(t *testing
 	for i, q := range questions {
 		equal(t, "the Tell's fee locker", q.plain[routingFee], 0xaa)
 		equal(t, "the address's fee locker", q.plain[addressFee], byte(1+i))
-		equal(t, "the record is unchanged", bytes.Contains(q.plain, record), true)
-		equal(t, "the client's nonce is reused", bytes.Equal(q.header[24:], r.packet[24:32]), false)
+		if !bytes.Contains(q.plain, record) {
+			t.Errorf("the question is %x, which lacks the record %x", q.plain, []byte(record))
+		}
+		differ(t, "the nonces of the client and a question", r.packet[24:32], q.header[24:])
 	}
-	equal(t, "a nonce is reused", bytes.Equal(questions[0].header[24:], questions[1].header[24:]), false)
-	equal(t, "a challenge is reused", bytes.Equal(questions[0].plain[:16], questions[1].plain[:16]), false)
+	differ(t, "the nonces of the questions", questions[0].header[24:], questions[1].header[24:])
+	differ(t, "the challenges of the questions", questions[0].plain[:16], questions[1].plain[:16])
 	b.wantMail(bob, record)
 	b.wantMail(carol)
 	b.wantNonDeliveries("35.40@bit not_issued", "3@bit gate_refused")
@@ -66,7 +68,7 @@ func TestSenderRetriesIfOneRecipientIsRefusedForGoodAndAnotherForNow(t *testing.
 	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{
 		blacklisting: answers(236), feeUnknown: answers(167), late: inTurn(answers(167), accepts),
 	})
-	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := run(t, Options{Upstream: gate.address, Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	b.send(full, 1)
 	_, err := b.engine.Block(engine.Block{Sender: alice, To: &blocked})
 	must(t, err)
@@ -86,7 +88,7 @@ func TestSenderRetriesIfOneRecipientIsRefusedForGoodAndAnotherForNow(t *testing.
 
 func TestFullMailboxOutranksTheGatesRefusalOfAnother(t *testing.T) {
 	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{carol: answers(236)})
-	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := run(t, Options{Upstream: gate.address, Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	b.send(bob, 1)
 	b.expect(wire.StatusLimited, tell(newRecord(alice), bob, carol)) // After 236, nobody would try again for bob.
 }
@@ -125,7 +127,7 @@ func TestSlowGateMayAnswerTheQuestionItHasAndEachRetryGetsFurther(t *testing.T) 
 	}
 	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: slow, carol: slow})
 	b := run(t, Options{Upstream: gate.address}, func(s *Server) {
-		s.gate.upstream.TellTimeout, s.gate.upstream.QuestionTimeout = time.Second, patience
+		s.gate.upstream.TellTimeout, s.gate.upstream.QuestionTimeout = time.Second, testTimeout
 	})
 	record := newRecord(alice)
 	attempt := func(want wire.Status) {
@@ -150,7 +152,10 @@ func TestSlowGateMayAnswerTheQuestionItHasAndEachRetryGetsFurther(t *testing.T) 
 
 func TestGateEndsBeforeAClientGivesUp(t *testing.T) {
 	g := upstream.NewGate(nil, 1)
-	equal(t, "a second is left of the C client's 15", g.TellTimeout+g.QuestionTimeout <= 14*time.Second, true)
+	longest := g.TellTimeout + g.QuestionTimeout
+	if longest > 14*time.Second {
+		t.Errorf("a Tell may be at the gate for %v, which leaves less than a second of the C client's 15", longest)
+	}
 }
 
 func TestRecipientsAreAskedAboutOneAfterAnotherAndHoldersLast(t *testing.T) {
@@ -169,7 +174,7 @@ func TestRecipientsAreAskedAboutOneAfterAnotherAndHoldersLast(t *testing.T) {
 		to, behaviours[box(10+serial)] = append(to, box(10+serial)), alone
 	}
 	gate := newStandInGate(t, behaviours)
-	b := run(t, Options{Upstream: gate.address}, func(s *Server) { s.gate.upstream.AcceptTime, s.gate.upstream.TellTimeout = 0, patience })
+	b := run(t, Options{Upstream: gate.address}, func(s *Server) { s.gate.upstream.AcceptTime, s.gate.upstream.TellTimeout = 0, testTimeout })
 	record := newRecord(alice)
 	b.expect(wire.StatusOK, tell(record, to[:20]...))
 	gate.wantAsked(t, to[:20]...)
@@ -180,7 +185,7 @@ func TestRecipientsAreAskedAboutOneAfterAnotherAndHoldersLast(t *testing.T) {
 func TestBurstOfTellsAndRelaysLeavesTheNodeAnswering(t *testing.T) {
 	gate := newStandInGate(t, nil)
 	b := run(t, Options{Upstream: gate.address}, func(s *Server) {
-		s.gate.upstream.AcceptTime, s.relay.AcceptTime = patience, patience // A loaded machine accepts late.
+		s.gate.upstream.AcceptTime, s.relay.AcceptTime = testTimeout, testTimeout // A loaded machine accepts late.
 	})
 	var requests []request
 	var clients []client
@@ -261,7 +266,7 @@ func TestResetJustAfterTheGatesReplyIsHarmless(t *testing.T) {
 
 func TestGateIsNotPaidForWhatCannotBeDelivered(t *testing.T) {
 	gate := newStandInGate(t, nil)
-	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := run(t, Options{Upstream: gate.address, Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	record := b.send(bob, 1)[0]
 	b.send(carol, 1)
 	gate.wantAsked(t, bob, carol)
@@ -280,7 +285,7 @@ func TestGateIsNotPaidForWhatCannotBeDelivered(t *testing.T) {
 
 func TestGateIsNotPaidWhileTheDiskIsFull(t *testing.T) {
 	gate := newStandInGate(t, nil)
-	b := run(t, Options{Upstream: gate.address, Engine: engine.Options{MinFreeDisk: math.MaxInt64 / 2}})
+	b := run(t, Options{Upstream: gate.address, Engine: EngineOptions{MinFreeDisk: math.MaxInt64 / 2}})
 	b.expect(wire.StatusDiskRefused, tell(newRecord(alice), bob))
 	gate.wantAsked(t)
 }
@@ -315,7 +320,7 @@ func TestOneSenderCannotTakeEveryPlaceAtTheGate(t *testing.T) {
 	behave, asked, release := holding()
 	gate := newStandInGate(t, map[qmail.Mailbox]behaviour{bob: inTurn(behave, accepts)})
 	b := run(t, Options{Upstream: gate.address, RateLimit: usualRate}, func(s *Server) {
-		s.gate.upstream.QuestionTimeout, s.gate.upstream.TellTimeout = patience, patience
+		s.gate.upstream.QuestionTimeout, s.gate.upstream.TellTimeout = testTimeout, testTimeout
 	})
 	letGo := sync.OnceFunc(func() { close(release) })
 	defer letGo()

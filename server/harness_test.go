@@ -4,6 +4,7 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -20,6 +21,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
@@ -27,8 +30,8 @@ import (
 )
 
 const (
-	testRAIDA = 11
-	patience  = 20 * time.Second
+	testRAIDA   = 11
+	testTimeout = 20 * time.Second
 
 	phone, laptop qmail.Device = 1, 2
 )
@@ -141,7 +144,7 @@ func listen(t *testing.T, o Options, tweaks ...tweak) *beacon {
 			t.Errorf("a closed server holds %d sockets and buffers of %d and %d bytes", sockets, in, out)
 		}
 		if b.replyShares != nil {
-			for payer, held := range b.replyShares.held.Range {
+			for payer, held := range b.replyShares.used.Range {
 				t.Errorf("a closed server charges %v for %d bytes of replies", payer, held)
 			}
 			equal(t, "connections that a closed server charges for", len(b.replyShares.charges), 0)
@@ -155,6 +158,16 @@ func run(t *testing.T, o Options, tweaks ...tweak) *beacon {
 	b := listen(t, o, tweaks...)
 	must(t, b.Open(t.Context()))
 	return b
+}
+
+// onDisk returns the options of a server whose store is on the given file system, and has upkeep only
+// when the test asks for it.
+func onDisk(fs vfs.FS) Options {
+	return Options{OpenEngine: func(ctx context.Context, dir string, opts engine.Options) (*engine.Engine, error) {
+		opts.FS = fs
+		opts.ManualUpkeep = true
+		return engine.Open(ctx, dir, opts)
+	}}
 }
 
 func must(t *testing.T, err error) {
@@ -171,6 +184,13 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
+func differ(t *testing.T, what string, a, b []byte) {
+	t.Helper()
+	if bytes.Equal(a, b) {
+		t.Fatalf("%s are both %x", what, a)
+	}
+}
+
 func sameRecords(t *testing.T, got []qmail.Record, want ...qmail.Record) {
 	t.Helper()
 	if !slices.EqualFunc(got, want, func(a, b qmail.Record) bool { return bytes.Equal(a, b) }) {
@@ -180,7 +200,7 @@ func sameRecords(t *testing.T, got []qmail.Record, want ...qmail.Record) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -201,7 +221,7 @@ func (b *beacon) dialAt(address *net.TCPAddr) client {
 	b.t.Helper()
 	conn, err := net.DialTCP("tcp", nil, address)
 	must(b.t, err)
-	must(b.t, conn.SetDeadline(time.Now().Add(patience)))
+	must(b.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	b.t.Cleanup(func() { conn.Close() })
 	return client{conn, b.t}
 }

@@ -21,7 +21,7 @@ func (b *beacon) dialFrom(address string) client {
 	side, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(b.t, err)
 	defer side.Close()
-	must(b.t, side.SetDeadline(time.Now().Add(patience)))
+	must(b.t, side.SetDeadline(time.Now().Add(testTimeout)))
 	c := b.dialAt(side.Addr().(*net.TCPAddr))
 	accepted, err := side.AcceptTCP()
 	must(b.t, err)
@@ -51,7 +51,9 @@ func TestByDefaultPingAndPeekAreRefusedBeyondLoopback(t *testing.T) {
 			reply, err := c.reply(r)
 			must(t, err)
 			equal(t, "the status", reply.Status, wire.StatusUnknownCommand)
-			equal(t, "the refusal is signed", reply.Signed, false)
+			if reply.Signed {
+				t.Errorf("the refusal is signed with the key: %+v", reply)
+			}
 			c.expectEnd()
 		}
 	}

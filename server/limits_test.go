@@ -116,7 +116,7 @@ func TestClientThatDoesNotReadHoldsOneReplyUntilItsDeadline(t *testing.T) {
 func TestFullReplyBuffersShortenPagesAndHideNoMail(t *testing.T) {
 	b := run(t, Options{})
 	sent := b.fill(bob, 20)
-	equal(t, "filling the buffers", b.replyBytes.Take(b.replyBytes.Max), true)
+	b.replyBytes.Add(b.replyBytes.Max)
 	defer b.replyBytes.Give(b.replyBytes.Max)
 
 	page := b.page(bob, phone, wire.Wait{})
@@ -183,7 +183,9 @@ func TestConnectionsFromOneAddressAreCappedButLoopbackIsNot(t *testing.T) {
 	}
 	b.pass(idleTimeout + 1)
 	b.atRest(0)
-	equal(t, "a connection after the others closed is admitted", admit("192.0.2.1") != nil, true)
+	if admit("192.0.2.1") == nil {
+		t.Errorf("an address was refused after its connections had closed; the log is:\n%s", b.output.String())
+	}
 }
 
 func TestAcceptWaitsForDescriptorsWhileOpenConnectionsAreServed(t *testing.T) {

@@ -9,33 +9,100 @@ import (
 	"github.com/beacon/beacon/server/internal/poller"
 )
 
+// The loops, and who leads a commit
+//
+// A loop is a goroutine that takes a few events from the epoll set, runs their connections, and comes
+// back for more. That is one pass. All loops wait on the same set, so no connection belongs to a loop,
+// and one that is delayed keeps only the connections of its own pass waiting.
+//
+// The server has no goroutine for committing. A runner only submits a write, and what follows rests
+// on these rules:
+//
+//   - Every Engine.Submit is followed by an Engine.Commit. The debt travels up the calls as the result
+//     needsCommit. A loop pays it once, at the end of its pass, so all writes of a pass share a sync.
+//     conn.runApart pays it itself, and conn.nudge starts a goroutine for it.
+//   - Whoever calls Commit while no commit is running leads one. It waits for the disk, answers the
+//     polls that the batch wakes, and answers the batch's writes. If a commit is running, Commit
+//     returns at once, and the engine sees to the queued writes after that one. On a node of a cluster
+//     a commit can take seconds, so there the leader is always a goroutine of the engine's.
+//   - Every writer waits for the leader, so the leader does only work that its batch bounds. It takes
+//     one step for a connection, and gives whatever else that has to do to a goroutine (conn.leave).
+//   - Some loop is always about to be free. There are at least two, since one may be leading a commit.
+//     A read of mail that is not in the page cache also keeps its loop until the disk answers, and a
+//     long page is thousands of such reads. So when no loop has been free for stuckAfter, a relief loop
+//     starts. Spare loops only compete for the CPUs, so one leaves as soon as two are free.
+
 const (
 	stuckAfter     = 5 * time.Millisecond
 	maxReliefLoops = 64
+
+	// gatherFor is how long a loop whose writes must wait anyway lets more requests gather.
+	gatherFor = 200 * time.Microsecond
 )
 
-// loops are the goroutines that take events from the poller.
-//
-// A read of mail that is not in the page cache holds its loop until the disk answers, and a long
-// page is thousands of such reads. So whenever no loop has come back for stuckAfter, another
-// starts. They leave again as soon as two are free, since spare ones only compete for the CPUs.
+// servePass serves the events of one pass, and sees to it that their writes are committed.
+func (s *Server) servePass(events []poller.Event) {
+	needsCommit := false
+	for _, event := range events {
+		submitted := s.serveEvent(event)
+		needsCommit = needsCommit || submitted
+	}
+	if !needsCommit {
+		return
+	}
+	led := s.engine.Commit()
+
+	// Writes that queue behind a commit are in no hurry. Waking for each of them alone would cost a
+	// switch of thread apiece, and take the processor from the commit that they wait for. The case
+	// "publish" of beacon-bench measures this.
+	moreEventsWait := len(events) == poller.FullPass
+	if !led && !moreEventsWait {
+		poller.Pause(gatherFor)
+	}
+}
+
+func (s *Server) serveEvent(event poller.Event) (needsCommit bool) {
+	if event.Tag == listenerTag {
+		return s.accept()
+	}
+	c := s.conns.get(event.Socket)
+	if c == nil || c.tag != event.Tag {
+		return false // The event is for a connection that has been closed since.
+	}
+	if event.HungUp {
+		return c.signal(socketReady | clientHungUp)
+	}
+	return c.signal(socketReady)
+}
+
+// loops keeps the right number of loops running.
 type loops struct {
-	poller *poller.Poller
-	handle func([]poller.Event)
-	usual  int32
+	poller    *poller.Poller
+	servePass func([]poller.Event)
+	usual     int32 // How many run while none is stuck.
 
-	count, free atomic.Int32
-	stuck       *time.Timer
+	count atomic.Int32 // The loops that are running.
+	free  atomic.Int32 // Those of them that are not in a pass.
+	stuck *time.Timer  // Calls relieve. It is set again whenever the last free loop begins a pass.
 
-	mu      sync.Mutex // Keeps a start from passing stop.
+	mu      sync.Mutex // Held to start a loop, so that none starts after stop.
 	stopped bool
 	running sync.WaitGroup
 }
 
-func (l *loops) start(p *poller.Poller, handle func([]poller.Event)) {
-	// One loop may be waiting for a sync, so there are at least two. Where there are enough
-	// processors, two are left for commits that outlast a pass and for the store's upkeep.
-	l.poller, l.handle, l.usual = p, handle, int32(min(max(runtime.GOMAXPROCS(0)-2, 2), 8))
+// usualLoops leaves two processors, where there are enough, for the store's upkeep and for commits
+// that outlast a pass.
+func usualLoops() int32 {
+	const fewest, most = 2, 8
+	spareProcessors := int32(runtime.GOMAXPROCS(0)) - 2
+	return min(max(spareProcessors, fewest), most)
+}
+
+func (l *loops) start(p *poller.Poller, servePass func([]poller.Event)) {
+	l.poller = p
+	l.servePass = servePass
+	l.usual = usualLoops()
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stuck = time.AfterFunc(stuckAfter, l.relieve)
@@ -44,6 +111,7 @@ func (l *loops) start(p *poller.Poller, handle func([]poller.Event)) {
 	}
 }
 
+// addLocked starts a loop. The caller holds l.mu.
 func (l *loops) addLocked() {
 	l.count.Add(1)
 	l.free.Add(1)
@@ -54,22 +122,36 @@ func (l *loops) addLocked() {
 	})
 }
 
-func (l *loops) pass(events []poller.Event) (more bool) {
-	if l.free.Add(-1) == 0 {
+// pass serves one pass, and reports whether its loop is to go on.
+func (l *loops) pass(events []poller.Event) (goOn bool) {
+	stillFree := l.free.Add(-1)
+	if stillFree == 0 {
 		l.stuck.Reset(stuckAfter)
 	}
-	l.handle(events)
-	if n := l.count.Load(); n > l.usual && l.free.Load() > 0 && l.count.CompareAndSwap(n, n-1) {
+	l.servePass(events)
+	left := l.leaveIfSpare()
+	if left {
 		return false
 	}
 	l.free.Add(1)
 	return true
 }
 
+// leaveIfSpare takes the caller's loop out of the count if there are more than usual and another is free.
+func (l *loops) leaveIfSpare() (left bool) {
+	count := l.count.Load()
+	if count <= l.usual || l.free.Load() == 0 {
+		return false
+	}
+	return l.count.CompareAndSwap(count, count-1) // Of two that try at once, only one leaves.
+}
+
 func (l *loops) relieve() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.stopped && l.free.Load() == 0 && l.count.Load() < l.usual+maxReliefLoops {
+	allBusy := l.free.Load() == 0
+	mayAdd := !l.stopped && l.count.Load() < l.usual+maxReliefLoops
+	if allBusy && mayAdd {
 		l.addLocked()
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
@@ -29,7 +28,7 @@ func TestReadersWhoWaitForTheDiskHoldUpNobodyElse(t *testing.T) {
 		}
 		return nil
 	}))
-	b := run(t, Options{Engine: engine.Options{FS: disk, ManualUpkeep: true}})
+	b := run(t, onDisk(disk))
 	sent := b.send(bob, 1)
 
 	slow.Store(true)

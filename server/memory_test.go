@@ -9,7 +9,7 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-func TestScansTakeTurnsUnderAMemoryLimitWhileWritesAndWakesGoOn(t *testing.T) {
+func TestScansQueueUnderAMemoryLimitWhileWritesAndWakesGoOn(t *testing.T) {
 	b, poll, r := run(t, Options{MemoryLimit: 2 * limitPerScan}), wait(bob, wire.Wait{}), peek(carol)
 	parked := b.park(poll)
 	b.atRest(1)

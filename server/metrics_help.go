@@ -93,8 +93,11 @@ func writeDescribed(w io.Writer, samples string) {
 		if strings.HasPrefix(line, "#") { // An embedder may have turned on the library's own, which have no help.
 			continue
 		}
-		if name, d := describe(line[:strings.IndexAny(line, "{ ")]); name != previous {
-			fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, d.help, d.kind)
+		series := line[:strings.IndexAny(line, "{ ")]
+		name, d := describe(series)
+		if name != previous {
+			fmt.Fprintf(w, "# HELP %s %s\n", name, d.help)
+			fmt.Fprintf(w, "# TYPE %s %s\n", name, d.kind)
 			previous = name
 		}
 		_, _ = io.WriteString(w, line)
@@ -106,16 +109,26 @@ func describe(series string) (name string, d description) {
 	if d, ok := described[series]; ok {
 		return series, d
 	}
-	name, suffix := series, ""
-	if i := strings.LastIndexByte(series, '_'); i >= 0 {
-		name, suffix = series[:i], series[i:]
+	base, suffix := cutLastWord(series)
+	whole := described[base]
+	if whole.kind == histogram || whole.kind == summary {
+		return base, whole
 	}
-	if d := described[name]; d.kind == histogram || d.kind == summary {
-		return name, d
-	}
+	return series, describeLibrarySeries(series, suffix)
+}
 
-	// The rest are the metrics library's. Its histograms are not of a type that Prometheus knows.
-	d = description{gauge, "A figure of the process, as the kernel reports it."}
+// cutLastWord splits "a_b_sum" into "a_b" and "_sum".
+func cutLastWord(series string) (base, suffix string) {
+	i := strings.LastIndexByte(series, '_')
+	if i < 0 {
+		return series, ""
+	}
+	return series[:i], series[i:]
+}
+
+// describeLibrarySeries is for the figures that the metrics library adds about the process.
+func describeLibrarySeries(series, suffix string) description {
+	d := description{kind: gauge, help: "A figure of the process, as the kernel reports it."}
 	if strings.HasPrefix(series, "go_") {
 		d.help = "A figure of the Go runtime."
 	}
@@ -123,7 +136,7 @@ func describe(series string) (name string, d description) {
 	case "_total":
 		d.kind = counter
 	case "_bucket", "_sum", "_count":
-		d.kind = untyped
+		d.kind = untyped // The library's histograms are not of a type that Prometheus knows.
 	}
-	return series, d
+	return d
 }

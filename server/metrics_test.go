@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -37,7 +36,7 @@ func TestEveryMetricComesOnceWithItsHelpAndType(t *testing.T) {
 }
 
 func TestCountersExistBeforeTheyFirstCount(t *testing.T) {
-	b := listen(t, Options{Upstream: deadAddress(t), Engine: engine.Options{MaxTellsPerMailbox: 1}})
+	b := listen(t, Options{Upstream: deadAddress(t), Engine: EngineOptions{MaxTellsPerMailbox: 1}})
 	_, before := b.get("/metrics")
 	must(t, b.Open(t.Context()))
 	b.expect(wire.StatusUpstreamDown, tell(newRecord(alice), bob))

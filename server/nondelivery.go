@@ -21,6 +21,7 @@ type NonDelivery struct {
 	GateStatus wire.Status `json:"gate_status,omitempty"`
 }
 
+// reason is why a recipient got nothing.
 type reason uint8
 
 const (
@@ -55,6 +56,7 @@ var reasonNames = [...]string{
 	reasonInternal:      "internal",
 }
 
+// reasonOfFailure is the reason for every recipient of a Tell that the engine failed to store.
 func reasonOfFailure(status wire.Status) reason {
 	switch status {
 	case wire.StatusLimited:
@@ -67,11 +69,11 @@ func reasonOfFailure(status wire.Status) reason {
 
 const keptNonDeliveries = 4096
 
-// nonDeliveryRing holds the latest non-deliveries.
+// nonDeliveryRing keeps the latest non-deliveries.
 type nonDeliveryRing struct {
 	mu      sync.Mutex
 	entries []NonDelivery
-	oldest  int
+	oldest  int // The index of the entry that is overwritten next, once the ring is full.
 }
 
 func (r *nonDeliveryRing) add(entry NonDelivery) {
@@ -81,7 +83,8 @@ func (r *nonDeliveryRing) add(entry NonDelivery) {
 		r.entries = append(r.entries, entry)
 		return
 	}
-	r.entries[r.oldest], r.oldest = entry, (r.oldest+1)%keptNonDeliveries
+	r.entries[r.oldest] = entry
+	r.oldest = (r.oldest + 1) % keptNonDeliveries
 }
 
 // NonDeliveries returns the latest 4,096 since the server started, oldest first.
@@ -96,29 +99,50 @@ func (s *Server) NonDeliveries() []NonDelivery {
 func (s *Server) NonDeliveryCounts() map[string]uint64 {
 	counts := map[string]uint64{}
 	for r, counter := range s.metrics.nonDeliveries {
-		if n := counter.Get(); n > 0 {
+		n := counter.Get()
+		if n > 0 {
 			counts[reasonNames[r]] = n
 		}
 	}
 	return counts
 }
 
-func (s *Server) noteNonDelivery(record qmail.Record, to qmail.Mailbox, why reason, gate wire.Status) {
-	s.metrics.nonDeliveries[why].Inc()
-	s.nonDeliveries.add(NonDelivery{time.Now(), record.Sender(), to, record.GUID(), reasonNames[why], gate})
-}
-
-func (s *Server) noteRefusedTell(tell *wire.Tell, why reason) {
-	for i := range tell.Recipients() {
-		s.noteNonDelivery(tell.Record, tell.Recipient(i), why, 0)
+func newNonDelivery(record qmail.Record, to qmail.Mailbox, why reason) NonDelivery {
+	return NonDelivery{
+		Time:      time.Now(),
+		Sender:    record.Sender(),
+		Recipient: to,
+		GUID:      record.GUID(),
+		Reason:    reasonNames[why],
 	}
 }
 
+func (s *Server) noteNonDelivery(record qmail.Record, to qmail.Mailbox, why reason) {
+	s.metrics.nonDeliveries[why].Inc()
+	s.nonDeliveries.add(newNonDelivery(record, to, why))
+}
+
+func (s *Server) noteGateRefusal(record qmail.Record, to qmail.Mailbox, status wire.Status) {
+	entry := newNonDelivery(record, to, reasonGateRefused)
+	entry.GateStatus = status
+	s.metrics.nonDeliveries[reasonGateRefused].Inc()
+	s.nonDeliveries.add(entry)
+}
+
+// noteRefusedTell notes the same reason for every recipient.
+func (s *Server) noteRefusedTell(tell *wire.Tell, why reason) {
+	for i := range tell.Recipients() {
+		s.noteNonDelivery(tell.Record, tell.Recipient(i), why)
+	}
+}
+
+// noteRateLimited notes nothing unless the request is a well-formed Tell.
 func (s *Server) noteRateLimited(request *wire.Request) {
 	if request.Command != wire.CommandTell {
 		return
 	}
-	if tell, status := request.Tell(); status == wire.StatusOK {
+	tell, status := request.Tell()
+	if status == wire.StatusOK {
 		s.noteRefusedTell(&tell, reasonRateLimited)
 	}
 }

@@ -10,44 +10,83 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-// query is what a Peek, a Ping or a wait asks for.
-type query struct {
-	mailbox    qmail.Mailbox
-	since      qmail.Timestamp // For Ping and Peek; the rest is for wait.
-	after      qmail.Cursor
-	maxRecords uint16
-	device     qmail.Device
-	hideAcked  bool
+// Parked polls and arrivals
+//
+// A poll that finds nothing to list is parked: its connection gives its work back, and keeps a poll,
+// which is the watcher of an engine.Watch. The engine calls the poll from the leader of a commit or
+// from its timer, and none of those calls may wait.
+//
+//   - No Tell slips in between the read and the watch. park reads again once the watch is armed, and
+//     that read sees every commit that did not wake the watch.
+//   - A parked poll whose connection is at rest has looked at every commit so far, and found nothing.
+//     So the Tells of the next commit, its arrivals, are all that the poll can find, and Arrived answers
+//     from those without reading the mailbox.
+//   - That is not sure while the connection has a runner, which may be in the middle of a read or have a
+//     wake-up yet to act on. An answer from the arrivals could then pass an earlier Tell, and the client's
+//     cursor would skip that for good. So Arrived only leaves news, and the runner reads the mailbox.
+//   - Waking is not answering. A poll that finds nothing, as when a Ping's timestamp hides the new
+//     Tell, stays parked until its watch has ended.
+//   - A call may come late, when the connection has answered this poll and parked another. It then does
+//     no harm: Arrived checks that the poll is still the connection's, the flag that says that a watch
+//     has ended is the poll's own, and a needless read finds nothing.
+//   - Mail goes only to the owner of the coin. The keys are checked again before each answer, and at
+//     each sweep.
+
+// pollRequest is a Peek, a Ping or a wait that has been parsed.
+type pollRequest struct {
+	query query
+	hold  time.Duration // Zero if it must not park.
+	keys  pollKeys
 }
 
-// poll is all that remains of a parked request. There may be millions, so every byte counts.
+// pollKeys are the ANs that a poll was made with.
+type pollKeys struct {
+	key     qmail.AN // The key coin's.
+	mailbox qmail.AN
+}
+
+// keyHash stands for pollKeys in a quarter of the memory.
+type keyHash uint64
+
+var keyHashSeed = maphash.MakeSeed()
+
+func (k pollKeys) hash() keyHash { return keyHash(maphash.Comparable(keyHashSeed, k)) }
+
+// poll is all that remains of a parked request. There may be millions, so it fits in 128 bytes.
 type poll struct {
 	conn     *conn
 	watch    *engine.Watch
 	received time.Duration
-	keys     keyPrint
+	keyHash  keyHash
 	keyCoin  qmail.Mailbox
 	query    query
-	ended    atomic.Bool // Here and not in conn, where a late call would end the next poll.
+	ended    atomic.Bool // The watch has ended by itself.
 	exchange wire.Exchange
 }
 
-// keyPrint stands for the two ANs that a poll was parked under.
-type keyPrint uint64
-
-var keyPrintSeed = maphash.MakeSeed()
-
-func printKeys(key, an qmail.AN) keyPrint {
-	return keyPrint(maphash.Comparable(keyPrintSeed, [2]qmail.AN{key, an}))
-}
-
-// mailSource is the engine, or the Tells of one commit.
-type mailSource interface {
-	Read(engine.Query, *engine.Page) error
-	ReadSince(qmail.Mailbox, qmail.Timestamp, engine.Limit, *engine.Page) error
-}
-
 var _ engine.Watcher = (*poll)(nil)
+
+// Arrived answers the poll from a commit's Tells if its connection is at rest.
+func (p *poll) Arrived(tells *engine.Arrivals) {
+	c := p.conn
+	isRunner := c.claimIfAtRest()
+	if !isRunner {
+		p.Changed()
+		return
+	}
+	if c.poll == p {
+		c.lookForMail(tells, unlessEmpty)
+	}
+	c.leave()
+}
+
+// Changed has the mailbox read again, on another goroutine, since a commit is waiting.
+func (p *poll) Changed() {
+	isRunner := p.conn.claim(woken)
+	if isRunner {
+		go p.conn.runApart()
+	}
+}
 
 // Ended has the poll answered with whatever it finds.
 func (p *poll) Ended() {
@@ -55,127 +94,78 @@ func (p *poll) Ended() {
 	p.conn.nudge(woken)
 }
 
-// Changed has the mailbox read again on another goroutine, since a commit is waiting.
-func (p *poll) Changed() {
-	if p.conn.claim(woken) {
-		go p.conn.runApart()
-	}
-}
-
-// Arrived answers the poll from a commit's Tells alone. That is right only if it has looked at every
-// commit before, which is sure while its connection has no runner.
-func (p *poll) Arrived(tells *engine.Arrivals) {
-	c := p.conn
-	if !c.claimQuiet() {
-		p.Changed()
-		return
-	}
-	if c.poll == p {
-		c.lookForMail(tells, false)
-	}
-	c.leave()
-}
-
 // startPoll answers a Peek, a Ping or a wait, or parks it.
 func (c *conn) startPoll(who wire.Preamble, key qmail.AN) {
-	s, w := c.server, c.work
-	q, hold, status := s.parseQuery(&w.request, who)
+	s := c.server
+	r := pollRequest{
+		query: query{mailbox: who.Mailbox, device: who.Device},
+		hold:  s.options.MaxHold,
+		keys:  pollKeys{key: key, mailbox: who.AN},
+	}
+	status := r.parse(&c.work.request)
 	switch {
 	case status != wire.StatusOK:
 		c.answer(status)
-	case s.engine.Behind(q.after):
-		c.catchUp(q, hold, key, who.AN)
+	case s.engine.Behind(r.query.after):
+		c.beginCatchUp(r)
 	default:
-		c.answerOrPark(q, hold, key, who.AN)
+		c.answerOrPark(&r)
 	}
 }
 
-func (c *conn) answerOrPark(q query, hold time.Duration, key, an qmail.AN) {
-	s, w := c.server, c.work
-	switch {
-	case c.answerQuery(s.engine, &q, hold == 0):
-	case c.hungUp:
-		c.finish()
-	default:
-		c.poll = &poll{
-			conn: c, received: w.received, exchange: w.request.Exchange, query: q,
-			keyCoin: w.request.KeyCoin, keys: printKeys(key, an),
-		}
-		c.state = parked
-		c.setDeadline(0) // Every sweep checks its keys.
-		c.poll.watch = s.engine.Watch(q.mailbox, hold, c.poll)
-		c.answerQuery(s.engine, &q, false) // For a Tell that came after the first scan and before the watch.
-	}
-}
-
-// parseQuery returns a hold of 0 for a request that must not park.
-func (s *Server) parseQuery(request *wire.Request, who wire.Preamble) (q query, hold time.Duration, status wire.Status) {
-	q, hold = query{mailbox: who.Mailbox, device: who.Device}, s.options.MaxHold
+// parse completes the query from the request's payload, and shortens the hold to what that asks for.
+func (r *pollRequest) parse(request *wire.Request) wire.Status {
 	if request.Command.Legacy() {
-		if q.since, status = request.Since(); request.Command == wire.CommandPeek {
-			hold = 0
+		since, status := request.Since()
+		r.query.since = since
+		if request.Command == wire.CommandPeek {
+			r.hold = 0
 		}
-		return q, hold, status
+		return status
 	}
 	wait, status := request.Wait()
-	q.after, q.hideAcked, q.maxRecords = wait.Cursor, wait.HideAcked, uint16(wait.MaxRecords)
-	if wait.NoPark {
-		hold = 0
-	} else if wait.MaxHold > 0 {
-		hold = min(hold, wait.MaxHold)
-	}
-	return q, hold, status
-}
-
-// tendPoll reports whether the poll is over. One that has nothing to show stays parked.
-func (c *conn) tendPoll(n news) bool {
-	if c.hungUp {
-		c.finish()
-		return true
-	}
-	return n&woken != 0 && c.lookForMail(c.server.engine, c.poll.ended.Load())
-}
-
-func (c *conn) lookForMail(source mailSource, ended bool) (answered bool) {
-	s, p := c.server, c.poll
-	c.resume()
-	if status := s.checkKeys(p); status != wire.StatusOK {
-		c.answer(status)
-		return true
-	}
-	answered = c.answerQuery(source, &p.query, ended)
-	if answered && !ended {
-		s.metrics.observeWake(s.now())
-	}
-	return answered
-}
-
-// checkPollsKeys ends a poll whose coin has changed hands. A page that cannot be read now is
-// left to fail the poll when it wakes.
-func (c *conn) checkPollsKeys() {
-	if c.server.checkKeys(c.poll) == wire.StatusWrongAN {
-		c.resume()
-		c.answer(wire.StatusWrongAN)
-	}
-}
-
-func (s *Server) checkKeys(p *poll) wire.Status {
-	an, status := s.lookUp(p.query.mailbox, wire.StatusWrongAN)
-	key := an
-	if status == wire.StatusOK && p.keyCoin != p.query.mailbox {
-		key, status = s.lookUp(p.keyCoin, wire.StatusWrongAN)
-	}
-	if status == wire.StatusOK && printKeys(key, an) != p.keys {
-		return wire.StatusWrongAN
+	r.query.after = wait.Cursor
+	r.query.hideAcked = wait.HideAcked
+	r.query.maxRecords = uint16(wait.MaxRecords)
+	switch {
+	case wait.NoPark:
+		r.hold = 0
+	case wait.MaxHold > 0:
+		r.hold = min(r.hold, wait.MaxHold)
 	}
 	return status
 }
 
-// resume makes the parked poll the request in hand again.
-func (c *conn) resume() {
-	w := c.borrowWork()
-	w.request, w.received = c.poll.exchange.Resume(), c.poll.received
-	w.requester = requesterOf(c.poll.query.mailbox)
+func (c *conn) answerOrPark(r *pollRequest) {
+	if r.hold == 0 {
+		c.answerQuery(c.server.engine, &r.query, evenIfEmpty)
+		return
+	}
+	answered := c.answerQuery(c.server.engine, &r.query, unlessEmpty)
+	if answered {
+		return
+	}
+	if c.hungUp {
+		c.beginLinger()
+		return
+	}
+	c.park(r)
+}
+
+func (c *conn) park(r *pollRequest) {
+	s, w := c.server, c.work
+	c.poll = &poll{
+		conn:     c,
+		received: w.received,
+		keyHash:  r.keys.hash(),
+		keyCoin:  w.request.KeyCoin,
+		query:    r.query,
+		exchange: w.request.Exchange,
+	}
+	c.state = parked
+	c.setDeadline(everySweep)
+	c.poll.watch = s.engine.Watch(r.query.mailbox, r.hold, c.poll)
+	c.answerQuery(s.engine, &r.query, unlessEmpty) // A Tell may have come after the first read and before the watch.
 }
 
 func (c *conn) unpark() {
@@ -185,62 +175,68 @@ func (c *conn) unpark() {
 	}
 }
 
-// answerQuery scans the mailbox and replies, unless there is nothing to list and it may wait.
-func (c *conn) answerQuery(source mailSource, q *query, final bool) (answered bool) {
-	memory := c.server.scans
-	if _, inCommit := source.(*engine.Arrivals); inCommit {
-		memory = nil // A commit waits for no reader.
-	}
-	buffers := memory.take()
-	defer memory.give(buffers)
-	s, request, page := c.server, &c.work.request, &buffers.page
-	err := c.scan(source, q, page)
+// stepParked acts on the news of a parked poll. There is more to do only if the poll is over.
+func (c *conn) stepParked(n news) (more bool) {
 	switch {
-	case err != nil:
-		c.answer(s.statusOf(err))
-	case len(page.Tells) == 0 && !final:
+	case c.hungUp:
+		c.beginLinger()
+		return true
+	case !n.has(woken):
 		return false
-	case len(page.Tells) == 0 && request.Command == wire.CommandPing:
-		c.answer(wire.StatusHoldEnded)
-	case request.Command.Legacy():
-		c.sendList(buffers)
+	case c.poll.ended.Load():
+		return c.lookForMail(c.server.engine, evenIfEmpty)
 	default:
-		c.sendPage(buffers)
+		return c.lookForMail(c.server.engine, unlessEmpty)
 	}
-	return true
 }
 
-func (c *conn) scan(source mailSource, q *query, page *engine.Page) error {
-	request := &c.work.request
-	if request.Command.Legacy() {
-		return source.ReadSince(q.mailbox, q.since, engine.Limit{Tells: wire.MaxListRecords, Bytes: request.Room()}, page)
+// lookForMail answers the parked poll from source, or leaves it parked.
+func (c *conn) lookForMail(source mailSource, rule answerRule) (answered bool) {
+	s, p := c.server, c.poll
+	c.resumePoll()
+	if status := s.checkKeys(p); status != wire.StatusOK {
+		c.answer(status)
+		return true
 	}
-	// A wait can be paged, so it gets a shorter page when the buffers are filling up.
-	limit := engine.Limit{Tells: int(q.maxRecords), Bytes: c.pageRoom(), BytesPerTell: wire.EntryHeaderSize}
-	return source.Read(engine.Query{Mailbox: q.mailbox, Device: q.device, After: q.after, HideAcked: q.hideAcked, Limit: limit, CaughtUp: true}, page)
+	answered = c.answerQuery(source, &p.query, rule)
+	if answered && rule == unlessEmpty {
+		s.metrics.observeWake(s.now())
+	}
+	return answered
 }
 
-func (c *conn) sendList(b *scratch) {
-	b.records = b.records[:0]
-	for i := range b.page.Tells {
-		b.records = append(b.records, b.page.Tells[i].Record)
-	}
-	spent := c.spent()
-	b.reply = c.work.request.AppendList(b.reply[:0], wire.List{Records: b.records, LeftOut: b.page.Total - len(b.records)}, spent)
-	if len(b.reply) > c.listRoom() {
-		c.answer(wire.StatusLimited) // A list cannot be paged, and a shorter one would hide mail.
-		return
-	}
-	c.send(b.reply, wire.StatusOK, spent)
+// resumePoll makes the parked poll the request in hand again, so that it can be answered.
+func (c *conn) resumePoll() {
+	c.borrowWork()
+	c.work.request = c.poll.exchange.Resume()
+	c.work.received = c.poll.received
+	c.work.requester = requesterOf(c.poll.query.mailbox)
 }
 
-func (c *conn) sendPage(b *scratch) {
-	b.entries = b.entries[:0]
-	for i := range b.page.Tells {
-		b.entries = append(b.entries, wire.Entry(b.page.Tells[i]))
+// endPollIfKeysChanged refuses a parked poll whose coin has changed hands. A coin page that cannot be
+// read at this moment is left to fail the poll when it wakes.
+func (c *conn) endPollIfKeysChanged() {
+	if c.server.checkKeys(c.poll) == wire.StatusWrongAN {
+		c.resumePoll()
+		c.answer(wire.StatusWrongAN)
 	}
-	page := wire.Page{Entries: b.entries, Total: b.page.Total, Next: b.page.Next, CursorExpired: b.page.CursorExpired}
-	spent := c.spent()
-	b.reply = c.work.request.AppendPage(b.reply[:0], &page, spent)
-	c.send(b.reply, wire.StatusOK, spent)
+}
+
+// checkKeys finds out whether both of a poll's coins still have the ANs that it was made with.
+func (s *Server) checkKeys(p *poll) wire.Status {
+	an, status := s.lookUpAN(p.query.mailbox, wire.StatusWrongAN)
+	if status != wire.StatusOK {
+		return status
+	}
+	current := pollKeys{key: an, mailbox: an}
+	if p.keyCoin != p.query.mailbox {
+		current.key, status = s.lookUpAN(p.keyCoin, wire.StatusWrongAN)
+		if status != wire.StatusOK {
+			return status
+		}
+	}
+	if current.hash() != p.keyHash {
+		return wire.StatusWrongAN
+	}
+	return wire.StatusOK
 }

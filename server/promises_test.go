@@ -54,7 +54,9 @@ func TestCountIsAuthoritativeWhenTheReplyIsFull(t *testing.T) {
 	sent := b.fill(bob, 230)
 	first := b.page(bob, phone, wire.Wait{})
 	equal(t, "total_tells", first.Total, len(sent))
-	equal(t, "truncated", first.Truncated(), true)
+	if !first.Truncated() {
+		t.Fatalf("a page of %d of %d Tells is not truncated", len(first.Entries), first.Total)
+	}
 	sameRecords(t, append(recordsOf(first), recordsOf(b.page(bob, phone, wire.Wait{Cursor: first.Next}))...), sent...)
 }
 
@@ -77,7 +79,9 @@ func TestExpiredCursorIsAnsweredFromTheOldestNeverRejected(t *testing.T) {
 	c := b.park(poll)
 	sent := b.send(bob, 1)
 	page := parsePage(t, c.expect(wire.StatusOK, poll), cursor)
-	equal(t, "cursor_expired", page.CursorExpired, true)
+	if !page.CursorExpired {
+		t.Fatalf("the page after cursor %v lacks cursor_expired: %+v", cursor, page)
+	}
 	sameRecords(t, recordsOf(page), sent...)
 }
 
@@ -112,7 +116,7 @@ func TestTellIsReplayableAfterADisconnectAndARestart(t *testing.T) {
 }
 
 func TestAcksByEveryDeviceBringNoEarlyReap(t *testing.T) {
-	b := run(t, Options{Engine: engine.Options{ReapInterval: 5 * time.Millisecond}})
+	b := run(t, Options{Engine: EngineOptions{ReapInterval: 5 * time.Millisecond}})
 	sent := b.send(bob, 1)
 	for device := range 256 {
 		b.ack(bob, qmail.Device(device), sent[0], 1)
@@ -124,7 +128,7 @@ func TestAcksByEveryDeviceBringNoEarlyReap(t *testing.T) {
 
 func TestTellIsReapedAfterRetentionHoweverOftenItIsRead(t *testing.T) {
 	const retention = 200 * time.Millisecond
-	b := run(t, Options{Engine: engine.Options{Retention: retention, ReapInterval: 10 * time.Millisecond}})
+	b := run(t, Options{Engine: EngineOptions{Retention: retention, ReapInterval: 10 * time.Millisecond}})
 	start := time.Now()
 	b.send(bob, 1)
 	eventually(t, "the Tell is gone", func() bool { return len(parseList(t, b.expect(wire.StatusOK, peek(bob)))) == 0 })
@@ -171,7 +175,7 @@ func TestWakeWithNothingToShowParksAgainUntilItsHoldEnds(t *testing.T) {
 }
 
 func TestOldestPollMakesRoomAndItsConnectionGoesOn(t *testing.T) {
-	b := run(t, Options{Engine: engine.Options{MaxParkedPerMailbox: 1}})
+	b := run(t, Options{Engine: EngineOptions{MaxParkedPerMailbox: 1}})
 	poll := wait(bob, wire.Wait{})
 	older, newer := b.park(poll), b.dial()
 	for range 20 {

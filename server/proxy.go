@@ -11,31 +11,40 @@ func (s *Server) isProxy(addr netip.Addr) bool {
 	return slices.ContainsFunc(s.options.ProxyFrom, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-// receiveProxyHeader finds out whose connection this is, and only then counts it for an address.
-func (c *conn) receiveProxyHeader() bool {
-	s, w := c.server, c.work
+// receiveProxyHeader finds out whose connection this is. Until then it counts for no address.
+func (c *conn) receiveProxyHeader() (more bool) {
+	w := c.work
 	header, err := proxy.Parse(w.input())
-	switch {
-	case err != nil:
-		s.log.Warn("a proxy sent a bad PROXY header", "address", c.socket.Peer(), "error", err)
+	if err != nil {
+		c.server.log.Warn("a proxy sent a bad PROXY header", "address", c.socket.Peer(), "error", err)
 		c.drop(droppedBadProxyHeader)
 		return false
-	case header.Size > len(w.input()):
-		return c.read(header.Size)
-	case header.Size == 0:
-		header.Client = c.socket.Peer()
-	default:
-		w.taken += header.Size
-		c.state = idle
-		c.setDeadline(idleTimeout)
 	}
+	if header.Size > len(w.input()) {
+		return c.read(header.Size)
+	}
+	if header.Size == 0 {
+		return c.admitClient(c.socket.Peer()) // There is no header, so the proxy's machine is the client.
+	}
+	w.consumed += header.Size
+	c.state = idle
+	c.setDeadline(idleTimeout)
+	return c.admitClient(header.Client)
+}
+
+// admitClient counts a proxy's connection for the client behind it, or closes it. The address is the
+// zero value if the header names nobody.
+func (c *conn) admitClient(client netip.Addr) (admitted bool) {
 	c.awaitsProxy = false
 	// A header that names nobody may stand for anybody. And a client that is on the loopback of a
 	// distant proxy is still a network away.
-	c.onLoopback = c.onLoopback && header.Client.IsLoopback()
-	if header.Client.IsValid() && !c.joinPeer(header.Client) {
-		c.close()
-		return false
+	c.onLoopback = c.onLoopback && client.IsLoopback()
+	if !client.IsValid() {
+		return true
 	}
-	return true
+	allowed := c.joinPeer(client)
+	if !allowed {
+		c.close()
+	}
+	return allowed
 }

@@ -5,14 +5,13 @@ package server
 import (
 	"testing"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
 func TestSenderOverItsShareGets160AndNeverReachesTheGate(t *testing.T) {
 	gate := newStandInGate(t, nil)
 	for _, upstream := range []string{"", gate.address} {
-		b := run(t, Options{Upstream: upstream, Engine: engine.Options{MaxTellsPerMailbox: 1000}})
+		b := run(t, Options{Upstream: upstream, Engine: EngineOptions{MaxTellsPerMailbox: 1000}})
 		b.send(bob, 500)
 		gate.take()
 		b.expect(wire.StatusLimited, tell(newRecord(alice), bob))

@@ -8,7 +8,7 @@ import (
 	"github.com/beacon/beacon/qmail/coins"
 )
 
-// stats returns the store's, or nil until it is open.
+// stats returns the store's figures, or nil until it is open.
 func (s *Server) stats() *engine.Stats {
 	if !s.ready.Load() {
 		return nil
@@ -30,12 +30,23 @@ func (s *Server) readinessGiven(stats *engine.Stats) error {
 	case stats.Refusal != nil:
 		return fmt.Errorf("refusing Tells: %w", stats.Refusal)
 	}
-	// The page that failed is tried again here, since clients may have been sent elsewhere.
-	if failure := s.coinFailure.Load(); failure != nil {
-		if _, err := s.coins.AN(failure.mailbox); err != nil && !errors.Is(err, coins.ErrNotIssued) {
-			return err
-		}
-		s.coinFailure.CompareAndSwap(failure, nil)
+	if err := s.retryFailedCoin(); err != nil {
+		return err
 	}
 	return s.coins.Check()
+}
+
+// retryFailedCoin reads the coin page that failed last. That cannot be left to clients, since a balancer
+// may have sent them all elsewhere, and the beacon would then never be ready again.
+func (s *Server) retryFailedCoin() error {
+	failure := s.coinFailure.Load()
+	if failure == nil {
+		return nil
+	}
+	_, err := s.coins.AN(failure.mailbox)
+	if err != nil && !errors.Is(err, coins.ErrNotIssued) {
+		return err
+	}
+	s.coinFailure.CompareAndSwap(failure, nil) // A failure that has come meanwhile stays.
+	return nil
 }

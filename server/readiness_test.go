@@ -11,7 +11,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -26,7 +25,7 @@ func TestReadinessFollowsWhatTellsGet(t *testing.T) {
 				}
 				return nil
 			}))
-			b := run(t, Options{Engine: engine.Options{FS: fs, ManualUpkeep: true}})
+			b := run(t, onDisk(fs))
 			b.send(bob, 1)
 
 			failing.Store(true)

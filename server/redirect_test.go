@@ -61,7 +61,7 @@ func followRedirectSteps(t *testing.T, first, second, clients string) {
 			var conn *net.TCPConn
 			must(t, outside(func() (err error) { conn, err = net.DialTCP("tcp", nil, port); return err }))
 			t.Cleanup(func() { conn.Close() })
-			must(t, conn.SetDeadline(time.Now().Add(patience)))
+			must(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 			checks = append(checks, func() { use(client{conn, t}) })
 		}
 		for _, check := range checks {
@@ -152,7 +152,13 @@ func shell(command string) error {
 }
 
 func TestConnectionTrackingIsLoadedBeforeItsSettingIsApplied(t *testing.T) {
-	equal(t, "sysctl.conf sets nf_conntrack_max", strings.Contains(readText(t, "../deploy/sysctl.conf"), "net.netfilter.nf_conntrack_max ="), true)
-	equal(t, "modules-load.conf loads its module", strings.Contains(readText(t, "../deploy/modules-load.conf"), "\nnf_conntrack\n"), true)
-	equal(t, "the install page installs it", strings.Contains(readText(t, "../docs/install.md"), "deploy/modules-load.conf /etc/modules-load.d/"), true)
+	for path, want := range map[string]string{
+		"../deploy/sysctl.conf":       "net.netfilter.nf_conntrack_max =",
+		"../deploy/modules-load.conf": "\nnf_conntrack\n",
+		"../docs/install.md":          "deploy/modules-load.conf /etc/modules-load.d/",
+	} {
+		if !strings.Contains(readText(t, path), want) {
+			t.Errorf("%s lacks %q", path, want)
+		}
+	}
 }

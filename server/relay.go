@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
-	"time"
+	"net"
 
 	"github.com/beacon/beacon/qmail/wire"
 	"github.com/beacon/beacon/server/internal/limit"
@@ -12,29 +12,36 @@ import (
 )
 
 // relays reports whether a command is the upstream's. A Tell never is, whatever else its header
-// says, and neither is any command of group 22.
+// says, and neither is any command of the beacon's own group.
 func (s *Server) relays(command wire.Command) bool {
 	if command.Legacy() {
 		return s.options.RelaysLegacy()
 	}
-	return s.relay != nil && command != wire.CommandTell && command.Group() != wire.GroupBeacon
+	isOurs := command == wire.CommandTell || command.Group() == wire.GroupBeacon
+	return !isOurs && s.relay != nil
 }
 
-// handOver takes the connection out of the loops for good and gives it to a relay. Nobody counts a
-// relay's socket, so a connection with a backlog stays until a sweep finds that it has been read.
-func (c *conn) handOver() {
+// handOverToRelay takes the connection out of the loops for good. The relay's goroutine then owns the
+// socket, and what that counts for in Server.sockets and Server.peers.
+//
+// Nobody measures a relay's send queue, so a connection with a backlog stays until a sweep finds that
+// the client has read it.
+func (c *conn) handOverToRelay() {
+	s := c.server
 	c.refreshBacklog()
-	if c.hasBacklog() && !c.server.stopping.Load() {
+	if c.hasBacklog() && !s.stopping.Load() {
 		return
 	}
-	s, received := c.server, bytes.Clone(c.work.input())
-	if c.registered && s.poller.Remove(c.socket) != nil {
-		c.close()
-		return
+	if c.registered {
+		if err := s.poller.Remove(c.socket); err != nil {
+			c.close()
+			return
+		}
 	}
+	received := bytes.Clone(c.work.input())
 	c.detach()
 	s.openRelays.Go(func() { s.runRelay(c.socket, c.peer, received) })
-	s.openConns.Done()
+	s.openConns.Done() // Only after the relay is counted, so that Close cannot miss both.
 }
 
 func (s *Server) runRelay(socket poller.Socket, peer *limit.Peer, received []byte) {
@@ -50,40 +57,26 @@ func (s *Server) runRelay(socket poller.Socket, peer *limit.Peer, received []byt
 		return
 	}
 	defer client.Close()
-	defer context.AfterFunc(s.lastRelays.over, func() { client.Close() })()
-	if err = errNoDescriptors; s.sockets.Take(1) {
-		err = s.relay.Run(client, received)
-		s.sockets.Give(1)
-	}
-	if err != nil {
+	cancelCutOff := context.AfterFunc(s.lastRelays.cutOff, func() { client.Close() })
+	defer cancelCutOff()
+
+	if err := s.relayToUpstream(client, received); err != nil {
 		s.noteRelayFailure(err)
 		upstream.Refuse(client, received, s.wire)
 	}
 }
 
+// relayToUpstream runs a relay, and counts its second socket meanwhile.
+func (s *Server) relayToUpstream(client *net.TCPConn, received []byte) error {
+	taken := s.sockets.Take(1)
+	if !taken {
+		return errNoDescriptors
+	}
+	defer s.sockets.Give(1)
+	return s.relay.Run(client, received)
+}
+
 func (s *Server) noteRelayFailure(err error) {
 	s.metrics.relayFailures.Inc()
 	s.log.Warn("cannot relay a request", "error", err)
-}
-
-// lastRelays is how relays end where a service manager keeps the listener. That starts a successor
-// only once this process has ended, so nobody else could answer clients while a long relay finishes.
-type lastRelays struct {
-	patience time.Duration // For a moment without any, while the server goes on serving.
-	grace    time.Duration // For those that are open even then. New clients wait meanwhile.
-	over     context.Context
-	end      context.CancelFunc
-}
-
-func newLastRelays() lastRelays {
-	over, end := context.WithCancel(context.Background())
-	return lastRelays{patience: time.Minute, grace: 3 * time.Second, over: over, end: end}
-}
-
-func (s *Server) serveUntilRelaysEnd() {
-	s.relay.Drain()
-	for start := time.Now(); s.metrics.openRelays.Load() > 0 && time.Since(start) < s.lastRelays.patience; {
-		time.Sleep(5 * time.Millisecond)
-	}
-	time.AfterFunc(s.lastRelays.grace, s.lastRelays.end)
 }

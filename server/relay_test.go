@@ -25,7 +25,9 @@ func (c client) expectBytes(want []byte) {
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(c, got)
 	must(c.t, err)
-	equal(c.t, "the bytes are the upstream's", bytes.Equal(got, want), true)
+	if !bytes.Equal(got, want) {
+		c.t.Fatalf("the relay gave %.64x, want %.64x (%d bytes)", got, want, len(want))
+	}
 }
 
 func TestOtherCommandsAreRelayedByteForByteEvenDuringReplay(t *testing.T) {

@@ -6,6 +6,18 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
+// The shares of the memory for replies
+//
+// One mailbox with many connections that do not read could fill Server.replyBytes, and so shorten
+// everybody's pages. So every byte that backlog.go counts is also charged to a requester, and a reply
+// must fit in what is left of its requester's share.
+//
+//   - A connection has one payer at a time: the requester whose reply was the first to be counted. It
+//     stays the payer until nothing is counted for the connection. Otherwise a pipelined request under
+//     another name would clear a mailbox's account.
+//   - A requester's use is the sum of the charges that it pays. Neither map keeps an entry of zero, so
+//     both are empty while every client reads its replies.
+
 // maxReplyShare leaves room for about five full pages at once, since pages stop at three quarters of it.
 const maxReplyShare = 8 << 20
 
@@ -18,15 +30,13 @@ type requester struct {
 
 func requesterOf(m qmail.Mailbox) requester { return requester{mailbox: m, authenticated: true} }
 
-// replyShares knows how much of Server.replyBytes each requester holds.
-//
-// A connection's bytes are charged to the requester whose reply was the first to be counted, until
-// none are left. Otherwise a request under another name would clear a mailbox's account.
+// replyShares knows how much of Server.replyBytes each requester uses.
 type replyShares struct {
-	max  int      // For each requester.
-	held sync.Map // From requester to int. Every page reads it, and takes no lock for that.
+	max int // For each requester.
 
-	mu      sync.Mutex            // Guards charges, and changes to held.
+	// mu guards charges, and is held for every change of used. Each page reads used without it.
+	mu      sync.Mutex
+	used    sync.Map              // From requester to int.
 	charges map[*conn]replyCharge // Not in conn, which would grow for the sake of the few that have one.
 }
 
@@ -35,15 +45,11 @@ type replyCharge struct {
 	bytes int
 }
 
-// newReplyShares returns nil if mailboxes have no limit.
-func newReplyShares(o *Options) *replyShares {
-	if o.RateLimit == 0 {
-		return nil
-	}
-	return &replyShares{max: min(maxReplyShare, int(o.BufferSize/4)), charges: map[*conn]replyCharge{}}
+func newReplyShares(budget int) *replyShares {
+	return &replyShares{max: min(maxReplyShare, budget/4), charges: map[*conn]replyCharge{}}
 }
 
-// add counts a change in what a connection holds. Only one with a request in hand can begin to hold any.
+// add counts a change in a connection's bytes. The caller is its runner. A nil replyShares counts nothing.
 func (r *replyShares) add(c *conn, change int) {
 	if r == nil {
 		return
@@ -52,7 +58,7 @@ func (r *replyShares) add(c *conn, change int) {
 	defer r.mu.Unlock()
 	charge, found := r.charges[c]
 	if !found {
-		charge.payer = c.work.requester
+		charge.payer = c.work.requester // Only a reply begins a charge, so there is a request in hand.
 	}
 	charge.bytes += change
 	if charge.bytes == 0 {
@@ -60,29 +66,30 @@ func (r *replyShares) add(c *conn, change int) {
 	} else {
 		r.charges[c] = charge
 	}
-	total := r.heldBy(charge.payer) + change
+	total := r.usedBy(charge.payer) + change
 	if total == 0 {
-		r.held.Delete(charge.payer)
+		r.used.Delete(charge.payer)
 	} else {
-		r.held.Store(charge.payer, total)
+		r.used.Store(charge.payer, total)
 	}
 }
 
 // room is what is left of the share that pays for the reply to a connection's request in hand.
-func (r *replyShares) room(c *conn) int {
-	payer := c.work.requester
-	if c.hasBacklog() {
-		r.mu.Lock()
-		payer = r.charges[c].payer
-		r.mu.Unlock()
+func (r *replyShares) room(c *conn) int { return r.max - r.usedBy(r.payerFor(c)) }
+
+func (r *replyShares) payerFor(c *conn) requester {
+	if !c.hasBacklog() {
+		return c.work.requester
 	}
-	return r.max - r.heldBy(payer)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.charges[c].payer
 }
 
-func (r *replyShares) heldBy(payer requester) int {
-	held, found := r.held.Load(payer)
+func (r *replyShares) usedBy(payer requester) int {
+	used, found := r.used.Load(payer)
 	if !found {
 		return 0
 	}
-	return held.(int)
+	return used.(int)
 }

@@ -22,7 +22,7 @@ func (b *beacon) dialThin() client {
 	}}
 	conn, err := dialer.Dial("tcp", b.Addr().String())
 	must(b.t, err)
-	must(b.t, conn.SetDeadline(time.Now().Add(patience)))
+	must(b.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	b.t.Cleanup(func() { conn.Close() })
 	return client{conn.(*net.TCPConn), b.t}
 }

@@ -66,7 +66,7 @@ func serveStandIn(t *testing.T, listener net.Listener, handle func(*net.TCPConn)
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			handlers.Go(func() {
 				defer conn.Close()
-				_ = conn.SetDeadline(time.Now().Add(patience))
+				_ = conn.SetDeadline(time.Now().Add(testTimeout))
 				handle(conn.(*net.TCPConn))
 			})
 		}

@@ -10,47 +10,65 @@ import (
 	"github.com/beacon/beacon/server/internal/limit"
 )
 
-// work is the memory that a connection borrows from a request's first byte to its reply's last.
+// work is the memory that a connection borrows from a request's first byte to its reply's last, except
+// while a poll is parked. It comes from a pool with its slices, so a usual request allocates nothing.
 type work struct {
 	conn *conn
 
-	buffer     []byte      // What has been read; it lies in small unless a request outgrew that.
-	taken      int         // How much of buffer belongs to requests already handled or in hand.
-	bufferPeer *limit.Peer // Who pays for a larger buffer. It is nil for one that grew to hold a PROXY header.
+	// The input.
+	buffer     []byte      // What has been read. It lies in small, unless a request outgrew that.
+	consumed   int         // How much of buffer belongs to requests that are answered or in hand.
+	bufferPeer *limit.Peer // Whose share a grown buffer counts against. One that grew for a PROXY header has none.
 
+	// The request in hand.
 	request   wire.Request
 	requester requester
-	received  time.Duration
-	write     engine.Write
-	to        []qmail.Mailbox
-	acks      []qmail.Ack
-	verdict   verdict
-	reserved  limit.Reservation // Of the sender's allowance.
-	caughtUp  func()            // What a wait does once the engine has caught up with its cursor.
+	received  time.Duration // By Server.now.
 
-	unsent      []byte
-	unsentBytes int  // Claimed from the server's budget.
-	hurried     bool // Its deadline is that of a shutdown.
-	last        bool // The connection ends after this reply.
+	// If it is a write.
+	write       engine.Write
+	recipients  []qmail.Mailbox
+	acks        []qmail.Ack
+	verdict     verdict
+	reservation limit.Reservation // Of the sender's allowance.
+
+	// If it is a wait whose cursor this node has yet to reach.
+	catchUp *catchUp
+
+	// Its reply.
+	unsent              []byte // What the socket has yet to take.
+	unsentCounted       int    // The size of the memory behind unsent, as counted in Server.replyBytes.
+	hasShutdownDeadline bool
+	isLastReply         bool // The connection ends after it.
 
 	small [2048]byte // A Tell to thirty recipients fits.
 }
 
+// workPool has no New, since a function that leads back to the pool would be a cycle of initialization.
 var workPool sync.Pool
 
-func (c *conn) borrowWork() *work {
-	if c.work != nil {
-		return c.work
-	}
-	w, _ := workPool.Get().(*work)
-	if w == nil {
-		w = new(work)
-		w.write.Done = w.done
-	}
-	w.conn, w.buffer, w.taken, w.last, w.hurried = c, w.small[:0], 0, false, false
-	w.requester = requester{}
-	c.work = w
+func newWork() *work {
+	w := new(work)
+	w.write.Done = func(*engine.Write) { w.done() }
 	return w
+}
+
+// borrowWork sees to it that c.work is not nil.
+func (c *conn) borrowWork() {
+	if c.work != nil {
+		return
+	}
+	w, pooled := workPool.Get().(*work)
+	if !pooled {
+		w = newWork()
+	}
+	w.conn = c
+	w.buffer = w.small[:0]
+	w.consumed = 0
+	w.requester = requester{}
+	w.hasShutdownDeadline = false
+	w.isLastReply = false
+	c.work = w
 }
 
 func (c *conn) releaseWork() {
@@ -59,56 +77,55 @@ func (c *conn) releaseWork() {
 		return
 	}
 	w.releaseUnsent()
-	w.releaseBuffer()
-	w.conn, w.buffer, w.request, w.write.Publication.Record = nil, nil, wire.Request{}, nil
+	w.uncountBuffer()
+
+	// The pool must keep neither the connection nor a grown buffer alive.
+	w.conn = nil
+	w.buffer = nil
+	w.request = wire.Request{}
+	w.write.Publication.Record = nil
+
 	c.work = nil
 	workPool.Put(w)
 }
 
-func (w *work) input() []byte { return w.buffer[w.taken:] }
+// input is what has been read and belongs to no request yet.
+func (w *work) input() []byte { return w.buffer[w.consumed:] }
 
-// makeRoom readies the buffer for a read towards a request of the given size. It grows with
-// what has come, not with what a header promises.
-func (w *work) makeRoom(size int) bool {
-	if w.taken > 0 {
-		w.buffer, w.taken = w.buffer[:copy(w.buffer, w.input())], 0
+// makeRoom readies the buffer for a read towards a request of the given size. The buffer grows with
+// what has come, not with what a header promises. It fails if there is no memory for a larger one.
+func (w *work) makeRoom(requestSize int) (ok bool) {
+	if w.consumed > 0 {
+		kept := copy(w.buffer, w.input())
+		w.buffer = w.buffer[:kept]
+		w.consumed = 0
 	}
 	if len(w.buffer) < cap(w.buffer) {
 		return true
 	}
-	size = min(size, 4*cap(w.buffer))
-	if !w.conn.server.takeRequestBytes(w.conn.peer, size) {
+	size := min(requestSize, 4*cap(w.buffer))
+	taken := w.conn.server.takeRequestBytes(w.conn.peer, size)
+	if !taken {
 		return false
 	}
-	w.releaseBuffer()
-	w.buffer = append(make([]byte, 0, size), w.buffer...)
+	grown := make([]byte, len(w.buffer), size)
+	copy(grown, w.buffer)
+	w.uncountBuffer()
+	w.buffer = grown
 	w.bufferPeer = w.conn.peer
 	return true
 }
 
-func (w *work) releaseBuffer() {
-	if cap(w.buffer) > len(w.small) {
+// uncountBuffer gives back what makeRoom took for a buffer that is about to be let go.
+func (w *work) uncountBuffer() {
+	hasGrown := cap(w.buffer) > len(w.small)
+	if hasGrown {
 		w.conn.server.addRequestBytes(w.bufferPeer, -cap(w.buffer))
 	}
 }
 
-func (w *work) releaseUnsent() {
-	if w.unsentBytes > 0 {
-		w.conn.countReplyBytes(-w.unsentBytes)
-		w.unsent = nil
-		w.unsentBytes = 0
-	}
-}
-
-// done runs on the goroutine that led the commit.
-func (w *work) done(*engine.Write) {
-	if c := w.conn; c.claim(committed) {
-		c.step(c.takeNews())
-		c.leave()
-	}
-}
-
-// scratch is the memory in which a reply with a payload is built. It is held for no longer.
+// scratch is the memory in which a reply with a payload is built. It is given back as soon as the
+// socket has been offered the reply.
 type scratch struct {
 	page    engine.Page
 	entries []wire.Entry

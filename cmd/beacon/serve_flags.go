@@ -116,7 +116,7 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		Legacy:                   server.Legacy(v.Legacy),
 		ContinueLegacyCounter:    v.LegacyReplyCounter == "continue",
 		Logger:                   log,
-		Engine: engine.Options{
+		Engine: server.EngineOptions{
 			Retention:           time.Duration(*cmp.Or(v.Retention, new(ageFlag))), // Zero leaves it to the store.
 			ReapInterval:        time.Duration(v.ReapInterval),
 			CompressAfter:       max(time.Duration(v.CompressAfter), time.Nanosecond), // To the engine, 0 is its default.

@@ -34,7 +34,11 @@ func must(t *testing.T, err error) {
 func startBeacon(t *testing.T) (*Socket, *Client) {
 	options := server.Options{
 		Data: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
-		Engine: engine.Options{SegmentSize: engine.MinSegmentSize, CompressAfter: time.Nanosecond, ManualUpkeep: true},
+		Engine: server.EngineOptions{SegmentSize: engine.MinSegmentSize, CompressAfter: time.Nanosecond},
+		OpenEngine: func(ctx context.Context, dir string, opts engine.Options) (*engine.Engine, error) {
+			opts.ManualUpkeep = true
+			return engine.Open(ctx, dir, opts)
+		},
 	}
 	socket := NewSocket(&options)
 	s, err := server.Listen(options)

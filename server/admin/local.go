@@ -17,17 +17,18 @@ import (
 
 // Local is a Store that is open in this process.
 type Local struct {
-	engine  *engine.Engine
-	options engine.Options
-	coins   string
-	server  *server.Server // Nil unless this process is the beacon.
+	engine        *engine.Engine
+	quota         int           // Tells in a mailbox.
+	retentionFlag time.Duration // What the store was opened with, or zero.
+	coins         string
+	server        *server.Server // Nil unless this process is the beacon.
 }
 
 // Open opens the store of a beacon that is not running. Nothing expires or is compressed
 // meanwhile: that is left to the beacon.
 func Open(ctx context.Context, dir string, opts engine.Options) (*Local, error) {
 	opts.ManualUpkeep = true
-	l := &Local{options: opts}
+	l := &Local{quota: quotaOf(opts.MaxTellsPerMailbox), retentionFlag: opts.Retention}
 	if _, err := os.Stat(server.EmbeddedCoins(dir)); err == nil {
 		l.coins = server.EmbeddedCoins(dir)
 	}
@@ -38,15 +39,13 @@ func Open(ctx context.Context, dir string, opts engine.Options) (*Local, error) 
 	return l, nil
 }
 
-func (l *Local) quota() int {
-	return cmp.Or(l.options.MaxTellsPerMailbox, engine.DefaultMaxTellsPerMailbox)
-}
+func quotaOf(option int) int { return cmp.Or(option, engine.DefaultMaxTellsPerMailbox) }
 
 func (l *Local) beacon() *Beacon {
 	if l.server == nil {
 		return nil
 	}
-	return &Beacon{l.engine.Retention(), l.quota(), l.server.NonDeliveries(), l.server.NonDeliveryCounts()}
+	return &Beacon{l.engine.Retention(), l.quota, l.server.NonDeliveries(), l.server.NonDeliveryCounts()}
 }
 
 // Summary implements Store.
@@ -161,7 +160,7 @@ func (l *Local) verdicts(writes []engine.Write) ([]Verdict, error) {
 			if err != nil {
 				return nil, err
 			}
-			verdicts[i].Room = l.quota() - status.Retained
+			verdicts[i].Room = l.quota - status.Retained
 		}
 	}
 	return verdicts, nil

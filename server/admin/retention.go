@@ -15,7 +15,7 @@ type Retention struct {
 
 // Retention implements Store.
 func (l *Local) Retention(context.Context) (Retention, error) {
-	return Retention{InForce: l.engine.Retention(), Flag: l.options.Retention}, nil
+	return Retention{InForce: l.engine.Retention(), Flag: l.retentionFlag}, nil
 }
 
 // SetRetention implements Store.

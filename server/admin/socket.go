@@ -45,7 +45,8 @@ type Socket struct {
 func NewSocket(o *server.Options) *Socket {
 	s := &Socket{dir: o.Data, stop: func() {}}
 	s.store.coins = cmp.Or(o.Coins, server.EmbeddedCoins(o.Data))
-	s.store.options = o.Engine
+	s.store.quota = quotaOf(o.Engine.MaxTellsPerMailbox)
+	s.store.retentionFlag = o.Engine.Retention
 	return s
 }
 

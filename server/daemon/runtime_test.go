@@ -4,7 +4,6 @@ import (
 	"math"
 	"testing"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/server"
 )
 
@@ -12,7 +11,7 @@ const mib = 1 << 20
 
 func TestCachesAndBuffersFitInHalfOfAMemoryLimit(t *testing.T) {
 	for _, limit := range []int64{64 * mib, 256 * mib, 4096 * mib} {
-		for _, o := range []server.Options{{}, {CoinCache: 8192 * mib}, {CoinCache: math.MaxInt64, Engine: engine.Options{IndexCache: math.MaxInt64}}} {
+		for _, o := range []server.Options{{}, {CoinCache: 8192 * mib}, {CoinCache: math.MaxInt64, Engine: server.EngineOptions{IndexCache: math.MaxInt64}}} {
 			p := planMemory(limit, &o)
 			const floors = 6 * mib
 			if sum := p.indexCache + p.coinCache + 2*p.buffers; sum > limit/2+floors || min(p.indexCache, p.coinCache, p.buffers) < 2*mib ||
@@ -24,7 +23,7 @@ func TestCachesAndBuffersFitInHalfOfAMemoryLimit(t *testing.T) {
 }
 
 func TestSizesThatFitAMemoryLimitAreObeyed(t *testing.T) {
-	p := planMemory(8192*mib, &server.Options{CoinCache: mib, Engine: engine.Options{IndexCache: 3000 * mib}})
+	p := planMemory(8192*mib, &server.Options{CoinCache: mib, Engine: server.EngineOptions{IndexCache: 3000 * mib}})
 	if p.indexCache != 3000*mib || p.coinCache != mib || p.buffers != server.DefaultBufferSize {
 		t.Errorf("the plan is %+v", p)
 	}

@@ -24,7 +24,7 @@ const ackCounters = 1 << 16
 // next MaxBusyDevices that ask.
 //
 // So that an ack takes no lock, mailboxes share counters by a secret hash. One that shares with a
-// busy mailbox is held to MaxBusyDevices early, but those are all its own.
+// busy mailbox is limited to MaxBusyDevices early, but those are all its own.
 type Acks struct {
 	daily int64
 	seed  maphash.Seed
@@ -35,7 +35,7 @@ type ackDay struct {
 	ends time.Duration
 	sent [ackCounters]atomic.Int64
 
-	mu          sync.Mutex
+	mu          sync.Mutex                       // Guards busyDevices.
 	busyDevices map[qmail.Mailbox][]qmail.Device // Only of mailboxes whose counter is over the daily number.
 }
 
@@ -56,8 +56,9 @@ func (a *Acks) Allow(m qmail.Mailbox, device qmail.Device, n int) bool {
 		return true
 	}
 	today := a.today.Load()
-	sent := &today.sent[maphash.Comparable(a.seed, m)%ackCounters]
-	if sent.Add(int64(n)) <= a.daily {
+	counter := &today.sent[maphash.Comparable(a.seed, m)%ackCounters]
+	sent := counter.Add(int64(n))
+	if sent <= a.daily {
 		return true
 	}
 	return today.admitBusy(m, device)
@@ -77,9 +78,12 @@ func (d *ackDay) admitBusy(m qmail.Mailbox, device qmail.Device) bool {
 	return true
 }
 
-// Sweep begins a new day if the last has ended at the monotonic time now.
+// Sweep begins a new day if the last has ended.
 func (a *Acks) Sweep(now time.Duration) {
-	if a != nil && now >= a.today.Load().ends {
+	if a == nil {
+		return
+	}
+	if now >= a.today.Load().ends {
 		a.beginDay(now)
 	}
 }

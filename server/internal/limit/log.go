@@ -3,7 +3,10 @@ package limit
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const repeatAfter = 10 * time.Second
@@ -12,36 +15,36 @@ const repeatAfter = 10 * time.Second
 type Log struct {
 	Logger *slog.Logger
 
-	mu       sync.Mutex
-	warnings map[string]warning
+	mu       sync.Mutex // Guards the map, not the warnings in it.
+	warnings map[string]*warning
 }
 
 type warning struct {
-	written    time.Time
-	suppressed int
+	sometimes rate.Sometimes
+	unwritten atomic.Int64
 }
 
-// Warn logs a message, which must be a constant, with the number of times that it was held back.
+// Warn logs a message, which must be a constant, with the number of times that it was suppressed.
 func (l *Log) Warn(message string, attrs ...any) {
-	if suppressed, due := l.count(message); due {
+	w := l.warningFor(message)
+	w.unwritten.Add(1)
+	w.sometimes.Do(func() {
+		suppressed := w.unwritten.Swap(0) - 1
 		if suppressed > 0 {
 			attrs = append(attrs, "suppressed", suppressed)
 		}
 		l.Logger.Warn(message, attrs...)
-	}
+	})
 }
 
-func (l *Log) count(message string) (suppressed int, due bool) {
+func (l *Log) warningFor(message string) *warning {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.warnings == nil {
-		l.warnings = map[string]warning{}
+		l.warnings = map[string]*warning{}
 	}
-	w := l.warnings[message]
-	if time.Since(w.written) < repeatAfter {
-		l.warnings[message] = warning{w.written, w.suppressed + 1}
-		return 0, false
+	if l.warnings[message] == nil {
+		l.warnings[message] = &warning{sometimes: rate.Sometimes{Interval: repeatAfter}}
 	}
-	l.warnings[message] = warning{written: time.Now()}
-	return w.suppressed, true
+	return l.warnings[message]
 }

@@ -1,5 +1,3 @@
-// Package limit holds the counters that keep one client from taking what belongs to all.
-// Everything in it is safe for concurrent use.
 package limit
 
 import (
@@ -9,38 +7,51 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// burstWindow is how far ahead of its rate a mailbox may run: bursts of ten seconds' worth.
-const burstWindow = 10 * time.Second
+const (
+	// burstWindow is how far ahead of its rate a mailbox may run: bursts of ten seconds' worth.
+	burstWindow = 10 * time.Second
 
-// Rate limits each mailbox's requests. It remembers only the mailboxes that are ahead of their
-// rate, and those exactly, so no two share an allowance. A nil Rate allows everything.
-type Rate struct {
-	interval time.Duration
-	shards   [16]struct {
-		sync.Mutex
-		paidUntil map[uint64]time.Duration
-	}
+	rateShards = 16
+)
+
+// mailboxKey is a mailbox as one integer, for which maps and hashes have a fast path.
+type mailboxKey uint64
+
+func keyOf(m qmail.Mailbox) mailboxKey {
+	return mailboxKey(uint8(m.Denomination))<<32 | mailboxKey(m.Serial)
 }
 
-// NewRate allows each mailbox perSecond requests a second, or any number if that is 0.
+// Rate limits each mailbox's requests. A nil Rate allows everything.
+//
+// Each request moves its mailbox's paidUntil on by one interval, and is refused if that would then lie
+// more than burstWindow ahead. A mailbox whose paidUntil has passed is like one that was never seen. So
+// Rate remembers only the mailboxes that are ahead of their rate, and those exactly: no two share a count.
+type Rate struct {
+	interval time.Duration
+	shards   [rateShards]rateShard
+}
+
+type rateShard struct {
+	sync.Mutex
+	paidUntil map[mailboxKey]time.Duration
+}
+
+// NewRate allows each mailbox perSecond requests a second, which must be positive.
 func NewRate(perSecond int) *Rate {
-	if perSecond == 0 {
-		return nil
-	}
 	r := &Rate{interval: time.Second / time.Duration(perSecond)}
 	for i := range r.shards {
-		r.shards[i].paidUntil = map[uint64]time.Duration{}
+		r.shards[i].paidUntil = map[mailboxKey]time.Duration{}
 	}
 	return r
 }
 
-// Allow counts a request at the monotonic time now. A refused request costs nothing.
+// Allow counts a request, or refuses it at no cost.
 func (r *Rate) Allow(m qmail.Mailbox, now time.Duration) bool {
 	if r == nil {
 		return true
 	}
-	key := uint64(uint8(m.Denomination))<<32 | uint64(m.Serial) // Maps have a fast path for this type.
-	shard := &r.shards[key%uint64(len(r.shards))]
+	key := keyOf(m)
+	shard := &r.shards[key%rateShards]
 	shard.Lock()
 	defer shard.Unlock()
 	paidUntil := max(shard.paidUntil[key], now) + r.interval
@@ -51,19 +62,22 @@ func (r *Rate) Allow(m qmail.Mailbox, now time.Duration) bool {
 	return true
 }
 
-// Sweep forgets the mailboxes that have their whole allowance back.
+// Sweep forgets the mailboxes that have their whole burst back.
 func (r *Rate) Sweep(now time.Duration) {
 	if r == nil {
 		return
 	}
 	for i := range r.shards {
-		shard := &r.shards[i]
-		shard.Lock()
-		for key, paidUntil := range shard.paidUntil {
-			if paidUntil <= now {
-				delete(shard.paidUntil, key)
-			}
+		r.shards[i].sweep(now)
+	}
+}
+
+func (s *rateShard) sweep(now time.Duration) {
+	s.Lock()
+	defer s.Unlock()
+	for key, paidUntil := range s.paidUntil {
+		if paidUntil <= now {
+			delete(s.paidUntil, key)
 		}
-		shard.Unlock()
 	}
 }

@@ -9,19 +9,21 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"net/netip"
+	"sync"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
 
-// maxConnections keeps the endpoints within the descriptors that are reserved for them.
+// maxConnections keeps the endpoints within the descriptors that are reserved for them. Further
+// clients wait in the kernel's queue.
 const maxConnections = 4
 
 // Server serves the endpoints until Close.
 type Server struct {
-	http http.Server
-	addr netip.AddrPort
-
-	connections     chan struct{}
-	closing, served chan struct{}
+	http    *http.Server
+	addr    netip.AddrPort
+	serving sync.WaitGroup
 }
 
 // Listen binds address and serves at once. ready returns why the beacon is not, or nil.
@@ -30,33 +32,18 @@ func Listen(address string, writeMetrics func(io.Writer), ready func() error) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{addr: listener.Addr().(*net.TCPAddr).AddrPort(), connections: make(chan struct{}, maxConnections)}
-	s.closing, s.served = make(chan struct{}), make(chan struct{})
-	s.http.Handler = routes(writeMetrics, ready)
-	s.http.ReadTimeout, s.http.WriteTimeout, s.http.MaxHeaderBytes = 5*time.Second, 30*time.Second, 16<<10
-	s.http.SetKeepAlivesEnabled(false) // An idle scraper must not hold one of the few connections.
-	s.http.ConnState = s.limitConnections
-	go func() {
-		defer close(s.served)
-		_ = s.http.Serve(listener)
-	}()
-	return s, nil
-}
-
-// limitConnections holds up the accept loop, on which it is called for a new connection.
-func (s *Server) limitConnections(_ net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		select {
-		case s.connections <- struct{}{}:
-		case <-s.closing:
-		}
-	case http.StateClosed:
-		select {
-		case <-s.connections:
-		case <-s.closing:
-		}
+	s := &Server{
+		addr: listener.Addr().(*net.TCPAddr).AddrPort(),
+		http: &http.Server{
+			Handler:        routes(writeMetrics, ready),
+			ReadTimeout:    5 * time.Second,
+			WriteTimeout:   30 * time.Second,
+			MaxHeaderBytes: 16 << 10,
+		},
 	}
+	s.http.SetKeepAlivesEnabled(false) // An idle scraper must not keep one of the few connections.
+	s.serving.Go(func() { _ = s.http.Serve(netutil.LimitListener(listener, maxConnections)) })
+	return s, nil
 }
 
 func routes(writeMetrics func(io.Writer), ready func() error) http.Handler {
@@ -84,7 +71,7 @@ func routes(writeMetrics func(io.Writer), ready func() error) http.Handler {
 }
 
 // localOnly guards the profiles. The port must be open to a balancer and a scraper, but a profile
-// slows the beacon, and a few long ones hold every connection, so that health checks fail.
+// slows the beacon, and a few long ones use up every connection, so that health checks fail.
 func localOnly(handle http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !isLocal(r) {
@@ -95,11 +82,14 @@ func localOnly(handle http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// isLocal holds on loopback, and for a client with the very address that it has connected to.
+// isLocal reports whether the client is on loopback, or has the very address that it has connected to.
 func isLocal(r *http.Request) bool {
 	client, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err != nil {
+		return false
+	}
 	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if err != nil || !known {
+	if !known {
 		return false
 	}
 	return client.Addr().IsLoopback() || client.Addr() == own.AddrPort().Addr().Unmap()
@@ -110,11 +100,10 @@ func (s *Server) Addr() netip.AddrPort { return s.addr }
 
 // Close frees the port. A scrape in progress may finish; a long profile is cut off.
 func (s *Server) Close() {
-	close(s.closing)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
+	if err := s.http.Shutdown(ctx); err != nil {
 		_ = s.http.Close()
 	}
-	<-s.served
+	s.serving.Wait()
 }

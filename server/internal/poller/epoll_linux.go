@@ -1,6 +1,7 @@
 package poller
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -9,7 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const readEvents = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
+const (
+	readEvents   = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
+	hangUpEvents = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
+)
 
 // Poller is an epoll set. It is safe for concurrent use.
 type Poller struct {
@@ -23,13 +27,15 @@ func New() (*Poller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create an epoll set: %w", err)
 	}
-	p := &Poller{epoll: epoll}
-	if p.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err == nil {
-		err = p.control(unix.EPOLL_CTL_ADD, Socket(p.stop), 0, unix.EPOLLIN)
-	}
+	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
-		p.Close()
+		_ = unix.Close(epoll)
 		return nil, fmt.Errorf("create an eventfd: %w", err)
+	}
+	p := &Poller{epoll: epoll, stop: stop}
+	if err := p.control(unix.EPOLL_CTL_ADD, Socket(stop), 0, unix.EPOLLIN); err != nil {
+		p.Close()
+		return nil, fmt.Errorf("watch an eventfd: %w", err)
 	}
 	return p, nil
 }
@@ -48,19 +54,21 @@ func (p *Poller) Rearm(s Socket, tag Tag) error {
 // Remove stops the reports for a socket that lives on elsewhere.
 func (p *Poller) Remove(s Socket) error { return p.control(unix.EPOLL_CTL_DEL, s, 0, 0) }
 
+// control keeps the socket and its tag in the two halves of the 64 bits that epoll gives back.
 func (p *Poller) control(op int, s Socket, tag Tag, events uint32) error {
 	return unix.EpollCtl(p.epoll, op, int(s), &unix.EpollEvent{Events: events, Fd: int32(s), Pad: int32(tag)})
 }
 
-// Loop calls handle with each pass's events until Stop, or until it wants no more.
-func (p *Poller) Loop(handle func([]Event) (more bool)) error {
+// Loop calls handle with each pass's events until Stop, or until handle returns false.
+func (p *Poller) Loop(handle func([]Event) (goOn bool)) error {
 	var raw [FullPass]unix.EpollEvent
 	events := make([]Event, 0, len(raw))
 	for {
 		n, err := unix.EpollWait(p.epoll, raw[:], -1)
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("wait for sockets: %w", err)
 		}
 		events = events[:0]
@@ -68,16 +76,16 @@ func (p *Poller) Loop(handle func([]Event) (more bool)) error {
 			if int(e.Fd) == p.stop {
 				return nil
 			}
-			hungUp := e.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0
-			events = append(events, Event{Socket(e.Fd), Tag(e.Pad), hungUp})
+			events = append(events, Event{Socket: Socket(e.Fd), Tag: Tag(e.Pad), HungUp: e.Events&hangUpEvents != 0})
 		}
-		if !handle(events) {
+		goOn := handle(events)
+		if !goOn {
 			return nil
 		}
 	}
 }
 
-// Pause holds a loop for less than a millisecond, which the runtime's timers cannot do. It keeps
+// Pause stops a loop for less than a millisecond, which the runtime's timers cannot do. It keeps
 // the goroutine's processor, and ends early if the runtime wants that back.
 func Pause(d time.Duration) {
 	t := unix.NsecToTimespec(int64(d))
@@ -85,7 +93,7 @@ func Pause(d time.Duration) {
 }
 
 // Stop makes every Loop return.
-func (p *Poller) Stop() { _, _ = unix.Write(p.stop, []byte{1, 0, 0, 0, 0, 0, 0, 1}) }
+func (p *Poller) Stop() { _, _ = unix.Write(p.stop, binary.NativeEndian.AppendUint64(nil, 1)) }
 
 // Close frees the set. Nothing may be using it.
 func (p *Poller) Close() {
@@ -93,7 +101,7 @@ func (p *Poller) Close() {
 	_ = unix.Close(p.epoll)
 }
 
-// DescriptorLimit is the number of descriptors that the process may hold.
+// DescriptorLimit is the number of descriptors that the process may have open.
 func DescriptorLimit() (int, error) {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {

@@ -5,7 +5,7 @@ package poller
 import "errors"
 
 // FullPass is the most events that a loop takes at once. It is few, so that the loops share the
-// work evenly, and a loop that has to wait for the disk holds up few connections.
+// work evenly, and a loop that has to wait for the disk delays few connections.
 const FullPass = 16
 
 // Socket is a non-blocking TCP socket. Its number is reused after Close, so it must have one

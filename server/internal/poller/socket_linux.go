@@ -2,7 +2,6 @@ package poller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -26,7 +25,7 @@ var listenerOptions = []struct{ level, name, value int }{
 }
 
 // Listen binds a TCP address and returns the socket with the address that it got. A client that
-// does not read pins about unsentBytes of kernel memory, and not megabytes.
+// does not read takes about unsentBytes of kernel memory, and not megabytes.
 func Listen(address string, unsentBytes int) (Socket, netip.AddrPort, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // It is slower, and lacks some of the options.
@@ -40,24 +39,40 @@ func Listen(address string, unsentBytes int) (Socket, netip.AddrPort, error) {
 // Adopt is Listen for a listener that is bound already, and closes it.
 func Adopt(listener *net.TCPListener, unsentBytes int) (Socket, netip.AddrPort, error) {
 	defer listener.Close() // The duplicate lives on, unknown to the runtime's own poller.
-	raw, err := listener.SyscallConn()
+	socket, err := duplicate(listener)
 	if err != nil {
-		return 0, netip.AddrPort{}, err
-	}
-	var duplicate int
-	controlErr := raw.Control(func(fd uintptr) {
-		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
-		for _, o := range listenerOptions {
-			err = errors.Join(err, unix.SetsockoptInt(int(fd), o.level, o.name, o.value))
-		}
-		if err == nil {
-			duplicate, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
-		}
-	})
-	if err = errors.Join(err, controlErr); err != nil {
 		return 0, netip.AddrPort{}, fmt.Errorf("set up the listener on %s: %w", listener.Addr(), err)
 	}
-	return Socket(duplicate), listener.Addr().(*net.TCPAddr).AddrPort(), nil
+	if err := socket.setListenerOptions(unsentBytes); err != nil {
+		socket.Close()
+		return 0, netip.AddrPort{}, fmt.Errorf("set up the listener on %s: %w", listener.Addr(), err)
+	}
+	return socket, listener.Addr().(*net.TCPAddr).AddrPort(), nil
+}
+
+func duplicate(listener *net.TCPListener) (Socket, error) {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var copied int
+	var copyErr error
+	err = raw.Control(func(fd uintptr) {
+		copied, copyErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return Socket(copied), copyErr
+}
+
+func (s Socket) setListenerOptions(unsentBytes int) error {
+	for _, o := range listenerOptions {
+		if err := unix.SetsockoptInt(int(s), o.level, o.name, o.value); err != nil {
+			return err
+		}
+	}
+	return unix.SetsockoptInt(int(s), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
 }
 
 // The calls below never block, so they are raw: the scheduler need not hear of them.
@@ -70,16 +85,23 @@ func (s Socket) Accept() (Socket, netip.Addr, error) {
 		size := uint32(unsafe.Sizeof(peer))
 		fd, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(s), uintptr(unsafe.Pointer(&peer)),
 			uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
-		switch {
-		case errno == unix.EINTR || errno == unix.ECONNABORTED:
-		case errno != 0:
-			return 0, netip.Addr{}, socketError(errno)
-		case peer.Family == unix.AF_INET:
-			return Socket(fd), netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&peer)).Addr), nil
-		default:
-			return Socket(fd), netip.AddrFrom16(peer.Addr).Unmap(), nil
+		if errno == unix.EINTR || errno == unix.ECONNABORTED {
+			continue
 		}
+		if errno != 0 {
+			return 0, netip.Addr{}, socketError(errno)
+		}
+		return Socket(fd), addrOf(&peer), nil
 	}
+}
+
+// addrOf decodes a socket address of either family. That of IPv6 is the larger, so both fit in it.
+func addrOf(raw *unix.RawSockaddrInet6) netip.Addr {
+	if raw.Family == unix.AF_INET {
+		raw4 := (*unix.RawSockaddrInet4)(unsafe.Pointer(raw))
+		return netip.AddrFrom4(raw4.Addr)
+	}
+	return netip.AddrFrom16(raw.Addr).Unmap()
 }
 
 // Read fills as much of b as it can; b must not be empty. A short read has emptied the socket.
@@ -99,11 +121,13 @@ func (s Socket) Write(b []byte) (int, error) {
 func (s Socket) transfer(call uintptr, b []byte, flags uintptr) (int, error) {
 	for {
 		n, _, errno := unix.RawSyscall6(call, uintptr(s), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0)
-		if errno == 0 {
-			return int(n), nil
-		} else if errno != unix.EINTR {
+		if errno == unix.EINTR {
+			continue
+		}
+		if errno != 0 {
 			return 0, socketError(errno)
 		}
+		return int(n), nil
 	}
 }
 
@@ -116,7 +140,8 @@ func socketError(errno unix.Errno) error {
 
 // Peer is the address at the other end, or the zero value if that has gone.
 func (s Socket) Peer() netip.Addr {
-	switch peer, _ := unix.Getpeername(int(s)); peer := peer.(type) {
+	name, _ := unix.Getpeername(int(s))
+	switch peer := name.(type) {
 	case *unix.SockaddrInet4:
 		return netip.AddrFrom4(peer.Addr)
 	case *unix.SockaddrInet6:

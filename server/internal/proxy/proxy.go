@@ -30,34 +30,56 @@ type Header struct {
 // Parse looks at the start of a connection. No QMail request begins like a header.
 func Parse(input []byte) (Header, error) {
 	size, err := sizeOf(input)
-	if err != nil || size == 0 || size > len(input) {
-		return Header{Size: size}, err
+	if err != nil {
+		return Header{}, err
+	}
+	if size == 0 || size > len(input) {
+		return Header{Size: size}, nil
 	}
 	parsed, err := proxyproto.Read(bufio.NewReaderSize(bytes.NewReader(input[:size]), size))
 	if err != nil {
 		return Header{}, err
 	}
-	header := Header{Size: size}
-	if source, _, ok := parsed.IPs(); ok && parsed.Command.IsProxy() {
-		client, _ := netip.AddrFromSlice(source)
-		header.Client = client.Unmap()
-	}
-	return header, nil
+	return Header{Size: size, Client: clientOf(parsed)}, nil
 }
 
-// sizeOf finds the end of the header, since the library cannot tell a short one from a bad one.
+func clientOf(header *proxyproto.Header) netip.Addr {
+	source, _, hasAddresses := header.IPs()
+	if !hasAddresses || !header.Command.IsProxy() {
+		return netip.Addr{}
+	}
+	client, _ := netip.AddrFromSlice(source)
+	return client.Unmap()
+}
+
+// sizeOf returns Header.Size. The library cannot, since it does not tell a short header from a bad one.
 func sizeOf(input []byte) (int, error) {
 	switch {
 	case mayBeginWith(input, proxyproto.SIGV1):
-		if end := bytes.IndexByte(input[:min(len(input), maxLineSize)], '\n'); end >= 0 {
-			return end + 1, nil
-		} else if len(input) >= maxLineSize {
-			return 0, errTooLong
-		}
-		return len(input) + 1, nil
-	case !mayBeginWith(input, proxyproto.SIGV2):
+		return sizeOfVersion1(input)
+	case mayBeginWith(input, proxyproto.SIGV2):
+		return sizeOfVersion2(input)
+	default:
 		return 0, nil
-	case len(input) < fixedSize:
+	}
+}
+
+// sizeOfVersion1 finds the end of a line of text.
+func sizeOfVersion1(input []byte) (int, error) {
+	line := input[:min(len(input), maxLineSize)]
+	end := bytes.IndexByte(line, '\n')
+	switch {
+	case end >= 0:
+		return end + 1, nil
+	case len(line) == maxLineSize:
+		return 0, errTooLong
+	default:
+		return len(input) + 1, nil
+	}
+}
+
+func sizeOfVersion2(input []byte) (int, error) {
+	if len(input) < fixedSize {
 		return fixedSize, nil
 	}
 	rest := binary.BigEndian.Uint16(input[fixedSize-2:])
@@ -67,6 +89,7 @@ func sizeOf(input []byte) (int, error) {
 	return fixedSize + int(rest), nil
 }
 
+// mayBeginWith also accepts input that is too short to tell.
 func mayBeginWith(input, signature []byte) bool {
 	return bytes.HasPrefix(input, signature) || bytes.HasPrefix(signature, input)
 }

@@ -18,17 +18,24 @@ var ErrNoTime = errors.New("too slow to keep up")
 type Gate struct {
 	// QuestionTimeout is for one recipient, and no question is begun after TellTimeout. Together
 	// they stay within the 15 s that clients give a Tell.
-	QuestionTimeout, TellTimeout time.Duration
+	QuestionTimeout time.Duration
+	TellTimeout     time.Duration
 	// AcceptTime is the least that an unanswered question keeps the next connection waiting.
 	AcceptTime time.Duration
 
 	node        *Node
-	connections chan struct{}
+	connections chan struct{} // Has an element for each question that is being asked.
 }
 
-// NewGate returns a gate that holds at most the given number of connections to node.
+// NewGate returns a gate that has at most the given number of connections to node.
 func NewGate(node *Node, connections int) *Gate {
-	return &Gate{5 * time.Second, 8 * time.Second, 20 * time.Millisecond, node, make(chan struct{}, connections)}
+	return &Gate{
+		QuestionTimeout: 5 * time.Second,
+		TellTimeout:     8 * time.Second,
+		AcceptTime:      20 * time.Millisecond,
+		node:            node,
+		connections:     make(chan struct{}, connections),
+	}
 }
 
 // Deadline starts the clock for one Tell.
@@ -36,10 +43,10 @@ func (g *Gate) Deadline() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), g.TellTimeout)
 }
 
-// Ask sends the Tell for one of its addresses, because a 250 for several recipients would not say
-// who passed. Nothing is sent once ctx has ended, but a question that was sent gets its full time,
-// since it may have cost a fee.
-func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, address int) (wire.Status, error) {
+// Ask sends the Tell for only the recipient with the given index, because a success for several would
+// not say who passed. Nothing is sent once ctx has ended, but a question that was sent gets its full
+// time, since it may have cost a fee.
+func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, recipient int) (wire.Status, error) {
 	select {
 	case g.connections <- struct{}{}:
 		defer func() { <-g.connections }()
@@ -53,7 +60,7 @@ func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, address int) (wire.Stat
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(g.QuestionTimeout))
 
-	request, call := tell.AppendForward(nil, address)
+	request, call := tell.AppendForward(nil, recipient)
 	if _, err := conn.Write(request); err != nil {
 		return 0, err
 	}
@@ -64,7 +71,8 @@ func (g *Gate) Ask(ctx context.Context, tell *wire.Tell, address int) (wire.Stat
 	reply, err := call.Open(header[:], nil)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", g.node.address, err)
-	} else if !reply.Signed {
+	}
+	if !reply.Signed {
 		return 0, fmt.Errorf("%s answered %d without its signature; does it have our RAIDA id and coins?", g.node.address, uint8(reply.Status))
 	}
 	return reply.Status, nil

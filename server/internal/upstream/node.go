@@ -15,66 +15,91 @@ import (
 //
 // raidax accepts one connection for each edge-triggered epoll event. When two arrive before it
 // looks, one stays in its queue, and from then on each client waits for a later one to connect.
+// So a dial takes dialLock, which is released only when the node has probably accepted. That is at
+// the first of these:
+//
+//   - The node's first byte has come, which proves it, or the dial has failed.
+//   - The dial's acceptTime has passed, since a slow or parked request must not stop the rest. But if the
+//     node is on loopback, the kernel shows its accept queue, and the lock stays while that is longer
+//     than before the dial.
+//   - lockTimeout has passed, or acceptTime if that is longer.
 type Node struct {
 	address     string
-	loopback    netip.AddrPort // Zero unless the node is there, and its accept queue can be seen.
-	longestTurn time.Duration
-	opening     chan struct{} // Full while a connection may not have been accepted yet.
+	loopback    netip.AddrPort // Zero unless the node is on loopback.
+	lockTimeout time.Duration
+	dialLock    chan struct{} // Full while it is held. It is a channel so that a wait for it can end early.
 }
 
 // NewNode returns the node at address. Its gate and its relay must share it.
 func NewNode(address string) *Node {
-	n := &Node{address: address, longestTurn: time.Second, opening: make(chan struct{}, 1)}
-	if resolved, err := net.ResolveTCPAddr("tcp", address); err == nil && resolved.IP.IsLoopback() {
+	n := &Node{address: address, lockTimeout: time.Second, dialLock: make(chan struct{}, 1)}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err == nil && resolved.IP.IsLoopback() {
 		n.loopback = netip.AddrPortFrom(resolved.AddrPort().Addr().Unmap(), uint16(resolved.Port))
 	}
 	return n
 }
 
-// dial connects in its turn. The next turn comes with the node's first byte, which proves that it
-// has accepted. A slow or parked request must not stop the rest, so it also comes after acceptTime,
-// unless the kernel shows that the node has not looked yet.
+// opening is a connection that the node may not have accepted yet.
+type opening struct {
+	queueVisible bool
+	queuedBefore int // The length of the node's accept queue before the dial.
+	connected    atomic.Bool
+}
+
 func (n *Node) dial(ctx context.Context, dialer *net.Dialer, acceptTime time.Duration) (*nodeConn, error) {
 	select {
-	case n.opening <- struct{}{}:
+	case n.dialLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, n.tooSlow()
 	}
-	var connected atomic.Bool
-	before, visible := n.queued()
-	turn, endTurn := context.WithTimeout(context.Background(), max(acceptTime, n.longestTurn))
-	go n.holdTurn(turn, acceptTime, func() bool {
-		if !visible || !connected.Load() {
-			return visible
-		}
-		now, _ := n.queued()
-		return now > before
-	})
+	o := new(opening)
+	o.queuedBefore, o.queueVisible = n.queued()
+	locked, unlock := context.WithTimeout(context.Background(), max(acceptTime, n.lockTimeout))
+	go func() {
+		n.awaitAccept(locked, o, acceptTime)
+		<-n.dialLock
+	}()
+
 	conn, err := dialer.DialContext(ctx, "tcp", n.address)
 	if err != nil {
-		endTurn()
+		unlock()
 		if hasEnded(ctx) {
-			err = n.tooSlow()
+			return nil, n.tooSlow()
 		}
 		return nil, err
 	}
-	connected.Store(true)
-	return &nodeConn{conn.(*net.TCPConn), endTurn}, nil
+	o.connected.Store(true)
+	return &nodeConn{TCPConn: conn.(*net.TCPConn), accepted: unlock}, nil
 }
 
-// holdTurn frees the turn when it ends, or once acceptTime has passed and nothing is pending.
-func (n *Node) holdTurn(turn context.Context, acceptTime time.Duration, pending func() bool) {
-	defer func() { <-n.opening }()
-	for pause := acceptTime; ; pause = time.Millisecond {
+// awaitAccept returns when ctx ends, or once acceptTime has passed and nothing shows that the
+// connection is still waiting.
+func (n *Node) awaitAccept(ctx context.Context, o *opening, acceptTime time.Duration) {
+	pause := acceptTime
+	for {
 		select {
-		case <-turn.Done():
+		case <-ctx.Done():
 			return
 		case <-time.After(pause):
-			if !pending() {
-				return
-			}
 		}
+		if !n.isSeenWaiting(o) {
+			return
+		}
+		pause = time.Millisecond
 	}
+}
+
+// isSeenWaiting reports whether the kernel shows that the node has not accepted the connection.
+func (n *Node) isSeenWaiting(o *opening) bool {
+	if !o.queueVisible {
+		return false
+	}
+	if !o.connected.Load() {
+		return true // It has not even reached the queue.
+	}
+	queued, _ := n.queued()
+	return queued > o.queuedBefore
 }
 
 func (n *Node) queued() (length int, visible bool) {
@@ -86,6 +111,7 @@ func (n *Node) queued() (length int, visible bool) {
 
 func (n *Node) tooSlow() error { return fmt.Errorf("%s is %w", n.address, ErrNoTime) }
 
+// nodeConn calls accepted when the node has sent something.
 type nodeConn struct {
 	*net.TCPConn
 	accepted func()
@@ -101,6 +127,9 @@ func (c *nodeConn) Read(b []byte) (int, error) {
 
 // hasEnded also goes by the clock, as a dialer does: ctx.Err is set a moment after the deadline.
 func hasEnded(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+	if ctx.Err() != nil {
+		return true
+	}
+	deadline, hasDeadline := ctx.Deadline()
+	return hasDeadline && !time.Now().Before(deadline)
 }

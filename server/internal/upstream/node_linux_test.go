@@ -28,9 +28,9 @@ func TestNextConnectionWaitsUntilABusyNodeHasAcceptedOne(t *testing.T) {
 			defer stranded.Close()
 
 			node := NewNode(listener.Addr().String())
-			node.longestTurn = time.Hour
-			dial := func(patience time.Duration) error {
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
+			node.lockTimeout = time.Hour
+			dial := func(timeout time.Duration) error {
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
 				defer cancel()
 				conn, err := node.dial(ctx, new(net.Dialer), 0)
 				if err == nil {

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"encoding/binary"
+	"math"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -20,8 +21,11 @@ type diagRequest struct {
 	Cookie           uint64
 }
 
-// atReceiveQueue is where the reply has idiag_rqueue.
-const atReceiveQueue = unix.SizeofNlMsghdr + 56
+// Where the reply has the netlink header's type, and the four bytes of idiag_rqueue.
+const (
+	atMessageType  = 4
+	atReceiveQueue = unix.SizeofNlMsghdr + 56
+)
 
 // acceptQueue is how many connections a listener on this machine has yet to accept, which ss shows as Recv-Q.
 func acceptQueue(listener netip.AddrPort) (length int, known bool) {
@@ -30,20 +34,29 @@ func acceptQueue(listener netip.AddrPort) (length int, known bool) {
 		return 0, false
 	}
 	defer unix.Close(fd)
-	r := diagRequest{Family: unix.AF_INET, Protocol: unix.IPPROTO_TCP, States: ^uint32(0), Cookie: ^uint64(0)}
+	if _, err := unix.Write(fd, encodeDiagRequest(listener)); err != nil {
+		return 0, false
+	}
+	var reply [512]byte
+	n, err := unix.Read(fd, reply[:]) // The kernel has answered by the time the write returns.
+	if err != nil || n < atReceiveQueue+4 {
+		return 0, false
+	}
+	if binary.NativeEndian.Uint16(reply[atMessageType:]) != unix.SOCK_DIAG_BY_FAMILY {
+		return 0, false // The reply is an error.
+	}
+	return int(binary.NativeEndian.Uint32(reply[atReceiveQueue:])), true
+}
+
+func encodeDiagRequest(listener netip.AddrPort) []byte {
+	const anyState, noCookie = math.MaxUint32, math.MaxUint64
+	r := diagRequest{Family: unix.AF_INET, Protocol: unix.IPPROTO_TCP, States: anyState, Cookie: noCookie}
 	r.Header = unix.NlMsghdr{Len: uint32(binary.Size(r)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST}
 	if listener.Addr().Is6() {
 		r.Family = unix.AF_INET6
 	}
 	binary.BigEndian.PutUint16(r.Port[:], listener.Port())
 	copy(r.Address[:], listener.Addr().AsSlice())
-	request, _ := binary.Append(nil, binary.NativeEndian, r) // Its size is fixed.
-	if _, err := unix.Write(fd, request); err != nil {
-		return 0, false
-	}
-	var reply [512]byte // The kernel has answered by the time the write returns.
-	if n, _ := unix.Read(fd, reply[:]); n < atReceiveQueue+4 || binary.NativeEndian.Uint16(reply[4:]) != unix.SOCK_DIAG_BY_FAMILY {
-		return 0, false
-	}
-	return int(binary.NativeEndian.Uint32(reply[atReceiveQueue:])), true
+	encoded, _ := binary.Append(nil, binary.NativeEndian, r) // It cannot fail, since r has a fixed size.
+	return encoded
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package server
 
 import (
@@ -13,7 +15,7 @@ func TestMailboxOverItsShareQueuesInOrderWhileOthersAreServed(t *testing.T) {
 	b := run(t, Options{RateLimit: 200})
 	sent := b.send(bob, 1)
 	release := make(chan struct{})
-	b.share.Queue(bob, func() { <-release }) // As if a dear request of its own were running.
+	b.timeShare.Queue(bob, func() { <-release }) // As if an expensive request of its own were running.
 	requests := []request{peek(bob), tell(newRecord(bob), carol), wait(bob, wire.Wait{MaxHold: time.Minute})}
 	c := b.dial().write(requests[0].packet, requests[1].packet, requests[2].packet)
 	b.atRest(1)
@@ -23,7 +25,8 @@ func TestMailboxOverItsShareQueuesInOrderWhileOthersAreServed(t *testing.T) {
 	for i, r := range requests {
 		reply, err := c.reply(r)
 		must(t, err)
-		if equal(t, "the status", reply.Status, wire.StatusOK); i == 0 {
+		equal(t, "the status", reply.Status, wire.StatusOK)
+		if i == 0 {
 			sameRecords(t, parseList(t, reply.Payload), sent...)
 		}
 	}
@@ -36,10 +39,10 @@ func TestTimeThatACommitSpentOnAWriteIsChargedToItsMailbox(t *testing.T) {
 		b.chargeDecision(&engine.Write{Acknowledgement: engine.Acknowledgement{Mailbox: bob}, Took: 10 * time.Millisecond})
 	}
 	for m, want := range map[qmail.Mailbox]bool{alice: false, bob: false, carol: true} {
-		turn, atOnce := b.share.Begin(m, false)
+		span, atOnce := b.timeShare.TryBegin(m)
 		if atOnce {
-			b.share.End(turn, 0)
+			b.timeShare.End(span, 0)
 		}
-		equal(t, m.String()+" has its turn at once", atOnce, want)
+		equal(t, m.String()+" is served at once", atOnce, want)
 	}
 }

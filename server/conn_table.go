@@ -8,7 +8,8 @@ import (
 
 const connsPerBlock = 1024
 
-// connTable finds a connection by its socket without a lock. Blocks appear as sockets reach them.
+// connTable finds a connection by its socket's number, without a lock. A block is allocated when the
+// first socket reaches it, so a high limit on descriptors costs little memory.
 type connTable []atomic.Pointer[connBlock]
 
 type connBlock [connsPerBlock]atomic.Pointer[conn]
@@ -17,23 +18,26 @@ func newConnTable(descriptorLimit int) connTable {
 	return make(connTable, descriptorLimit/connsPerBlock+1)
 }
 
+// get returns nil if the socket has no connection.
 func (t connTable) get(s poller.Socket) *conn {
-	if block := t[s/connsPerBlock].Load(); block != nil {
-		return block[s%connsPerBlock].Load()
+	block := t[s/connsPerBlock].Load()
+	if block == nil {
+		return nil
 	}
-	return nil
+	return block[s%connsPerBlock].Load()
 }
 
 // set fails for a socket beyond the limit that the process started with.
-func (t connTable) set(s poller.Socket, c *conn) bool {
-	if int(s/connsPerBlock) >= len(t) {
+func (t connTable) set(s poller.Socket, c *conn) (ok bool) {
+	i := int(s / connsPerBlock)
+	if i >= len(t) {
 		return false
 	}
-	block := &t[s/connsPerBlock]
-	if block.Load() == nil {
-		block.CompareAndSwap(nil, new(connBlock))
+	if t[i].Load() == nil {
+		t[i].CompareAndSwap(nil, new(connBlock)) // If another loop is first, its block is used.
 	}
-	block.Load()[s%connsPerBlock].Store(c)
+	block := t[i].Load()
+	block[s%connsPerBlock].Store(c)
 	return true
 }
 
@@ -45,7 +49,11 @@ func (t connTable) all(yield func(*conn) bool) {
 			continue
 		}
 		for j := range block {
-			if c := block[j].Load(); c != nil && !yield(c) {
+			c := block[j].Load()
+			if c == nil {
+				continue
+			}
+			if !yield(c) {
 				return
 			}
 		}

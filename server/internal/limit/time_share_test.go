@@ -11,29 +11,31 @@ import (
 
 var heavy, bystander = qmail.Mailbox{Serial: 1}, qmail.Mailbox{Serial: 17} // Of one shard.
 
-func newShare() *Share {
+func newShare() *TimeShare {
 	start := time.Now()
-	return NewShare(func() time.Duration { return time.Since(start) })
+	return NewTimeShare(func() time.Duration { return time.Since(start) })
 }
 
 // request takes its time, at once or from the queue, and reports whether that was at once.
-func request(s *Share, m qmail.Mailbox, takes time.Duration, done *sync.WaitGroup) bool {
-	work := func(t Turn) { time.Sleep(takes); s.End(t, 0) }
-	t, ok := s.Begin(m, false)
+func request(s *TimeShare, m qmail.Mailbox, takes time.Duration, done *sync.WaitGroup) bool {
+	work := func(span Span) {
+		time.Sleep(takes)
+		s.End(span, 0)
+	}
+	span, ok := s.TryBegin(m)
 	if ok {
-		work(t)
+		work(span)
 		return true
 	}
 	done.Add(1)
 	s.Queue(m, func() {
-		t, _ := s.Begin(m, true)
-		work(t)
+		work(s.Begin(m))
 		done.Done()
 	})
 	return false
 }
 
-func TestDearRequestsGetAQuarterOfTheTimeAndOthersDoNotWait(t *testing.T) {
+func TestExpensiveRequestsGetAQuarterOfTheTimeAndOthersDoNotWait(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		s, start := newShare(), time.Now()
 		var done sync.WaitGroup
@@ -48,7 +50,8 @@ func TestDearRequestsGetAQuarterOfTheTimeAndOthersDoNotWait(t *testing.T) {
 			t.Errorf("ten seconds of work were spread over %v", took)
 		}
 		time.Sleep(time.Second)
-		if s.Sweep(); len(s.shards[1].accounts) > 0 {
+		s.Sweep()
+		if len(s.shards[1].accounts) > 0 {
 			t.Error("an idle mailbox is remembered")
 		}
 	})
@@ -74,13 +77,14 @@ func TestStopEndsTheQueuesPauses(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		s := newShare()
 		for range 100 {
-			turn, _ := s.Begin(heavy, true)
-			s.End(turn, maxCharge)
+			s.End(s.Begin(heavy), maxCharge)
 		}
 		var done sync.WaitGroup
-		start, atOnce := time.Now(), request(s, heavy, 0, &done)
+		start := time.Now()
+		atOnce := request(s, heavy, 0, &done)
 		s.Stop()
-		if done.Wait(); atOnce || time.Since(start) > 0 {
+		done.Wait()
+		if atOnce || time.Since(start) > 0 {
 			t.Errorf("the request ran after %v; at once: %t", time.Since(start), atOnce)
 		}
 	})
