@@ -151,3 +151,34 @@ func TestParkedPollHoldsNoGoroutineAndNoBuffer(t *testing.T) {
 		t.Errorf("a connection takes %d bytes and its poll %d", conn, poll)
 	}
 }
+
+// The engine picks a commit's watchers first and calls them afterwards. A poll can be answered in
+// between, by the read that follows its watch.
+func TestWakeUpForAPollThatHasBeenAnsweredDoesNoHarm(t *testing.T) {
+	b := run(t, Options{})
+	first := wait(bob, wire.Wait{})
+	client := b.park(first)
+	var answered *poll
+	for c := range b.conns.all {
+		eventually(t, "the connection is at rest", c.claimIfAtRest)
+		answered = c.poll
+		c.run()
+	}
+	b.send(bob, 1)
+	client.expect(wire.StatusOK, first)
+	wakeLate := func() {
+		b.atRest(1)
+		answered.Arrived(nil) // It must not even look at the Tells.
+		answered.Changed()
+		answered.Ended()
+		b.atRest(1)
+	}
+	wakeLate()
+
+	next := wait(carol, wire.Wait{})
+	client.write(next.packet)
+	eventually(t, "the next poll is parked", func() bool { return b.engine.Stats().Parked == 1 })
+	wakeLate()
+	sent := b.send(carol, 1)
+	sameRecords(t, recordsOf(parsePage(t, client.expect(wire.StatusOK, next), qmail.Cursor{})), sent...)
+}

@@ -125,14 +125,14 @@ func (c *conn) leave() {
 	}
 }
 
-// canGoOnWithoutNews reports whether a connection that has just replied has something to do for which
+// canGoOnWithoutNews reports whether a connection has something to do for which
 // no further event will come, such as a pipelined request.
 func (c *conn) canGoOnWithoutNews() bool {
 	switch c.state {
 	case lingering:
 		return true
 	case idle:
-		hasInput := c.readable || len(c.work.input()) > 0
+		hasInput := c.readable || c.hasBufferedInput()
 		mustClose := c.hungUp || c.server.stopping.Load()
 		return hasInput || mustClose
 	default:
@@ -210,7 +210,10 @@ func (c *conn) rest() {
 	}
 }
 
-func (c *conn) needsWork() bool { return c.state.hasRequestInHand() || len(c.work.input()) > 0 }
+func (c *conn) needsWork() bool { return c.state.hasRequestInHand() || c.hasBufferedInput() }
+
+// hasBufferedInput allows for a connection without work, which a late poll.Arrived finds.
+func (c *conn) hasBufferedInput() bool { return c.work != nil && len(c.work.input()) > 0 }
 
 // register has the poller report what the connection waits for. A new connection is added only when
 // it first rests, so that its first request, which came with it, causes no event.
