@@ -65,7 +65,7 @@ func (v *backupVerb) hold(ctx context.Context) (backup.Source, func(), error) {
 		return backup.Source{}, nil, err
 	}
 	defer store.Close()
-	return store.Hold(ctx)
+	return store.Pin(ctx)
 }
 
 func printWarnings(r backup.Report) {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/beacon/beacon/engine"
@@ -21,7 +20,7 @@ type Client struct{ dir string }
 
 // Dial finds the beacon that is running on a data directory, or returns ErrNotRunning.
 func Dial(dir string) (*Client, error) {
-	c := &Client{dir}
+	c := &Client{dir: dir}
 	conn, err := c.dial()
 	if err != nil {
 		return nil, err
@@ -29,8 +28,10 @@ func Dial(dir string) (*Client, error) {
 	return c, conn.Close()
 }
 
-func (c *Client) dial() (conn net.Conn, err error) {
-	err = withAddress(c.dir, func(address string) (err error) {
+func (c *Client) dial() (net.Conn, error) {
+	var conn net.Conn
+	err := withAddress(c.dir, func(address string) error {
+		var err error
 		conn, err = net.Dial("unix", address)
 		return err
 	})
@@ -40,48 +41,47 @@ func (c *Client) dial() (conn net.Conn, err error) {
 	return conn, err
 }
 
-// open makes a request, passes each reply before the last to interim, and leaves the connection open.
-func (c *Client) open(ctx context.Context, r request, result any, interim func(reply) error) (hangUp func(), err error) {
-	line, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
+// call makes a request, and passes each reply before the last to interim, which may be nil.
+func call[Result any](ctx context.Context, c *Client, r request, interim func(reply) error) (Result, error) {
+	var result Result
 	conn, err := c.dial()
 	if err != nil {
-		return nil, err
+		return result, err
 	}
-	hangUp = func() { _ = conn.Close() }
-	defer context.AfterFunc(ctx, hangUp)()
-	_, _ = conn.Write(append(line, '\n')) // If it failed, the reply or its absence says why.
-	for replies := json.NewDecoder(conn); err == nil; {
-		var next reply
-		switch readErr := replies.Decode(&next); {
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case readErr != nil:
-			err = fmt.Errorf("%w on %s any more: it stopped before it had answered (%w)", ErrNotRunning, c.dir, readErr)
-		case strings.HasPrefix(next.Error, errTooOld.Error()):
-			err = fmt.Errorf("%w%s", errTooOld, strings.TrimPrefix(next.Error, errTooOld.Error()))
-		case next.Error != "":
-			err = errors.New(next.Error)
-		case next.Result != nil:
-			if err = json.Unmarshal(next.Result, result); err == nil {
-				return hangUp, nil
-			}
-		case interim != nil:
-			err = interim(next)
-		}
-	}
-	hangUp()
-	return nil, err
+	defer conn.Close()
+	err = c.exchange(ctx, conn, r, &result, interim)
+	return result, err
 }
 
-func call[Result any](ctx context.Context, c *Client, r request, interim func(reply) error) (result Result, err error) {
-	hangUp, err := c.open(ctx, r, &result, interim)
-	if err == nil {
-		hangUp()
+// exchange is call on a connection that the caller closes. result is a pointer to decode into.
+func (c *Client) exchange(ctx context.Context, conn net.Conn, r request, result any, interim func(reply) error) error {
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
 	}
-	return result, err
+	ignoreContext := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer ignoreContext()
+	_, _ = conn.Write(append(line, '\n')) // If it failed, the reply or its absence says why.
+
+	replies := json.NewDecoder(conn)
+	for {
+		var next reply
+		err := replies.Decode(&next)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			return fmt.Errorf("%w on %s any more: it stopped before it had answered (%w)", ErrNotRunning, c.dir, err)
+		case next.Error != "":
+			return errors.New(next.Error)
+		case next.Result != nil:
+			return json.Unmarshal(next.Result, result)
+		case interim != nil:
+			if err := interim(next); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // Summary implements Store.
@@ -91,15 +91,8 @@ func (c *Client) Summary(ctx context.Context) (Summary, error) {
 
 // Mailbox implements Store.
 func (c *Client) Mailbox(ctx context.Context, m qmail.Mailbox, visit func(*engine.HeldTell) error) (Mailbox, error) {
-	type result struct {
-		Mailbox
-		Tells []engine.HeldTell // From a beacon that is too old to stream.
-	}
-	box, err := call[result](ctx, c, request{Operation: opMailbox, Mailbox: m, Stream: true}, func(r reply) error { return visit(r.Tell) })
-	for i := 0; i < len(box.Tells) && err == nil; i++ {
-		err = visit(&box.Tells[i])
-	}
-	return box.Mailbox, err
+	r := request{Operation: opMailbox, Mailbox: m, Stream: true}
+	return call[Mailbox](ctx, c, r, func(r reply) error { return visit(r.Tell) })
 }
 
 // Verify implements Store.
@@ -121,10 +114,19 @@ func (c *Client) Retire(ctx context.Context, m qmail.Mailbox, d qmail.Device) (i
 	return call[int](ctx, c, request{Operation: opRetire, Mailbox: m, Device: d}, nil)
 }
 
-// Hold implements Store.
-func (c *Client) Hold(ctx context.Context) (source backup.Source, release func(), err error) {
-	release, err = c.open(ctx, request{Operation: opHold}, &source, nil)
-	return source, release, err
+// Pin implements Store. The files stay pinned for as long as the connection is open.
+func (c *Client) Pin(ctx context.Context) (backup.Source, func(), error) {
+	conn, err := c.dial()
+	if err != nil {
+		return backup.Source{}, nil, err
+	}
+	release := func() { _ = conn.Close() }
+	var source backup.Source
+	if err := c.exchange(ctx, conn, request{Operation: opPin}, &source, nil); err != nil {
+		release()
+		return backup.Source{}, nil, err
+	}
+	return source, release, nil
 }
 
 // Import implements Store.

@@ -1,18 +1,13 @@
 package admin
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,23 +66,23 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 // A hang-up is all that the beacon sees of a backup that was killed.
-func TestHoldLastsUntilItsClientHangsUp(t *testing.T) {
+func TestPinLastsUntilItsClientHangsUp(t *testing.T) {
 	socket, client := startBeacon(t)
 	_, err := client.Import(t.Context(), tells(0, 200), false)
 	must(t, err)
-	source, hangUp, err := client.Hold(t.Context())
+	source, hangUp, err := client.Pin(t.Context())
 	must(t, err)
-	held := filepath.Join(socket.dir, source.Files[0].Path)
+	pinned := filepath.Join(socket.dir, source.Files[0].Path)
 	removed := func() bool {
 		must(t, socket.store.engine.Upkeep())
-		_, err := os.Stat(held)
+		_, err := os.Stat(pinned)
 		return err != nil
 	}
 	_, err = client.Import(t.Context(), tells(200, 1), false)
 	must(t, err)
 	eventually(t, "the segment is compressed", func() bool {
 		if removed() {
-			t.Fatal("a held segment was removed")
+			t.Fatal("a pinned segment was removed")
 		}
 		return socket.store.engine.Stats().SegmentsCompressed > 0
 	})
@@ -97,13 +92,13 @@ func TestHoldLastsUntilItsClientHangsUp(t *testing.T) {
 
 func TestShutdownDoesNotWaitForClients(t *testing.T) {
 	socket, client := startBeacon(t)
-	_, release, err := client.Hold(t.Context())
+	_, release, err := client.Pin(t.Context())
 	must(t, err)
 	defer release()
 	silent, err := client.dial()
 	must(t, err)
 	defer silent.Close()
-	err = client.feed(t.Context(), opFeed, &Feed{Follow: true, Visit: func(*engine.Event) error {
+	err = client.feed(t.Context(), &Feed{Follow: true, Visit: func(*engine.Event) error {
 		socket.Close()
 		return nil
 	}})
@@ -125,7 +120,8 @@ func TestImportLargerThanTheCommitQueueKeepsItsOrder(t *testing.T) {
 		n++
 		return nil
 	})
-	if must(t, err); n != len(sent) {
+	must(t, err)
+	if n != len(sent) {
 		t.Fatalf("%d of %d Tells", n, len(sent))
 	}
 }
@@ -141,12 +137,13 @@ func TestOnlyMatchingEventsCrossTheSocket(t *testing.T) {
 		}
 		return nil
 	})
-	if must(t, err); crossed != 1 {
+	must(t, err)
+	if crossed != 1 {
 		t.Fatalf("%d events crossed", crossed)
 	}
 }
 
-func TestSuspendedCommandHoldsUpNoWrite(t *testing.T) {
+func TestSuspendedCommandDelaysNoWrite(t *testing.T) {
 	_, client := startBeacon(t)
 	_, err := client.Import(t.Context(), tells(0, 4000), false) // More than a socket buffers.
 	must(t, err)
@@ -155,59 +152,32 @@ func TestSuspendedCommandHoldsUpNoWrite(t *testing.T) {
 		return cmp.Or(err, io.EOF)
 	}
 	_, inspecting := client.Mailbox(t.Context(), bob, func(*engine.HeldTell) error { return write() })
-	dumping := client.feed(t.Context(), opFeed, &Feed{Visit: func(*engine.Event) error { return write() }})
+	dumping := client.feed(t.Context(), &Feed{Visit: func(*engine.Event) error { return write() }})
 	if !errors.Is(inspecting, io.EOF) || !errors.Is(dumping, io.EOF) {
 		t.Fatalf("while inspecting: %v; while dumping: %v", inspecting, dumping)
 	}
 }
 
-// The first release knows no filter, and sends a mailbox in one piece.
-func TestClientMakesUpForAnOlderBeacon(t *testing.T) {
-	dir, sent := t.TempDir(), tells(0, 2)
-	listener, err := net.Listen("unix", filepath.Join(dir, socketFile))
+// Close ends each request's context and then waits for it, and a summary reads the whole index.
+func TestSummaryStopsWithItsSession(t *testing.T) {
+	socket, client := startBeacon(t)
+	_, err := client.Import(t.Context(), tells(0, 10), false)
 	must(t, err)
-	defer listener.Close()
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			var r struct{ Operation operation }
-			_ = json.NewDecoder(conn).Decode(&r)
-			c := session{t.Context(), bufio.NewWriter(conn)}
-			switch r.Operation {
-			case opEvents:
-				_ = c.send(reply{Event: &engine.Event{Kind: engine.PublicationEvent, Offset: 1, Record: sent[0].Record}}, false)
-				_ = c.send(reply{Event: &engine.Event{Kind: engine.PublicationEvent, Offset: 2, Record: sent[1].Record}}, false)
-				c.finish(true, nil)
-			case opMailbox:
-				c.finish(struct{ Tells []engine.HeldTell }{[]engine.HeldTell{{Offset: 3}, {Offset: 4}}}, nil)
-			default:
-				c.finish(nil, fmt.Errorf("the running beacon is too old for %q: restart it", r.Operation))
-			}
-			_ = conn.Close()
-		}
-	}()
-	var seen []engine.Offset
-	feed := Feed{Filter: Filter{GUID: new(sent[1].Record.GUID())}, Visit: func(ev *engine.Event) error { seen = append(seen, ev.Offset); return nil }}
-	var warning error
-	feed.Warn = func(err error) { warning = err }
-	if must(t, feed.Read(t.Context(), dir)); warning == nil {
-		t.Fatal("nothing says why the events have no positions")
-	}
-	if _, err := (&Client{dir}).Purge(t.Context(), engine.Purge{}, nil); !errors.Is(err, errTooOld) {
-		t.Fatalf("purging: %v", err)
-	}
-	_, err = (&Client{dir}).Mailbox(t.Context(), bob, func(held *engine.HeldTell) error { seen = append(seen, held.Offset); return nil })
-	if must(t, err); !slices.Equal(seen, []engine.Offset{2, 3, 4}) {
-		t.Fatalf("saw %v", seen)
+	ctx, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	result, err := socket.perform(session{ctx: ctx}, request{Operation: opSummary})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %+v and the error %v, want %v", result, err, context.Canceled)
 	}
 }
 
 func TestBadRequestGetsAnErrorAndHarmsNothing(t *testing.T) {
 	_, client := startBeacon(t)
 	for want, r := range map[string]request{
-		"too old":                       {Operation: "defragment"},
-		"malformed record":              {Operation: opImport, Tells: []ImportedTell{{Record: qmail.Record{1}}}},
-		"older than the running beacon": {Operation: opMailbox},
-		"needs a record":                {Operation: opImport, Tells: []ImportedTell{{}}},
+		`too old for "defragment": restart it`: {Operation: "defragment"},
+		"malformed record":                     {Operation: opImport, Tells: []ImportedTell{{Record: qmail.Record{1}}}},
+		"older than the running beacon":        {Operation: opMailbox},
+		"needs a record":                       {Operation: opImport, Tells: []ImportedTell{{}}},
 	} {
 		if _, err := call[bool](t.Context(), client, r, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -221,8 +191,8 @@ func TestBadRequestGetsAnErrorAndHarmsNothing(t *testing.T) {
 func TestConnectionsAreBounded(t *testing.T) {
 	_, client := startBeacon(t)
 	var releases []func()
-	eventually(t, "every place is held", func() bool {
-		if _, release, err := client.Hold(t.Context()); err == nil {
+	eventually(t, "every connection is in use", func() bool {
+		if _, release, err := client.Pin(t.Context()); err == nil {
 			releases = append(releases, release)
 		}
 		return len(releases) == maxConnections
@@ -231,7 +201,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	releases[0]()
-	eventually(t, "a place is free", func() bool {
+	eventually(t, "a connection is free", func() bool {
 		_, err := client.Summary(t.Context())
 		return err == nil
 	})
@@ -241,7 +211,7 @@ func TestCancelledCallReturns(t *testing.T) {
 	_, client := startBeacon(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := client.feed(ctx, opFeed, &Feed{Follow: true, Visit: func(*engine.Event) error { cancel(); return nil }}); !errors.Is(err, context.Canceled) {
+	if err := client.feed(ctx, &Feed{Follow: true, Visit: func(*engine.Event) error { cancel(); return nil }}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -38,13 +38,11 @@ func (f *Feed) Read(ctx context.Context, dir string) error {
 		}
 		return backup.ReadFeed(ctx, dir, f.options(), f.onEvent)
 	}
-	for client := (&Client{dir}); ; {
-		err := client.feed(ctx, opFeed, f)
-		if errors.Is(err, errTooOld) && f.After.IsZero() {
-			f.onWarning(errors.New("the running beacon is too old to give positions: restart it"))
-			err = client.feed(ctx, opEvents, f)
-		}
+	client := &Client{dir: dir}
+	for {
+		err := client.feed(ctx, f)
 		if errors.Is(err, ErrNotRunning) {
+			// With Follow this returns nil when a beacon has started, which is then asked again.
 			err = engine.ReadFeed(ctx, dir, f.options(), f.onEvent)
 		}
 		if err != nil || !f.Follow {
@@ -57,7 +55,7 @@ func (f *Feed) options() engine.Feed {
 	return engine.Feed{After: f.After, From: f.From, Follow: f.Follow, OnDamage: f.onDamage, OnWarning: f.onWarning}
 }
 
-// onEvent also filters what a beacon has sent, since an older one ignores the filter.
+// onEvent applies the filter, since events that are read from the files have not passed it.
 func (f *Feed) onEvent(ev *engine.Event) error {
 	f.After = ev.Position
 	f.From = ev.Offset + 1
@@ -92,8 +90,9 @@ func (f *Feed) onWarning(err error) {
 }
 
 // feed asks for f's events. If the beacon stops meanwhile, the error wraps ErrNotRunning.
-func (c *Client) feed(ctx context.Context, op operation, f *Feed) error {
-	_, err := call[bool](ctx, c, request{Operation: op, After: f.After, From: f.From, Follow: f.Follow, Filter: f.Filter}, func(r reply) error {
+func (c *Client) feed(ctx context.Context, f *Feed) error {
+	ask := request{Operation: opFeed, After: f.After, From: f.From, Follow: f.Follow, Filter: f.Filter}
+	_, err := call[bool](ctx, c, ask, func(r reply) error {
 		switch {
 		case r.Event != nil:
 			return f.onEvent(r.Event)
@@ -111,22 +110,28 @@ func (c *Client) feed(ctx context.Context, op operation, f *Feed) error {
 
 // feed sends the events that match, and how far it has passed over others.
 func (s *Socket) feed(c session, r request) error {
-	progress := feedProgress{report: func(passed engine.Position) { _ = c.send(reply{Passed: &passed}, true) }}
+	progress := feedProgress{report: func(passed engine.Position) { _ = c.sendNow(reply{Passed: &passed}) }}
 	defer progress.flush()
 	notify := func(notice reply) {
 		progress.flush()
-		_ = c.send(notice, true)
+		_ = c.sendNow(notice)
 	}
-	return s.store.engine.Feed(c.ctx, engine.Feed{
-		After: r.After, From: r.From, Follow: r.Follow,
+	options := engine.Feed{
+		After:     r.After,
+		From:      r.From,
+		Follow:    r.Follow,
 		OnDamage:  func(d *engine.Damage) { notify(reply{Damage: d}) },
 		OnWarning: func(err error) { notify(reply{Warning: err.Error()}) },
-	}, func(ev *engine.Event) error {
+	}
+	return s.store.engine.Feed(c.ctx, options, func(ev *engine.Event) error {
 		if !r.Filter.Matches(ev) {
 			progress.pass(ev.Position)
 			return nil
 		}
 		progress.forget()
-		return c.send(reply{Event: ev}, r.Follow)
+		if r.Follow {
+			return c.sendNow(reply{Event: ev})
+		}
+		return c.send(reply{Event: ev})
 	})
 }

@@ -19,12 +19,22 @@ type Filter struct {
 
 // Matches looks at every event, since the wall clock may have been set back.
 func (f *Filter) Matches(ev *engine.Event) bool {
-	return (len(f.Kinds) == 0 || slices.Contains(f.Kinds, ev.Kind)) &&
-		(f.Since.IsZero() || !ev.Time.Before(f.Since)) &&
-		(f.Until.IsZero() || ev.Time.Before(f.Until)) &&
-		(f.Mailbox == nil || concernsMailbox(ev, *f.Mailbox)) &&
-		(f.Sender == nil || concernsSender(ev, *f.Sender)) &&
-		(f.GUID == nil || concernsTell(ev, *f.GUID))
+	switch {
+	case len(f.Kinds) > 0 && !slices.Contains(f.Kinds, ev.Kind):
+		return false
+	case !f.Since.IsZero() && ev.Time.Before(f.Since):
+		return false
+	case !f.Until.IsZero() && !ev.Time.Before(f.Until):
+		return false
+	case f.Mailbox != nil && !concernsMailbox(ev, *f.Mailbox):
+		return false
+	case f.Sender != nil && !concernsSender(ev, *f.Sender):
+		return false
+	case f.GUID != nil && !concernsTell(ev, *f.GUID):
+		return false
+	default:
+		return true
+	}
 }
 
 func concernsMailbox(ev *engine.Event, m qmail.Mailbox) bool {

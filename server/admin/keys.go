@@ -27,24 +27,31 @@ type keyChange struct {
 // running node, or nil if the store in dir is no member.
 func ClusterKeys(dir string) (CommitKeys, error) {
 	membership, err := member.ReadMembership(dir)
-	if errors.Is(err, engine.ErrNoStore) || err == nil && membership.Journal == "" {
+	if errors.Is(err, engine.ErrNoStore) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
+	}
+	if membership.Journal == "" {
+		return nil, nil
 	}
 	client, err := Dial(dir)
 	if errors.Is(err, ErrNotRunning) {
 		return nil, fmt.Errorf("%s is %w %s, whose keys are changed through a running node: start this one, or use another. Nothing was changed",
 			dir, member.ErrMember, membership.Name)
 	}
-	return client.changeKeys, err
+	if err != nil {
+		return nil, err
+	}
+	return client.changeKeys, nil
 }
 
 func (c *Client) changeKeys(ctx context.Context, changes []coins.Change) error {
 	for chunk := range slices.Chunk(changes, keysPerRequest) {
 		r := request{Operation: opKeys}
 		for _, change := range chunk {
-			r.Keys = append(r.Keys, keyChange{change.Mailbox, (*[16]byte)(change.From), (*[16]byte)(change.To)})
+			r.Keys = append(r.Keys, keyChange{Mailbox: change.Mailbox, From: (*[16]byte)(change.From), To: (*[16]byte)(change.To)})
 		}
 		if _, err := call[bool](ctx, c, r, nil); err != nil {
 			return err
@@ -56,7 +63,8 @@ func (c *Client) changeKeys(ctx context.Context, changes []coins.Change) error {
 func (s *Socket) changeKeys(ctx context.Context, sent []keyChange) error {
 	if s.ClusterKeys == nil {
 		return errors.New("the running beacon is no member of a cluster")
-	} else if external := s.externalCoins(); external != "" {
+	}
+	if external := s.externalCoins(); external != "" {
 		return fmt.Errorf("the running node takes its keys from --coins %s, so they must be changed there, and on every node", external)
 	}
 	var changes []coins.Change

@@ -12,10 +12,15 @@ func (l *Local) Mailboxes(ctx context.Context, top int, visit func(engine.Mailbo
 		return l.engine.Mailboxes(ctx, visit)
 	}
 	fullest, err := l.engine.FullestMailboxes(ctx, top)
-	for i := 0; i < len(fullest) && err == nil; i++ {
-		err = visit(fullest[i])
+	if err != nil {
+		return err
 	}
-	return err
+	for _, count := range fullest {
+		if err := visit(count); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Mailboxes implements Store.

@@ -16,32 +16,27 @@ const socketFile = "control.sock"
 type operation string
 
 const (
-	opSummary operation = "summary"
-	opMailbox operation = "mailbox"
-	opVerify  operation = "verify"
-	opRetire  operation = "retire"
-	opHold    operation = "hold"
-	opImport  operation = "import"
-	opEvents  operation = "events"
-	opKeys    operation = "keys"
-	opCoins   operation = "coins"
-)
-
-// The first release lacks these.
-const (
-	opFeed      operation = "feed" // As opEvents, but it knows After.
-	opMailboxes operation = "mailboxes"
-	opPurge     operation = "purge"
-	opBlock     operation = "block"
-	opUnblock   operation = "unblock"
-	opBlocks    operation = "blocks"
-
+	opSummary      operation = "summary"
+	opMailbox      operation = "mailbox"
+	opMailboxes    operation = "mailboxes"
+	opVerify       operation = "verify"
+	opRetire       operation = "retire"
+	opPin          operation = "hold"
+	opImport       operation = "import"
+	opFeed         operation = "feed"
+	opKeys         operation = "keys"
+	opCoins        operation = "coins"
+	opPurge        operation = "purge"
+	opBlock        operation = "block"
+	opUnblock      operation = "unblock"
+	opBlocks       operation = "blocks"
 	opRetention    operation = "retention"
 	opSetRetention operation = "set-retention"
 )
 
-// request has the arguments of every operation. A beacon ignores those that it is too old to know,
-// so one that the client cannot make up for needs a new operation, which that beacon refuses.
+// request has the arguments of every operation. After an upgrade the running beacon may be older than
+// the command. It ignores an argument that it does not know, so a new argument needs a new operation,
+// which that beacon refuses with the advice to restart it.
 type request struct {
 	Operation operation
 	Mailbox   qmail.Mailbox
@@ -53,7 +48,7 @@ type request struct {
 	From      engine.Offset
 	Follow    bool
 	Filter    Filter
-	Stream    bool // The client takes a mailbox's Tells one by one.
+	Stream    bool // The client takes a mailbox's Tells one by one. opMailbox is refused without it.
 	Tells     []ImportedTell
 	Preview   bool
 	Retention time.Duration
@@ -62,7 +57,7 @@ type request struct {
 
 // reply has at most one field set. The last of a connection is a result or an error.
 type reply struct {
-	Progress *[2]int64            `json:",omitempty"`
+	Progress *[2]int64            `json:",omitempty"` // Bytes done, and bytes in all.
 	Event    *engine.Event        `json:",omitempty"`
 	Tell     *engine.HeldTell     `json:",omitempty"`
 	Count    *engine.MailboxCount `json:",omitempty"`
@@ -73,12 +68,13 @@ type reply struct {
 	Error    string               `json:",omitempty"`
 }
 
-// withAddress calls use with an address for the socket in dir. An address holds about a hundred
+// withAddress calls use with an address for the socket in dir. An address has room for about a hundred
 // bytes, so a deeper directory is reached through a descriptor.
 func withAddress(dir string, use func(address string) error) error {
 	const longest = 100
 	address := filepath.Join(dir, socketFile)
-	if len(address) <= longest && address[0] != '@' { // That would mean the abstract namespace.
+	looksAbstract := address[0] == '@' // Go takes that for a name in the abstract namespace.
+	if len(address) <= longest && !looksAbstract {
 		return use(address)
 	}
 	f, err := os.Open(dir)

@@ -3,7 +3,7 @@
 // store's files too, so it has no authentication of its own.
 //
 // A connection carries one request as a line of JSON, and then lines of reply. Closing it cancels
-// the request and releases whatever it holds.
+// the request and releases whatever it has pinned.
 package admin
 
 import (
@@ -19,6 +19,7 @@ import (
 
 // Store is an open store: a *Local in this process, or a *Client for a running beacon's.
 type Store interface {
+	// Summary reads the whole index, and stops if ctx ends.
 	Summary(ctx context.Context) (Summary, error)
 	// Mailbox visits the mailbox's Tells in order. Of each record it may give only the header.
 	Mailbox(ctx context.Context, m qmail.Mailbox, visit func(*engine.HeldTell) error) (Mailbox, error)
@@ -35,8 +36,8 @@ type Store interface {
 	Retention(ctx context.Context) (Retention, error)
 	// SetRetention returns what the change expires, or with preview what it would.
 	SetRetention(ctx context.Context, to time.Duration, preview bool) (engine.RetentionPreview, error)
-	// Hold keeps the store's files for a backup until release is called or the caller dies.
-	Hold(ctx context.Context) (source backup.Source, release func(), err error)
+	// Pin keeps the store's files for a backup until release is called or the caller dies.
+	Pin(ctx context.Context) (source backup.Source, release func(), err error)
 	// Import publishes Tells in order, or with preview judges each as if it were the only one.
 	Import(ctx context.Context, tells []ImportedTell, preview bool) ([]Verdict, error)
 	Close() error
@@ -91,9 +92,6 @@ type Verdict struct {
 
 // ErrNotRunning means that no beacon answers on the socket.
 var ErrNotRunning = errors.New("no beacon is running")
-
-// errTooOld starts a beacon's answer to an operation that it does not know.
-var errTooOld = errors.New("the running beacon is too old")
 
 func errorText(err error) string {
 	if err == nil {
