@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"golang.org/x/time/rate"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/internal/duration"
@@ -22,68 +24,119 @@ import (
 	"github.com/beacon/beacon/server/admin"
 )
 
-// Run serves until ctx ends. The warnings join its own in o.Logger. Nothing is logged until the
-// store has passed its checks, so that a refusal is one line. node is nil for a single beacon.
+// process is one run of a beacon.
+type process struct {
+	options  server.Options
+	log      *slog.Logger
+	warnings []string // The caller's.
+	memory   memoryPlan
+	started  time.Time
+
+	server    *server.Server
+	socket    *admin.Socket
+	announced sync.Once
+}
+
+// Run serves until ctx ends. node is nil for a single beacon. The warnings join its own in o.Logger.
+//
+// The options that depend on the process are Run's to set: Listener, MemoryLimit, Engine.OnReplay, and
+// for a node OpenEngine and CoinsBehind. Under a limit on memory it may also shrink caches and buffers.
 func Run(ctx context.Context, o server.Options, node *Node, warnings []string) error {
-	started, log := time.Now(), o.Logger
-	defer logHangUps(log)()
+	p := &process{options: o, log: o.Logger, warnings: warnings, started: time.Now()}
+	stopLogging := logHangUps(p.log)
+	defer stopLogging()
 	tuneRuntime()
-	memory := fitMemory(&o)
-	var err error
-	if o.Listener, err = activatedListener(); err != nil {
+	p.memory = fitMemory(&p.options)
+	listener, err := activatedListener()
+	if err != nil {
 		return err
 	}
-	var s *server.Server
-	announce := sync.OnceFunc(func() {
-		logAddresses(&o, s)
-		if memory.limit > 0 {
-			memory.log(log)
-		}
-		for _, warning := range append(warnings, settingWarnings(&o, s.Addr(), s.AdminAddr())...) {
-			log.Warn(warning)
-		}
-	})
-	o.Engine.OnReplay = reportReplay(log, announce)
-	socket := admin.NewSocket(&o)
+	p.options.Listener = listener
+	p.options.Engine.OnReplay = p.replayReporter()
+	p.socket = admin.NewSocket(&p.options)
+
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	if node != nil {
 		defer node.close()
-		socket.ClusterKeys = node.changeKeys
-		if o.Coins == "" {
-			o.CoinsBehind = node.keysBehind
-		}
-		o.OpenEngine = func(ctx context.Context, _ string, opts engine.Options) (*engine.Engine, error) {
-			return node.open(ctx, &o, opts, s.Addr(), fail)
-		}
+		p.runAsNode(node, fail)
 	}
+	return p.serve(ctx)
+}
 
-	if s, err = server.Listen(o); err != nil {
+// runAsNode has the store opened as a member of the node's cluster. The node calls fail to end the process.
+func (p *process) runAsNode(node *Node, fail func(error)) {
+	p.socket.ClusterKeys = node.changeKeys
+	if p.options.Coins == "" {
+		p.options.CoinsBehind = node.keysBehind
+	}
+	p.options.OpenEngine = func(ctx context.Context, _ string, opts engine.Options) (*engine.Engine, error) {
+		return node.open(ctx, &p.options, opts, p.server.Addr(), fail)
+	}
+}
+
+func (p *process) serve(ctx context.Context) error {
+	var err error
+	p.server, err = server.Listen(p.options)
+	if err != nil {
 		return err
 	}
-	if err := s.Open(ctx); err != nil {
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-			log.Info("stopped during replay")
+	if err := p.server.Open(ctx); err != nil {
+		wasStopped := ctx.Err() != nil && errors.Is(err, ctx.Err())
+		if wasStopped {
+			p.log.Info("stopped during replay")
 			err = failure(ctx)
 		}
-		return errors.Join(err, s.Close())
+		return errors.Join(err, p.server.Close())
 	}
-	announce()
-	if err := socket.Listen(s); err != nil {
-		log.Error("there is no control socket, so backup and the other verbs cannot reach this beacon", "error", err)
+	p.announced.Do(p.announce)
+	if err := p.socket.Listen(p.server); err != nil {
+		p.log.Error("there is no control socket, so backup and the other verbs cannot reach this beacon", "error", err)
 	}
-	log.Info("ready", "data", absolute(o.Data), "retention", duration.Text(s.Engine().Retention()), "took", time.Since(started).Round(time.Millisecond))
-	notify(log, systemd.SdNotifyReady)
+	p.log.Info("ready",
+		"data", absolute(p.options.Data),
+		"retention", duration.Text(p.server.Engine().Retention()),
+		"took", time.Since(p.started).Round(time.Millisecond))
+	notify(p.log, systemd.SdNotifyReady)
 
 	<-ctx.Done()
-	log.Info("stopping")
-	notify(log, systemd.SdNotifyStopping)
-	socket.Close()
-	if err := s.Close(); err != nil {
-		return fmt.Errorf("close %s: %w", o.Data, err)
+	p.log.Info("stopping")
+	notify(p.log, systemd.SdNotifyStopping)
+	p.socket.Close()
+	if err := p.server.Close(); err != nil {
+		return fmt.Errorf("close %s: %w", p.options.Data, err)
 	}
-	log.Info("stopped")
+	p.log.Info("stopped")
 	return failure(ctx)
+}
+
+// announce logs the settings. It comes only when the store has passed its checks, at the first sign of a
+// replay or after it, so that a refusal to start is one line.
+func (p *process) announce() {
+	logAddresses(&p.options, p.server)
+	if p.memory.limit > 0 {
+		p.memory.log(p.log)
+	}
+	own := settingWarnings(&p.options, p.server.Addr(), p.server.AdminAddr())
+	for _, warning := range slices.Concat(p.warnings, own) {
+		p.log.Warn(warning)
+	}
+}
+
+// replayReporter logs the progress of a long replay, and keeps systemd waiting while there is any.
+func (p *process) replayReporter() func(done, total int64) {
+	sometimes := rate.Sometimes{Interval: 5 * time.Second}
+	sometimes.Do(func() {}) // The first interval starts here, so a short replay logs nothing.
+	return func(done, total int64) {
+		p.announced.Do(p.announce)
+		if total <= 0 {
+			return
+		}
+		sometimes.Do(func() {
+			p.log.Info("replaying the log", "percent", 100*done/total)
+			notify(p.log, "EXTEND_TIMEOUT_USEC=120000000")
+		})
+	}
 }
 
 // failure is nil unless it was the node itself that ended ctx.
@@ -96,7 +149,8 @@ func failure(ctx context.Context) error {
 
 // logHangUps keeps a closed terminal, or a tool that rotates logs, from ending the process.
 func logHangUps(log *slog.Logger) (stop func()) {
-	hangUps, stopped := make(chan os.Signal, 1), make(chan struct{})
+	hangUps := make(chan os.Signal, 1)
+	stopped := make(chan struct{})
 	signal.Notify(hangUps, syscall.SIGHUP)
 	go func() {
 		for {
@@ -121,20 +175,6 @@ func logAddresses(o *server.Options, s *server.Server) {
 		o.Logger.Info("relaying other commands and gating Tells", "upstream", o.Upstream, "legacy", string(legacyInForce(o)))
 	}
 	logLegacy(o, s.Addr())
-}
-
-// reportReplay logs the progress of a long replay, and keeps systemd waiting while there is any.
-func reportReplay(log *slog.Logger, announce func()) func(done, total int64) {
-	const every = 5 * time.Second
-	last := time.Now()
-	return func(done, total int64) {
-		announce()
-		if time.Since(last) >= every && total > 0 {
-			last = time.Now()
-			log.Info("replaying the log", "percent", 100*done/total)
-			notify(log, "EXTEND_TIMEOUT_USEC=120000000")
-		}
-	}
 }
 
 func absolute(path string) string {

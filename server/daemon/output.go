@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	queuedLines   = 1024
-	flushPatience = time.Second
+	queuedLines  = 1024
+	flushTimeout = time.Second
 )
 
 // Output passes lines on to a writer that may block or fail, and never does either itself. A line
@@ -40,7 +40,9 @@ func newOutput(w io.Writer) *Output {
 		for q := range o.queue {
 			if q.reached != nil {
 				close(q.reached)
-			} else if _, err := w.Write(q.line); err != nil {
+				continue
+			}
+			if _, err := w.Write(q.line); err != nil {
 				o.dropped.Add(1)
 			}
 		}
@@ -63,7 +65,8 @@ func (o *Output) Dropped() uint64 { return o.dropped.Load() }
 
 // Flush waits until the lines so far are written, but for a second at most.
 func (o *Output) Flush() {
-	reached, late := make(chan struct{}), time.After(flushPatience)
+	reached := make(chan struct{})
+	late := time.After(flushTimeout)
 	select {
 	case o.queue <- queued{reached: reached}:
 	case <-late:

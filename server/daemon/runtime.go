@@ -17,12 +17,12 @@ import (
 
 // tuneRuntime sets what the environment has not.
 func tuneRuntime() {
-	// A loop that waits for sockets holds on to its processor until the runtime notices, which can
+	// A loop that waits for sockets keeps its processor until the runtime notices, which can
 	// take milliseconds. A commit must not queue behind that.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 	}
-	// Most of the heap is the index's cache, runs and filters. They hold no pointers, so collecting
+	// Most of the heap is the index's cache, runs and filters. They have no pointers, so collecting
 	// is cheap, and the usual room to double would be wasted.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
@@ -31,31 +31,47 @@ func tuneRuntime() {
 
 // memoryPlan is how a limit on memory is shared out, in bytes.
 type memoryPlan struct {
-	limit                          int64
-	indexCache, coinCache, buffers int64
-	heap                           int64
+	limit      int64
+	indexCache int64
+	coinCache  int64
+	buffers    int64 // For replies, and as much again for requests.
+	heap       int64
 }
 
-// largestDefaultCache holds the ANs of a whole RAIDA. A cache takes memory only as it fills.
-const largestDefaultCache = 256 << 20
+const (
+	// largestDefaultCache has room for the ANs of a whole RAIDA. A cache takes memory only as it fills.
+	largestDefaultCache = 256 << 20
+	// Nothing is shrunk below smallestPart, in which a whole reply fits.
+	smallestPart = 2 << 20
+)
 
 // planMemory gives the caches and the two kinds of buffer at most half of the limit, and shrinks
 // them alike if they ask for more. A third stays free for sockets, filters and the page cache.
 func planMemory(limit int64, o *server.Options) memoryPlan {
 	p := memoryPlan{
 		limit:      limit,
-		indexCache: cmp.Or(o.Engine.IndexCache, min(max(limit/8, engine.DefaultIndexCache), largestDefaultCache)),
-		coinCache:  cmp.Or(o.CoinCache, min(max(limit/8, coins.DefaultCacheSize), largestDefaultCache)),
+		indexCache: cmp.Or(o.Engine.IndexCache, defaultCache(limit, engine.DefaultIndexCache)),
+		coinCache:  cmp.Or(o.CoinCache, defaultCache(limit, coins.DefaultCacheSize)),
 		buffers:    cmp.Or(o.BufferSize, server.DefaultBufferSize),
 	}
-	asked := float64(p.indexCache) + float64(p.coinCache) + 2*float64(p.buffers)
-	if share := float64(limit/2) / asked; share < 1 {
-		for _, size := range []*int64{&p.indexCache, &p.coinCache, &p.buffers} {
-			*size = max(int64(float64(*size)*share), min(*size, 2<<20)) // A whole reply fits in 2 MiB.
-		}
+	asked := float64(p.indexCache) + float64(p.coinCache) + 2*float64(p.buffers) // As integers it could overflow.
+	available := float64(limit / 2)
+	if asked > available {
+		factor := available / asked
+		p.indexCache = shrink(p.indexCache, factor)
+		p.coinCache = shrink(p.coinCache, factor)
+		p.buffers = shrink(p.buffers, factor)
 	}
 	p.heap = max(limit/3*2-p.coinCache, limit/4) // The coin cache lies outside the heap.
 	return p
+}
+
+// defaultCache is an eighth of the limit, but no less than the cache's usual size.
+func defaultCache(limit, usual int64) int64 { return min(max(limit/8, usual), largestDefaultCache) }
+
+func shrink(size int64, factor float64) int64 {
+	floor := min(size, smallestPart)
+	return max(int64(float64(size)*factor), floor)
 }
 
 // fitMemory sizes the options and the heap for the cgroup's limit. Without one the plan is zero.
@@ -66,11 +82,14 @@ func fitMemory(o *server.Options) memoryPlan {
 		return memoryPlan{}
 	}
 	p := planMemory(int64(limit), o)
-	o.Engine.IndexCache, o.CoinCache, o.BufferSize, o.MemoryLimit = p.indexCache, p.coinCache, p.buffers, p.limit
+	o.Engine.IndexCache = p.indexCache
+	o.CoinCache = p.coinCache
+	o.BufferSize = p.buffers
+	o.MemoryLimit = p.limit
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(p.heap)
 	}
-	p.heap = debug.SetMemoryLimit(-1)
+	p.heap = debug.SetMemoryLimit(-1) // This only reads the limit, which may be the environment's.
 	return p
 }
 

@@ -13,7 +13,8 @@ import (
 )
 
 // settingWarnings lists the settings that work, but probably not as the operator thinks.
-func settingWarnings(o *server.Options, listen, admin netip.AddrPort) (list []string) {
+func settingWarnings(o *server.Options, listen, admin netip.AddrPort) []string {
+	var list []string
 	if o.Upstream == "" && !listen.Addr().IsLoopback() {
 		list = append(list, "without --upstream there is no fee or blacklist gate: any issued mailbox can send to any other for free")
 	}
@@ -38,11 +39,13 @@ func settingWarnings(o *server.Options, listen, admin netip.AddrPort) (list []st
 // isElsewhere reports whether the clients who expect the beacon at wanted would miss it.
 func isElsewhere(wanted string, bound netip.AddrPort) bool {
 	host, port, _ := net.SplitHostPort(wanted)
-	ip := net.ParseIP(host)
-	return port != "0" && port != strconv.Itoa(int(bound.Port())) ||
-		bound.Addr().IsLoopback() && !ip.IsLoopback() && host != "localhost"
+	otherPort := port != "0" && port != strconv.Itoa(int(bound.Port()))
+	wantsLoopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+	boundTooNarrowly := bound.Addr().IsLoopback() && !wantsLoopback
+	return otherPort || boundTooNarrowly
 }
 
+// hasDenominations reports whether a coin folder has a subfolder that is named by two hexadecimal digits.
 func hasDenominations(coins string) bool {
 	entries, _ := os.ReadDir(coins) // The server has checked that it can be read.
 	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
