@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,9 +69,6 @@ type Server struct {
 	openConns    sync.WaitGroup
 	openRelays   sync.WaitGroup
 }
-
-// EmbeddedCoins returns the coin folder inside a data directory.
-func EmbeddedCoins(data string) string { return filepath.Join(data, "coins") }
 
 // Listen binds the server's ports and changes nothing on disk. It relays at once; the beacon's own
 // commands wait for Open. The caller must Close the server, whatever Open returns.
@@ -211,7 +207,7 @@ func openExternalCoins(dir string) (*coins.Folder, error) {
 }
 
 func openEmbeddedCoins(dataDir string) (*coins.Folder, error) {
-	dir := EmbeddedCoins(dataDir)
+	dir := engine.CoinsDir(dataDir)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/beacon/beacon/engine/cluster"
 	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server"
 )
 
 type clusterVerbs struct {
@@ -71,7 +70,7 @@ func (v *clusterInitVerb) Run(ctx context.Context) error {
 	if err := v.warnUnlessSynced(ctx, c); err != nil {
 		return err
 	}
-	keys := server.EmbeddedCoins(v.dir())
+	keys := engine.CoinsDir(v.dir())
 	if v.Coins != "" {
 		keys = ""
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/beacon/beacon/cmd/beacon/internal/keystore"
 	"github.com/beacon/beacon/cmd/beacon/internal/packaged"
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server"
 	"github.com/beacon/beacon/server/admin"
 )
 
@@ -109,7 +109,7 @@ func (f *keyStoreFlags) checkKeysAreUsed(ctx context.Context, store *storeChoice
 		return running, nil
 	}
 	external = store.service.Settings["BEACON_COINS"]
-	if external != "" && !packaged.SameDir(external, server.EmbeddedCoins(f.dir())) {
+	if external != "" && !packaged.SameDir(external, engine.CoinsDir(f.dir())) {
 		return running, fmt.Errorf("the service takes its keys from BEACON_COINS=%s in %s, %s", external, store.service.SettingsFile, consequence)
 	}
 	return running, nil

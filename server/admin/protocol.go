@@ -4,14 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 )
-
-const socketFile = "control.sock"
 
 type operation string
 
@@ -72,7 +69,7 @@ type reply struct {
 // bytes, so a deeper directory is reached through a descriptor.
 func withAddress(dir string, use func(address string) error) error {
 	const longest = 100
-	address := filepath.Join(dir, socketFile)
+	address := engine.ControlSocket(dir)
 	looksAbstract := address[0] == '@' // Go takes that for a name in the abstract namespace.
 	if len(address) <= longest && !looksAbstract {
 		return use(address)
@@ -82,5 +79,5 @@ func withAddress(dir string, use func(address string) error) error {
 		return err
 	}
 	defer f.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", f.Fd(), socketFile))
+	return use(engine.ControlSocket(fmt.Sprintf("/proc/self/fd/%d", f.Fd())))
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/server"
 )
 
 // A beacon that is starting or stopping has the store's lock and no socket, mostly for a moment.
@@ -63,7 +62,7 @@ func KeyStoreInUse(ctx context.Context, dir string) string {
 
 // embeddedCoins returns the folder of the embedded key store, or "" if there is none.
 func embeddedCoins(dir string) string {
-	folder := server.EmbeddedCoins(dir)
+	folder := engine.CoinsDir(dir)
 	if _, err := os.Stat(folder); err != nil {
 		return ""
 	}

@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/server"
 )
 
@@ -41,7 +41,7 @@ func NewSocket(o *server.Options) *Socket {
 		store: Local{
 			quota:         quotaOf(o.Engine.MaxTellsPerMailbox),
 			retentionFlag: o.Engine.Retention,
-			coins:         cmp.Or(o.Coins, server.EmbeddedCoins(o.Data)),
+			coins:         cmp.Or(o.Coins, engine.CoinsDir(o.Data)),
 		},
 		dir:  o.Data,
 		stop: func() {},
@@ -55,7 +55,7 @@ func NewSocket(o *server.Options) *Socket {
 func (s *Socket) Listen(beacon *server.Server) error {
 	s.store.server = beacon
 	s.store.engine = beacon.Engine()
-	path := filepath.Join(s.dir, socketFile)
+	path := engine.ControlSocket(s.dir)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -115,7 +115,7 @@ func (s *Socket) accept(ctx context.Context, listener net.Listener) {
 
 // externalCoins returns the beacon's coin folder, or "" if that is the embedded key store.
 func (s *Socket) externalCoins() string {
-	embedded := server.EmbeddedCoins(s.dir)
+	embedded := engine.CoinsDir(s.dir)
 	if s.store.coins == embedded {
 		return ""
 	}

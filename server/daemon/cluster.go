@@ -44,7 +44,7 @@ func (n *Node) open(ctx context.Context, o *server.Options, opts engine.Options,
 		OnFailure: func(err error) { fail(fmt.Errorf("%w: %w", err, errRestart)) },
 	}
 	if o.Coins == "" {
-		node.KeysDir = server.EmbeddedCoins(o.Data)
+		node.KeysDir = engine.CoinsDir(o.Data)
 	}
 	e, keys, err := c.Open(ctx, o.Data, opts, node)
 	if err != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
-	"github.com/beacon/beacon/server"
 )
 
 const defaultRAIDA qmail.RAIDA = 11
@@ -49,7 +48,7 @@ func Open(dir string, raida *qmail.RAIDA) (*Store, error) {
 	case raida != nil && id != *raida:
 		return nil, fmt.Errorf("%s belongs to RAIDA %d, not %d; check --data and --raida-id", dir, id, *raida)
 	}
-	folder := server.EmbeddedCoins(dir)
+	folder := engine.CoinsDir(dir)
 	s.Commit = func(_ context.Context, changes []coins.Change) error { return coins.Apply(folder, changes) }
 	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
 		return s, nil

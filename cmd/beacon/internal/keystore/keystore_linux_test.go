@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/internal/bubble"
 	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
-	"github.com/beacon/beacon/server"
 )
 
 func must(t *testing.T, err error) {
@@ -55,8 +55,8 @@ func (s site) wantKeys(pattern string) (issued int) {
 		must(s.T, err)
 		held[key.ANs[defaultRAIDA]] = key.Mailbox
 	}
-	must(s.T, os.MkdirAll(server.EmbeddedCoins(s.data), 0o700))
-	must(s.T, coins.Each(server.EmbeddedCoins(s.data), func(m qmail.Mailbox, an qmail.AN) error {
+	must(s.T, os.MkdirAll(engine.CoinsDir(s.data), 0o700))
+	must(s.T, coins.Each(engine.CoinsDir(s.data), func(m qmail.Mailbox, an qmail.AN) error {
 		issued++
 		if held[an] != m {
 			return fmt.Errorf("no %s is the key of %s", pattern, m)
