@@ -6,7 +6,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
+	"time"
 )
 
 func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
@@ -32,5 +34,41 @@ func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
 		if response.Code != c.want {
 			t.Errorf("%s from %s: status %d, want %d", c.path, c.client, response.Code, c.want)
 		}
+	}
+}
+
+func TestClientsBeyondTheCapWaitAndAreThenServed(t *testing.T) {
+	const clients = 2 * maxConnections
+	entered := make(chan struct{}, clients)
+	proceed := make(chan struct{})
+	s, err := Listen("127.0.0.1:0", func(io.Writer) {}, func() error {
+		entered <- struct{}{}
+		<-proceed
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer close(proceed)
+	for range clients {
+		asking.Go(func() {
+			response, err := http.Get("http://" + s.Addr().String() + "/readyz")
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			response.Body.Close()
+		})
+	}
+	for range maxConnections {
+		<-entered
+	}
+	select {
+	case <-entered:
+		t.Errorf("more than %d clients are served at once", maxConnections)
+	case <-time.After(200 * time.Millisecond): // A slow machine can only make the test pass.
 	}
 }
