@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"runtime"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -168,9 +169,13 @@ func TestWakeUpForAPollThatHasBeenAnsweredDoesNoHarm(t *testing.T) {
 	client.expect(wire.StatusOK, first)
 	wakeLate := func() {
 		b.atRest(1)
-		answered.Arrived(nil) // It must not even look at the Tells.
-		answered.Changed()
-		answered.Ended()
+		var calls sync.WaitGroup // A panic on the test's own goroutine would leave its cleanup hanging.
+		calls.Go(func() {
+			answered.Arrived(nil) // It must not even look at the Tells.
+			answered.Changed()
+			answered.Ended()
+		})
+		calls.Wait()
 		b.atRest(1)
 	}
 	wakeLate()
