@@ -48,7 +48,8 @@ func (v *backupVerb) Run(ctx context.Context) error {
 		opts.Keep = new(defaultKeep)
 	}
 	done, err := backup.Update(ctx, v.dir(), source, string(v.To), opts)
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return interrupted(ctx, err, consequence)
 	}
 	if err := backup.Record(v.dir(), source.Began); err != nil {

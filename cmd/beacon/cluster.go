@@ -76,11 +76,13 @@ func (v *clusterInitVerb) Run(ctx context.Context) error {
 	}
 	bar := newByteBar("copying the log")
 	defer bar.clear()
-	if opts.OnReplay = bar.set; !term.IsTerminal(int(os.Stderr.Fd())) {
+	opts.OnReplay = bar.set
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		opts.OnReplay = progressLines()
 	}
 	founded, err := c.Init(ctx, v.dir(), opts, keys)
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return interrupted(ctx, err, "the same command finishes the work")
 	}
 	return printReport(initReport{founded, v.Cluster, v.dir(), created}, v.JSON)
@@ -175,7 +177,8 @@ func (r clusterReport) describe(w io.Writer) {
 	for _, replica := range r.Replicas {
 		printRow(w, "%s\t%s\t%s\t%d", replica.Server, choose(replica.Leader, "leader", "follower"), choose(replica.Current, "yes", "no"), replica.Lag)
 	}
-	if printRow(w, ""); len(r.Problems) == 0 {
+	printRow(w, "")
+	if len(r.Problems) == 0 {
 		printRow(w, "All is well.")
 	}
 	for _, problem := range r.Problems {

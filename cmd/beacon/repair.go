@@ -35,7 +35,8 @@ func (v *repairVerb) Run(ctx context.Context) error {
 	if r.Applied {
 		bar := newByteBar("repairing")
 		err := engine.Repair(ctx, v.dir(), engine.Options{OnReplay: bar.set}, found.Damage)
-		if bar.clear(); err != nil {
+		bar.clear()
+		if err != nil {
 			return interrupted(ctx, err, "the store is usable, and the repair can be run again")
 		}
 	}

@@ -77,7 +77,8 @@ func (v *restoreVerb) copy(ctx context.Context) (backup.Report, error) {
 func (v *restoreVerb) index(ctx context.Context) (storeCounts, error) {
 	bar := newByteBar("building the index")
 	err := engine.Rebuild(ctx, v.dir(), engine.Options{OnReplay: bar.set, Logger: warningLogger()}, true)
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return storeCounts{}, err
 	}
 	return v.count(ctx)

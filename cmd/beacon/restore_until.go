@@ -69,7 +69,8 @@ func (v *restoreVerb) rewindReport(plan *backup.Rewind) *rewindReport {
 		Undone: []undoneLine{}, UndoneDeliveries: plan.Deliveries, Partial: plan.Partial, plan: plan, zone: time.Local,
 	}
 	if until := v.Until.Time; !until.IsZero() {
-		r.Time, r.zone = until.Format(time.RFC3339Nano), until.Location()
+		r.Time = until.Format(time.RFC3339Nano)
+		r.zone = until.Location()
 	}
 	for _, u := range plan.Undone {
 		line := undoneLine{u.Kind.String(), u.Offset, jsonTime(u.Time), nil, u.Tells, u.Blocks, wholeSeconds(u.Retention)}
