@@ -23,6 +23,7 @@ import (
 //   - Eviction does not take that lock either. An evicted mailbox stays right for whoever still has it.
 //   - Whenever a mailbox is charged for its memory, others are evicted until all charges fit the capacity.
 //     Eviction is by CLOCK: a hand goes round a ring, and takes what was not used since it last came by.
+//     BenchmarkListThroughTheCache measures it.
 type mailboxCache struct {
 	mu       sync.Mutex // It may be taken while a mailbox's lock is held.
 	byBox    map[box]*cachedMailbox

@@ -30,8 +30,10 @@ func TestDestroyKeepsALinkedDirectoryAndWhatIsNotOurs(t *testing.T) {
 		must(t, x.Close())
 		must(t, Destroy(vfs.Default, dir))
 		left, err := vfs.Default.List(dir)
-		if slices.Sort(left); err != nil || !slices.Equal(left, foreign) || Exists(vfs.Default, dir) {
-			t.Fatalf("%v are left: %v", left, err)
+		must(t, err)
+		slices.Sort(left)
+		if !slices.Equal(left, foreign) || Exists(vfs.Default, dir) {
+			t.Fatalf("%v are left, want %v", left, foreign)
 		}
 	}
 }
@@ -46,7 +48,10 @@ func TestInterruptedDestroyLeavesAllOrNothing(t *testing.T) {
 		x = open(t, fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(uint64(at), 0))}), 100)
 		var l Listing
 		must(t, x.List(&Query{Mailbox: qmail.Mailbox{}, Limit: 300}, &l))
-		if end := x.Checkpoint().End; (end != 0 || l.Total != 0) && (end != 301 || len(l.Matches) != 300 || !interrupted) {
+		end := x.Checkpoint().End
+		gone := end == 0 && l.Total == 0
+		spared := interrupted && end == 301 && len(l.Matches) == 300
+		if !gone && !spared {
 			t.Fatalf("after operation %d the index has %d Tells up to offset %d", at, l.Total, end)
 		}
 		must(t, x.Close())

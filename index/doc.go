@@ -4,9 +4,7 @@
 //
 // # The way of a change
 //
-//	Batch --Apply--> the open run --sealed--> runs that wait --the worker--> Pebble
-//	                       \________________________ | ________________________/
-//	                                a read adds up all three
+//	Batch --(Apply)--> the open run --(when full)--> sealed runs --(the worker)--> Pebble
 //
 // A change is a row. Apply adds rows to a run, which is in memory. A worker sorts each sealed run
 // and hands it to Pebble as finished tables, together with its checkpoint. So Pebble's write path and

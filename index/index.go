@@ -138,7 +138,7 @@ func Exists(fs vfs.FS, dir string) bool { return lsm.Exists(fs, dir) }
 // Destroy removes an index, and an interruption leaves no half of one. The directory stays, since it
 // may be a mount point or a link, and so do files in it that are not the index's.
 func Destroy(fs vfs.FS, dir string) error {
-	_ = fs.RemoveAll(dir + ".old") // Format 1 is deleted under this name, and a crash may have left it.
+	_ = fs.RemoveAll(dir + ".old") // A store of format 1 may have half a deleted index under this name.
 	return lsm.Destroy(fs, dir)
 }
 

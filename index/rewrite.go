@@ -13,8 +13,8 @@ import (
 // expired chunks, and writes a base and the chunks that have changed. The other chunks' keys stay, so a
 // rewrite of a deep mailbox reads and writes little more than its head.
 
-// rewriteDue picks a mailbox with a chance of rows in chunkTells. Chance stands in for a count of each
-// head's rows, which would take a read or memory for every mailbox.
+// rewriteDue picks a mailbox that gets half a chunk's rows at once, and any other with a chance of rows in
+// chunkTells. Chance stands in for a count of each head's rows, which would take a read or memory for every mailbox.
 func (x *Index) rewriteDue(b box, rows int, runEnd log.Offset) bool {
 	if 2*rows >= x.chunkTells {
 		return true

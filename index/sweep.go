@@ -15,7 +15,8 @@ import (
 // Invariants:
 //
 //   - The sweep is the worker's, so no run is written during a step and the copy misses nothing.
-//   - It goes by the horizon on disk. A later one, which a crash could take back, drops nothing.
+//   - It goes by the horizon that is stored with the checkpoint, so Pebble never lacks a Tell that is live
+//     by its own checkpoint.
 //   - A step changes nothing that a read from the horizon on can see. So a sweep may stop anywhere, and
 //     after a restart it begins again.
 //   - A range ends between two GUIDs or two mailboxes, so a head is replaced together with its chunks.
