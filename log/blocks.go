@@ -115,6 +115,11 @@ func (t *blockTable) fetchBlock(number int, fetch fetchFunc) (block, error) {
 // decodeBlock fills the start of b with the raw bytes from a file position up to the end of the
 // block's last chunk, and returns how many there were.
 func (t *blockTable) decodeBlock(source block, b []byte, position int64) int {
+	// A damaged block can claim any number of bytes, and must not take those of the blocks after it.
+	// A good one stays within this, since its last chunk starts before the next block does.
+	limit := blockStart(source.number+1) + stencil.MaxChunk
+	b = b[:min(int64(len(b)), limit-position)]
+
 	// If the block before was damaged and gave too little, zeros make up for that.
 	gap := 0
 	if position < source.firstChunk {
