@@ -11,6 +11,7 @@ var logMutants = []mutant{
 	{"a torn batch keeps its hole", "log/recovery.go", "if position == t.end {", "if true {", ""},
 	{"a failed batch is replayed", "log/open.go", "last.setEnd(next.base)", "", ""},
 	{"no checksum", "log/frame.go", "return be.Uint32(f) == f.checksum(salt, at)", "return true", ""},
+	{"a bad block takes the bytes of those after it", "log/blocks.go", "min(int64(len(b)), limit-position)", "min(int64(len(b)), limit<<20)", "FuzzSegment"},
 	{"every epoch has the same id", "log/log.go", "return binary.BigEndian.Uint64(b[:])", "return binary.BigEndian.Uint64(b[:]) & 0", ""},
 	{"a batch goes into a file that was replaced", "log/append.go", "return l.checkFilePath(l.writer.path, fileStat{id: l.writer.id, size: l.writer.fileSize})", "return nil", ""},
 	{"a fault in a mapping passes for a read", "log/mapping.go", "if !finished {", "if !finished { return true;", "TestSegmentCutShortUnderItsMappingIsDamageAndNoCrash"},
