@@ -179,6 +179,7 @@ func BenchmarkRead(b *testing.B) {
 				if compressed {
 					compressAll(b, l)
 				}
+				warmUp(b, l, tells)
 				for _, ahead := range []int{0, 4} {
 					b.Run(fmt.Sprintf("compressed=%t/prefetch=%d", compressed, ahead), func(b *testing.B) {
 						readTells(b, l, tells, ahead)
@@ -186,6 +187,14 @@ func BenchmarkRead(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// warmUp reads every Tell once, so that the first benchmark does not pay alone for mapping the pages.
+func warmUp(b *testing.B, l *Log, tells []written) {
+	for _, tell := range tells {
+		_, _, err := l.Read(tell.at, tell.size, nil)
+		must(b, err)
 	}
 }
 
@@ -210,6 +219,7 @@ func readTells(b *testing.B, l *Log, tells []written, ahead int) {
 func BenchmarkReadInParallel(b *testing.B) {
 	l := openOnDisk(b, Options{SegmentSize: 1 << 20})
 	tells := fillAndShuffle(b, l, newTraffic(false), 8<<20)
+	warmUp(b, l, tells)
 	b.ResetTimer()
 	b.RunParallel(func(pb *testing.PB) {
 		buf := make([]byte, 0, 4<<10)
