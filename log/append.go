@@ -217,7 +217,7 @@ func (l *Log) checkWriterPath() error {
 // A sync of bytes written over zeros needs no update of the file's size or extents, and is much
 // quicker. So a small batch that grows the file grows it by a run of zeros. A large batch does not:
 // its sync is shared widely, and writing every byte twice would cost more. BenchmarkAppend pays for
-// this, and for each of the limits.
+// the zeros, and for the size of their writes.
 const (
 	smallBatchBytes = 16 << 10
 	maxZerosAhead   = 256 << 10

@@ -53,17 +53,15 @@ func newEncoder(stencils []stencil) *Encoder {
 
 // fitting finds the stencils that fit the cell at the start of b.
 func (e *Encoder) fitting(b []byte) choice {
-	// Unlike an array, four variables stay in registers. BenchmarkCompress in package log pays for that.
 	const all = ^uint64(0)
-	c0, c1, c2, c3 := all, all, all, all
+	fit := choice{all, all, all, all}
 	for i, value := range b[:cellSize] {
 		allowed := &e.allowing[i][value]
-		c0 &= allowed[0]
-		c1 &= allowed[1]
-		c2 &= allowed[2]
-		c3 &= allowed[3]
+		for word := range fit {
+			fit[word] &= allowed[word]
+		}
 	}
-	return choice{c0, c1, c2, c3}
+	return fit
 }
 
 // appendPadded appends a chunk behind the zeros that make its first cell whole.
