@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/beacon/beacon/qmail"
@@ -151,6 +152,25 @@ func TestParkedPollHoldsNoGoroutineAndNoBuffer(t *testing.T) {
 	if conn, poll := unsafe.Sizeof(conn{}), unsafe.Sizeof(poll{}); conn > 64 || poll > 128 {
 		t.Errorf("a connection takes %d bytes and its poll %d", conn, poll)
 	}
+}
+
+// A single beacon is never behind a cursor, so the test sets a parked wait aside by hand.
+func TestWaitThatHasCaughtUpParksAndGetsItsMail(t *testing.T) {
+	b := run(t, Options{})
+	r := wait(bob, wire.Wait{})
+	client := b.park(r)
+	for c := range b.conns.all {
+		eventually(t, "the connection is at rest", c.claimIfAtRest)
+		behind := pollRequest{query: c.poll.query, hold: time.Hour, keys: pollKeys{key: anOf(bob), mailbox: anOf(bob)}}
+		c.resumePoll()
+		c.work.request.KeyCoin = bob
+		c.unpark()
+		c.beginCatchUp(behind)
+		c.run()
+	}
+	eventually(t, "the wait is parked again", func() bool { return b.engine.Stats().Parked == 1 })
+	sent := b.send(bob, 1)
+	sameRecords(t, recordsOf(parsePage(t, client.expect(wire.StatusOK, r), qmail.Cursor{})), sent...)
 }
 
 // The engine picks a commit's watchers first and calls them afterwards. A poll can be answered in

@@ -53,8 +53,8 @@ func (s *Server) servePass(events []poller.Event) {
 	led := s.engine.Commit()
 
 	// Writes that queue behind a commit are in no hurry. Waking for each of them alone would cost a
-	// switch of thread apiece, and take the processor from the commit that they wait for. The case
-	// "publish" of beacon-bench measures this.
+	// switch of thread apiece, and take the processor from the commit that they wait for. The pause
+	// shows in "beacon-bench drive publish" as less of the server's CPU for each Tell.
 	moreEventsWait := len(events) == poller.FullPass
 	if !led && !moreEventsWait {
 		poller.Pause(gatherFor)

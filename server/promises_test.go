@@ -152,7 +152,8 @@ func TestTellBetweenScanAndWatchIsNotMissed(t *testing.T) {
 				if err == nil {
 					err = wire.ParsePage(reply.Payload, page.Next, &page)
 				}
-				if _, _ = sender.reply(notice); err != nil || len(page.Entries) != 1 {
+				_, _ = sender.reply(notice)
+				if err != nil || len(page.Entries) != 1 {
 					t.Errorf("the poll got %d Tells and %v", len(page.Entries), err)
 					return
 				}

@@ -140,11 +140,8 @@ func (c *conn) canGoOnWithoutNews() bool {
 	}
 }
 
-// takeNews empties the word, and acts on the news that means the same in every state.
+// takeNews leaves only running in the word, and acts on the news that means the same in every state.
 func (c *conn) takeNews() news {
-	if news(c.news.Load()) == running {
-		return 0
-	}
 	n := news(c.news.Swap(uint32(running)))
 	// The poller reports each change once, so these two are remembered until the state has a use for them.
 	if n.has(socketReady) {

@@ -22,5 +22,5 @@ type Event struct {
 	HungUp bool // The peer will send no more, though what it has sent may still be unread.
 }
 
-// ErrNotReady means that a call would have had to wait. An event follows when it no longer would.
+// ErrNotReady means that a call would have had to wait. An event follows once it need not wait.
 var ErrNotReady = errors.New("the socket is not ready")
