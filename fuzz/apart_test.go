@@ -18,7 +18,8 @@ func TestRetirementWakesThoseWhoOnlySeeArrivals(t *testing.T) {
 	p := &parkedPoll{query: engine.Query{Mailbox: bob, Device: 7, HideAcked: true}}
 	defer r.Watch(bob, time.Hour, p).Cancel()
 	_, err = r.Retire(bob, 7)
-	if must(t, err); p.wakeUps != 1 {
+	must(t, err)
+	if p.wakeUps != 1 {
 		t.Fatalf("%d wake-ups: the next arrival would take the poll's cursor past a Tell that now matches", p.wakeUps)
 	}
 }

@@ -50,7 +50,8 @@ func install(t *testing.T, binary, dir string) *installation {
 		in.keys = append(in.keys, key)
 	}
 	t.Cleanup(func() {
-		if in.end(syscall.SIGKILL); t.Failed() {
+		in.end(syscall.SIGKILL)
+		if t.Failed() {
 			t.Log(in.logged.String())
 		}
 	})
@@ -67,7 +68,8 @@ func (in *installation) serve(flags ...string) {
 	must(in.t, in.server.Start())
 	for lines := bufio.NewScanner(io.TeeReader(stderr, &in.logged)); lines.Scan(); {
 		var line struct{ Msg, Listen string }
-		if _ = json.Unmarshal(lines.Bytes(), &line); line.Msg == "listening" {
+		_ = json.Unmarshal(lines.Bytes(), &line)
+		if line.Msg == "listening" {
 			in.address = line.Listen
 		} else if line.Msg == "ready" {
 			go func() { _, _ = io.Copy(&in.logged, stderr) }()
@@ -101,10 +103,12 @@ func (in *installation) connect(user int) *client.Client {
 func (in *installation) fetch(c *client.Client, after qmail.Cursor) (entries []wire.Entry) {
 	for {
 		p, err := c.Wait(in.t.Context(), 0, wire.Wait{Cursor: after, NoPark: true})
-		if must(in.t, err); p.CursorExpired {
+		must(in.t, err)
+		if p.CursorExpired {
 			in.t.Fatalf("cursor %s of %s has expired", after, c.Mailbox())
 		}
-		if entries, after = append(entries, p.Entries...), p.Next; !p.Truncated() {
+		entries, after = append(entries, p.Entries...), p.Next
+		if !p.Truncated() {
 			return entries
 		}
 	}
@@ -136,7 +140,8 @@ func (d *diary) keepWriting(t *testing.T, c *client.Client, accepted *atomic.Int
 			break
 		}
 		d.inDoubt = false
-		if accepted.Add(1); len(d.records)%3 != 0 {
+		accepted.Add(1)
+		if len(d.records)%3 != 0 {
 			continue
 		}
 		var p wire.Page
@@ -154,7 +159,8 @@ func (d *diary) check(in *installation, c *client.Client) {
 	if d.inDoubt && len(entries) == len(d.records)-1 {
 		d.records = d.records[:len(entries)]
 	}
-	if d.inDoubt = false; len(entries) != len(d.records) {
+	d.inDoubt = false
+	if len(entries) != len(d.records) {
 		in.t.Fatalf("%s holds %d Tells, and %d were accepted", c.Mailbox(), len(entries), len(d.records))
 	}
 	for i, e := range entries {

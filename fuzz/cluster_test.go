@@ -181,7 +181,8 @@ func (s *clusterSim) strike() (blow string) {
 func (m *member) failSoon(fault disk.Fault, others int) {
 	m.disk.Inject(func(op disk.Op) disk.Fault {
 		if op.Kind != disk.Look && op.Kind != disk.Read && strings.HasPrefix(op.Path, logDir) {
-			if others--; others == -1 {
+			others--
+			if others == -1 {
 				return fault
 			}
 		}

@@ -141,7 +141,8 @@ func TestNoWakeUpIsLost(t *testing.T) {
 			published := make(chan error)
 			go func() { published <- r.tryPublish() }()
 			p, err := r.Wait(t.Context(), engine.Query{Mailbox: bob, After: cursor}, time.Hour)
-			if must(t, errors.Join(err, <-published)); len(p.Tells) != 1 {
+			must(t, errors.Join(err, <-published))
+			if len(p.Tells) != 1 {
 				t.Fatalf("the wait for Tell %d ended with %d Tells", n, len(p.Tells))
 			}
 			cursor = p.Next

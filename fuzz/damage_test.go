@@ -92,7 +92,8 @@ func TestDamageBeforeTheTailCostsOnlyThatRecord(t *testing.T) {
 		r.wantLost(damaged...)
 		r.wantLogged("the log is damaged", "checksum mismatch")
 		status, err := r.Status(bob, 0)
-		if must(t, err); status.Retained != len(r.records)-len(damaged) || r.Stats().DamagedRecords != uint64(len(damaged)) {
+		must(t, err)
+		if status.Retained != len(r.records)-len(damaged) || r.Stats().DamagedRecords != uint64(len(damaged)) {
 			t.Fatalf("%d Tells and %d damaged records are counted, with %d of %d damaged", status.Retained, r.Stats().DamagedRecords, len(damaged), len(r.records))
 		}
 	})
@@ -253,7 +254,8 @@ func TestDamageInACompressedSegmentCostsAtMostItsBlock(t *testing.T) {
 			r.flip(segment, at)
 			start(r)
 			if lost := r.lost(); len(lost) > 0 {
-				if noticed++; slices.Contains(harmless, at) || lost[len(lost)-1]-lost[0] >= tellsInBlock || r.Stats().DamagedRecords == 0 {
+				noticed++
+				if slices.Contains(harmless, at) || lost[len(lost)-1]-lost[0] >= tellsInBlock || r.Stats().DamagedRecords == 0 {
 					t.Fatalf("a flipped bit at %d cost Tells %v, and %d damaged records are counted", at, lost, r.Stats().DamagedRecords)
 				}
 			}
@@ -321,14 +323,16 @@ func TestInterruptedRepairCanBeRepeated(t *testing.T) {
 		r.flip(r.locate(1))
 		damage, left := r.verifyStopped().Damage, at
 		r.disk.Inject(func(disk.Op) disk.Fault {
-			if left--; left == -1 {
+			left--
+			if left == -1 {
 				return disk.PowerLoss
 			}
 			return disk.None
 		})
 		err := engine.Repair(t.Context(), dataDir, r.options(), damage)
 		r.disk.Inject(nil)
-		if struck = left < 0; !struck {
+		struck = left < 0
+		if !struck {
 			must(t, err)
 		}
 		if v := r.verifyStopped(); !v.Sound() {

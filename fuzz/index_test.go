@@ -132,7 +132,8 @@ func TestFaultInTheIndexCostsAReplayAndNoRebuild(t *testing.T) {
 				left := at
 				r.disk.Inject(func(op disk.Op) disk.Fault {
 					if strings.HasPrefix(op.Path, dataDir+"/index") && (op.Kind == disk.Write || op.Kind == disk.Sync) {
-						if left--; left == -1 {
+						left--
+						if left == -1 {
 							return fault
 						}
 					}
@@ -146,7 +147,8 @@ func TestFaultInTheIndexCostsAReplayAndNoRebuild(t *testing.T) {
 				struck = left < 0
 				r.crash(disk.PowerLoss)
 				r.start()
-				if r.wantLost(); r.Stats().IndexRebuilds > 0 {
+				r.wantLost()
+				if r.Stats().IndexRebuilds > 0 {
 					t.Fatalf("%s at operation %d forced a rebuild:\n%s", fault, at, r.logged.String())
 				}
 				r.stop()

@@ -65,7 +65,8 @@ func TestReadErrorAtStartCutsNothing(t *testing.T) {
 		left := at
 		r.disk.Inject(func(op disk.Op) disk.Fault {
 			if op.Kind == disk.Read || op.Kind == disk.Look {
-				if left--; left == -1 {
+				left--
+				if left == -1 {
 					return disk.IOError
 				}
 			}
@@ -73,7 +74,8 @@ func TestReadErrorAtStartCutsNothing(t *testing.T) {
 		})
 		e, err := engine.Open(t.Context(), dataDir, r.options())
 		r.disk.Inject(nil)
-		if struck = left < 0 && at < 60; err == nil {
+		struck = left < 0 && at < 60
+		if err == nil {
 			r.Engine = e
 			r.wantLost()
 			r.crash(disk.PowerLoss)
@@ -124,7 +126,8 @@ func TestFailingDiskShowsAsARefusalUntilAWriteSucceeds(t *testing.T) {
 		r.publish(held)
 		r.fail(disk.Sync, "log")
 		r.wantRefused()
-		if _ = r.Upkeep(); !errors.Is(r.Stats().Refusal, engine.ErrDisk) {
+		_ = r.Upkeep()
+		if !errors.Is(r.Stats().Refusal, engine.ErrDisk) {
 			t.Fatalf("every write fails, and the refusal is %v", r.Stats().Refusal)
 		}
 		r.disk.Inject(nil)

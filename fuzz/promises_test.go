@@ -102,7 +102,8 @@ func noReaderSkipsATell(store *model.Store, q engine.Query, p *engine.Page) erro
 	}
 	next := q.After
 	for i, t := range p.Tells {
-		if next = t.Cursor; t.Acked != want[i].Acked(q.Device) {
+		next = t.Cursor
+		if t.Acked != want[i].Acked(q.Device) {
 			return fmt.Errorf("a page shows its device's acks, but %s has acked %t", describe(want[i]), t.Acked)
 		}
 	}
@@ -116,7 +117,8 @@ func noReaderSkipsATell(store *model.Store, q engine.Query, p *engine.Page) erro
 func listsExactly(p *engine.Page, matches []*model.Delivery, limit engine.Limit) error {
 	fit, room := 0, limit.Bytes
 	for ; fit < min(len(matches), limit.Tells); fit++ {
-		if room -= len(matches[fit].Record) + limit.BytesPerTell; room < 0 && fit > 0 {
+		room -= len(matches[fit].Record) + limit.BytesPerTell
+		if room < 0 && fit > 0 {
 			break
 		}
 	}

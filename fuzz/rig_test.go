@@ -160,7 +160,8 @@ func (r *rig) locate(n int) (segment string, position int) {
 	r.t.Helper()
 	image := r.disk.Image()
 	for _, name := range r.files("log") {
-		if position = bytes.Index(image[name], r.records[n]); position >= 0 {
+		position = bytes.Index(image[name], r.records[n])
+		if position >= 0 {
 			return name, position
 		}
 	}

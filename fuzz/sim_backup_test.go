@@ -65,7 +65,8 @@ func (s *sim) restore() {
 		stores[len(stores)-1].Stop()
 	}
 	s.model, s.doubts = stores[0], stores[1:]
-	if s.past.moments = nil; len(stores) == 1 {
+	s.past.moments = nil
+	if len(stores) == 1 {
 		s.past.moments = unsure(s.backups.moments)
 	}
 	s.startRestored(lost, fate)
@@ -191,7 +192,8 @@ func (s *sim) rewindTo(i int, keepCursors bool) {
 		return
 	}
 	must(s.t, err)
-	if s.tally["a rewind"]++; len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon {
+	s.tally["a rewind"]++
+	if len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon {
 		s.tally["a rewind past an expiry"]++
 	}
 	lost := s.model

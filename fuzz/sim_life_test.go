@@ -45,7 +45,8 @@ func (s *sim) chooseStep() func(*sim) {
 		total += step.weight
 	}
 	for i, n := 0, s.rand.IntN(total); ; i++ {
-		if n -= steps[i].weight; n < 0 {
+		n -= steps[i].weight
+		if n < 0 {
 			return steps[i].do
 		}
 	}
@@ -71,7 +72,8 @@ func (s *sim) start() {
 		s.freeDisk()
 		return
 	}
-	if s.engine = e; s.process.Crashed() {
+	s.engine = e
+	if s.process.Crashed() {
 		return
 	}
 	s.calmly(func() {
@@ -92,7 +94,8 @@ func (s *sim) stop() {
 	s.tally["a compression"] += int(stats.SegmentsCompressed)
 	s.tally["a trim"] += int(stats.SegmentsRemoved)
 	s.failed("the stop", s.engine.Close())
-	if s.engine = nil; !s.excused && !s.full && !s.process.Crashed() {
+	s.engine = nil
+	if !s.excused && !s.full && !s.process.Crashed() {
 		s.model.LogTime()
 		s.keep(closesEveryFile(s.process))
 	}
@@ -139,7 +142,8 @@ func (s *sim) jumpWallClock() {
 func (s *sim) upkeep() {
 	s.note("upkeep")
 	failed := s.failed("upkeep", s.engine.Upkeep())
-	if synctest.Wait(); s.process.Crashed() {
+	synctest.Wait()
+	if s.process.Crashed() {
 		return
 	}
 	s.calmly(func() { s.settle(true, nil) })

@@ -11,7 +11,8 @@ import (
 func (s *sim) purge() {
 	p := engine.Purge{Mailbox: oneOf(s, mailboxes...), Preview: s.chance(10)}
 	if d, ok := s.recent(s.model); ok {
-		if p.Mailbox = d.Mailbox; s.chance(40) {
+		p.Mailbox = d.Mailbox
+		if s.chance(40) {
 			p.Sender = new(d.Record.Sender())
 		}
 		if s.chance(50) {
@@ -66,7 +67,8 @@ func blocksLastUntilRemoved(store *model.Store, v *sighting) error {
 	for _, b := range v.blocks {
 		got = append(got, b.String())
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(store.Blocks))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(store.Blocks))) {
 		return fmt.Errorf("blocks last until they are removed, but they are %q instead of %q", got, store.Blocks)
 	}
 	return nil

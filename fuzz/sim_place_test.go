@@ -33,7 +33,8 @@ func (s *sim) displace() {
 	s.tally["a displaced log"]++
 
 	s.write()
-	if synctest.Wait(); copied && s.chance(50) {
+	synctest.Wait()
+	if copied && s.chance(50) {
 		s.crashSomehow()
 		s.disk.Delete(away)
 	} else {

@@ -133,7 +133,8 @@ func (s *sim) retire() {
 }
 
 func (s *sim) failedRead(err error) bool {
-	if synctest.Wait(); err != nil && !s.excused {
+	synctest.Wait()
+	if err != nil && !s.excused {
 		s.t.Fatalf("reads go on even on a full disk, but one failed: %v", err)
 	} else if err != nil {
 		s.tally["a failed read"]++
@@ -185,7 +186,8 @@ func (s *sim) status() {
 	}
 	var want engine.MailboxStatus
 	for _, d := range s.model.Held(m) {
-		if want.Retained, want.Newest = want.Retained+1, d.Cursor; !d.Acked(device) {
+		want.Retained, want.Newest = want.Retained+1, d.Cursor
+		if !d.Acked(device) {
 			want.Unacked++
 		}
 	}

@@ -168,7 +168,8 @@ func (s *sim) conclude() {
 // finish saves what is needed to understand a failure.
 func (s *sim) finish(again string) {
 	trace := s.trace.String()
-	if s.disk.Inject(nil); s.engine != nil {
+	s.disk.Inject(nil)
+	if s.engine != nil {
 		_ = s.engine.Close()
 	}
 	if !s.t.Failed() {

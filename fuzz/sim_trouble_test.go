@@ -39,7 +39,8 @@ func (s *sim) strike(op disk.Op) disk.Fault {
 	if t.strikes == 0 || !strings.HasPrefix(op.Path, t.under) || t.kind != "" && t.kind != op.Kind {
 		return disk.None
 	}
-	if t.after--; t.after >= 0 {
+	t.after--
+	if t.after >= 0 {
 		return disk.None
 	}
 	t.strikes--
@@ -61,7 +62,8 @@ func (s *sim) calmly(do func()) {
 
 // failed reports whether a call failed, which it may only do for a reason.
 func (s *sim) failed(call string, err error) bool {
-	if synctest.Wait(); err == nil {
+	synctest.Wait()
+	if err == nil {
 		return false
 	}
 	s.note("%s failed: %v", call, err)

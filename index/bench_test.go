@@ -40,7 +40,8 @@ func publish(b *testing.B, x *Index, n int) {
 			}
 			batch.Put(m, guid, sender, Entry{Offset: end, Size: 372, Version: 1, Timestamp: 1_800_000_000 + qmail.Timestamp(end>>20)})
 		}
-		if end += 384; i%100 == 0 || i == n {
+		end += 384
+		if i%100 == 0 || i == n {
 			x.Apply(&batch, Checkpoint{End: end})
 			must(b, x.Pace(0))
 			batch.Reset()

@@ -135,7 +135,7 @@ func (v *dumpVerb) Run(ctx context.Context) error {
 		if backup.Exists(dir) {
 			check = "restore --dry-run --from"
 		}
-		return fmt.Errorf("the dump lacks %s; run \"beacon %s %s\"", countOf(damaged, "damaged stretch"), check, dir)
+		return fmt.Errorf("the dump lacks %s; run \"beacon %s %s\"", countOf(damaged, "damaged span"), check, dir)
 	}
 	return interrupted(ctx, err, "the dump is incomplete")
 }

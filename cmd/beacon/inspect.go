@@ -143,7 +143,7 @@ func (r storeReport) describe(w io.Writer) {
 		printRow(w, "Last backup\t%s, %s ago", timeText(r.LastBackup), spanText(wholeSeconds(time.Since(r.LastBackup))))
 	}
 	if r.Damage > 0 {
-		printRow(w, "Damage\t%s seen; run \"beacon verify\"", countOf(int64(r.Damage), "stretch"))
+		printRow(w, "Damage\t%s seen; run \"beacon verify\"", countOf(int64(r.Damage), "damaged span"))
 	}
 	r.beaconReport.describe(w)
 }

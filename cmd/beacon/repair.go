@@ -59,7 +59,7 @@ func (r repairReport) describe(w io.Writer) {
 	for _, d := range r.Damage {
 		bytes += d.Bytes
 	}
-	dropped := fmt.Sprintf("%s (%s)", countOf(len(r.Damage), "damaged stretch"), sizeText(bytes))
+	dropped := fmt.Sprintf("%s (%s)", countOf(len(r.Damage), "damaged span"), sizeText(bytes))
 	aside := engine.DamagedDir(r.dir)
 	printRow(w, "")
 	switch {

@@ -158,7 +158,8 @@ func (w *world) held(fs vfs.FS, dir string) (guids []qmail.GUID) {
 func (w *world) wantRestores(from string, want []qmail.GUID) {
 	w.Helper()
 	got, err := w.restored(w.fs, from)
-	if w.must(err); !slices.Equal(got, want) {
+	w.must(err)
+	if !slices.Equal(got, want) {
 		w.Fatalf("%s restores %d Tells, not the %d wanted", from, len(got), len(want))
 	}
 }
@@ -281,7 +282,8 @@ func TestLostCoinPageStaysInTheBackupAndAChangedOneIsCopied(t *testing.T) {
 	w.must(w.fs.RemoveAll("data/coins"))
 	w.wantWarning(w.update(), "keeps its own copy")
 	_, err := backup.Restore(t.Context(), "backup", "new", backup.Options{FS: w.fs})
-	if w.must(err); string(w.read("new/coins/00/00/0000.bin")) != "COINS" {
+	w.must(err)
+	if string(w.read("new/coins/00/00/0000.bin")) != "COINS" {
 		t.Fatal("the page did not come back")
 	}
 }
@@ -300,7 +302,8 @@ func TestRottedCopyIsRefusedAndThenCopiedAgain(t *testing.T) {
 		t.Fatal("a refused restore made the directory")
 	}
 	_, err := backup.Restore(t.Context(), "backup", "new", backup.Options{FS: w.fs, DespiteDamage: true})
-	if w.must(err); len(w.held(w.fs, "new")) != 4 {
+	w.must(err)
+	if len(w.held(w.fs, "new")) != 4 {
 		t.Fatal("despite damage, only the bad Tell should be lost")
 	}
 	w.wantWarning(w.update(), "copied again")
@@ -366,7 +369,8 @@ func TestBackupFollowsAStoreBackToItsLongerHistory(t *testing.T) {
 				w.must(err)
 			})
 			w.sent = w.sent[:3]
-			if w.send(1); compress.detour {
+			w.send(1)
+			if compress.detour {
 				w.pass(2 * engine.DefaultCompressAfter)
 			}
 			w.update()
@@ -434,14 +438,16 @@ func TestFailedBackupKeepsTheLastAndCanBeRepeated(t *testing.T) {
 		last, ops := len(w.sent), 0
 		w.send(1)
 		_, err := w.tryUpdate(backup.Options{FS: errorfs.Wrap(w.fs, errorfs.InjectorFunc(func(errorfs.Op) error {
-			if ops++; ops-1 == failAt {
+			ops++
+			if ops-1 == failAt {
 				return errorfs.ErrInjected
 			}
 			return nil
 		}))})
 		reached = ops > failAt
 		got, restoreErr := w.restored(w.fs, "backup")
-		if w.must(restoreErr); len(got) != len(w.sent) && (err == nil || len(got) != last) {
+		w.must(restoreErr)
+		if len(got) != len(w.sent) && (err == nil || len(got) != last) {
 			t.Fatalf("operation %d failed (%v): %d of %d Tells", failAt, err, len(got), len(w.sent))
 		}
 		w.update()

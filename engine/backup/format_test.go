@@ -50,7 +50,8 @@ func TestBackupOfTheFirstFormatRestoresWholeAndCanBeUpdated(t *testing.T) {
 	w.must(err)
 	defer release()
 	report, err := backup.Update(t.Context(), dir, source, from, backup.Options{})
-	if w.must(err); len(report.Warnings) > 0 || report.CopiedBytes > report.Bytes/2 {
+	w.must(err)
+	if len(report.Warnings) > 0 || report.CopiedBytes > report.Bytes/2 {
 		t.Fatalf("the update did not continue the backup: %+v", report)
 	}
 	restore(w.listing(e, dir))
@@ -88,7 +89,8 @@ func (w *world) listing(e *engine.Engine, dir string) string {
 		fmt.Fprintf(&out, "%s has the AN %x\n", m, an[:])
 		for _, t := range enginetest.Held(w, e, m) {
 			var p engine.Page
-			if w.must(e.Read(engine.Query{Mailbox: m, After: t.Cursor}, &p)); p.CursorExpired {
+			w.must(e.Read(engine.Query{Mailbox: m, After: t.Cursor}, &p))
+			if p.CursorExpired {
 				w.Fatalf("the cursor %s has expired", t.Cursor)
 			}
 			fmt.Fprintf(&out, "%s v%d from %s at %s acked %d\n", t.Record.GUID(), t.Version, t.Record.Sender(), t.Cursor, t.AckedBy)
@@ -117,14 +119,16 @@ func TestSegmentThatWasCompressedAgainInALaterFormatIsNotTakenForDamaged(t *test
 	defer e.Close()
 	w.must(e.Upkeep())
 	again, err := os.Stat(filepath.Join(dir, segment+"z"))
-	if w.must(err); again.Size() >= first.Size {
+	w.must(err)
+	if again.Size() >= first.Size {
 		t.Fatalf("the segment has %d bytes, and had %d: it must shrink to look cut short", again.Size(), first.Size)
 	}
 	source, release, err := backup.Pin(e)
 	w.must(err)
 	defer release()
 	report, err := backup.Update(t.Context(), dir, source, from, backup.Options{})
-	if w.must(err); len(report.Warnings) > 0 {
+	w.must(err)
+	if len(report.Warnings) > 0 {
 		t.Fatalf("warnings: %q", report.Warnings)
 	}
 	_, err = backup.Check(t.Context(), from, backup.Options{})

@@ -45,7 +45,8 @@ func (w *world) wantHolds(want []qmail.GUID) {
 		w.Fatalf("the store holds %d Tells, not the %d wanted", len(tells), len(want))
 	}
 	v, err := w.engine.Verify(w.Context(), nil)
-	if w.must(err); !v.Sound() {
+	w.must(err)
+	if !v.Sound() {
 		w.Fatalf("the store is not sound: %+v", v)
 	}
 }
@@ -287,10 +288,12 @@ func TestFeedOfABackupResumesFromTheStoresPositions(t *testing.T) {
 			return nil
 		})
 	}
-	if w.must(read()); !slices.Equal(got, w.sent[2:]) {
+	w.must(read())
+	if !slices.Equal(got, w.sent[2:]) {
 		t.Fatalf("it read %d of %d Tells", len(got), len(w.sent)-2)
 	}
-	if w.keep(0); !errors.Is(read(), engine.ErrTrimmed) {
+	w.keep(0)
+	if !errors.Is(read(), engine.ErrTrimmed) {
 		t.Fatalf("after pruning: %v", read())
 	}
 }
@@ -311,7 +314,8 @@ func TestPositionThatARestoreUndidIsRefused(t *testing.T) {
 	w.update()
 	w.goBack(until)
 	for range 2 { // Past the log's end, and then within it.
-		if w.must(resume(kept)); !errors.Is(resume(undone), engine.ErrOtherHistory) {
+		w.must(resume(kept))
+		if !errors.Is(resume(undone), engine.ErrOtherHistory) {
 			t.Fatalf("resuming after an undone event: %v", resume(undone))
 		}
 		w.send(50)

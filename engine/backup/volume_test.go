@@ -31,7 +31,8 @@ func TestNamesThatAreNotOursStopNothingAndAreNotCopied(t *testing.T) {
 	}
 	w.put("new/lost+found/#1", "new/.keep", "new/log/lost+found/#1", "new/index/.snapshot/x", "new/coins/.keep")
 	_, err := backup.Restore(t.Context(), "backup", "new", backup.Options{FS: w.fs})
-	if w.must(err); !slices.Equal(w.held(w.fs, "new"), w.sent) {
+	w.must(err)
+	if !slices.Equal(w.held(w.fs, "new"), w.sent) {
 		t.Fatal("the Tell did not come back")
 	}
 }
@@ -92,7 +93,8 @@ func TestOnlyARewindTakesAMemberOutOfItsCluster(t *testing.T) {
 		if (report.Cursors == backup.CursorsFollowCluster) != (until == nil) {
 			t.Fatalf("the cursors of %s have the fate %d", dir, report.Cursors)
 		}
-		if w.must(err); strings.Contains(string(w.read(dir+"/STORE")), "cluster") != (until == nil) {
+		w.must(err)
+		if strings.Contains(string(w.read(dir+"/STORE")), "cluster") != (until == nil) {
 			t.Fatalf("%s has %s", dir, w.read(dir+"/STORE"))
 		}
 	}

@@ -22,7 +22,8 @@ func TestManyGoroutinesMayFireTimersAtOnce(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); fired.Load() != goroutines*timers {
+		all.Wait()
+		if fired.Load() != goroutines*timers {
 			t.Errorf("%d timers fired, want %d", fired.Load(), goroutines*timers)
 		}
 	})

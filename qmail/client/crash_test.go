@@ -91,7 +91,8 @@ func TestLosingTheConnectionAtAnyReplyLosesAndRepeatsNothing(t *testing.T) {
 		b, replies := newBeacon(11, mail...), 0
 		b.pageSize = 2
 		b.garble = func(_ wire.Command, reply []byte) []byte {
-			if replies++; replies >= lost {
+			replies++
+			if replies >= lost {
 				return reply[:len(reply)/2]
 			}
 			return reply

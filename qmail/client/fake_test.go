@@ -97,7 +97,8 @@ func (b *fakeBeacon) add(list ...qmail.Record) {
 	for _, record := range list {
 		tell := &heldTell{record: record, version: 1, acks: map[qmail.Device]bool{}}
 		if i := slices.IndexFunc(b.tells, func(t *heldTell) bool { return t.record.GUID() == record.GUID() }); i >= 0 {
-			if tell.version = b.tells[i].version + 1; bytes.Equal(b.tells[i].record, record) {
+			tell.version = b.tells[i].version + 1
+			if bytes.Equal(b.tells[i].record, record) {
 				tell = b.tells[i]
 			}
 			b.tells = slices.Delete(b.tells, i, i+1)
@@ -145,7 +146,8 @@ func (b *fakeBeacon) client(t *testing.T) *Client {
 func (b *fakeBeacon) dial(context.Context, string, string) (net.Conn, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.dials = append(b.dials, time.Now()); b.down {
+	b.dials = append(b.dials, time.Now())
+	if b.down {
 		return nil, errors.New("connection refused")
 	}
 	ours, theirs := net.Pipe()
@@ -190,7 +192,8 @@ func (b *fakeBeacon) serve(conn net.Conn) {
 // answer is called with the lock held. hangUp is closed when the client leaves.
 func (b *fakeBeacon) answer(request []byte, hangUp <-chan []byte) []byte {
 	r, status := wire.Server{RAIDA: b.raida}.ParseHeader(request)
-	if b.requests[r.Command]++; b.down {
+	b.requests[r.Command]++
+	if b.down {
 		return nil
 	}
 	if b.old && r.Command.Group() == wire.GroupBeacon {
@@ -286,7 +289,8 @@ func (b *fakeBeacon) page(device qmail.Device, w wire.Wait) wire.Page {
 		if !page.CursorExpired && bytes.Compare(t.cursor[:], w.Cursor[:]) <= 0 || w.HideAcked && t.acks[device] {
 			continue
 		}
-		if page.Total++; page.Total <= min(b.pageSize, w.MaxRecords) {
+		page.Total++
+		if page.Total <= min(b.pageSize, w.MaxRecords) {
 			page.Entries = append(page.Entries, wire.Entry{Cursor: t.cursor, Version: t.version, Published: time.Now(), Acked: t.acks[device], Record: t.record})
 		}
 	}

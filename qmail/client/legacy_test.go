@@ -58,13 +58,15 @@ func TestFallbackLetsNoSendersClockHideMail(t *testing.T) {
 			} {
 				want = append(want, recordAt(1000+i, sent))
 				b.publish(want[len(want)-1])
-				if pass(maxPeekDelay); size > smallMailbox && time.Since(sent) > recentWindow {
+				pass(maxPeekDelay)
+				if size > smallMailbox && time.Since(sent) > recentWindow {
 					pass(defaultHealthInterval)
 				}
 				r.wantDelivered(want)
 			}
 			before := b.count(wire.CommandPing) + b.count(wire.CommandPeek)
-			if pass(time.Minute); b.count(wire.CommandPing)+b.count(wire.CommandPeek)-before > 20 {
+			pass(time.Minute)
+			if b.count(wire.CommandPing)+b.count(wire.CommandPeek)-before > 20 {
 				t.Error("a future-dated Tell makes the listener spin")
 			}
 		})

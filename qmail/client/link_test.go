@@ -71,7 +71,8 @@ func behindProxy(b *fakeBeacon, limit time.Duration, closes bool) {
 		p.timer = time.AfterFunc(limit, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			if p.ended = p.ended || time.Since(p.heard) >= limit; p.ended && closes {
+			p.ended = p.ended || time.Since(p.heard) >= limit
+			if p.ended && closes {
 				_ = conn.Close()
 			}
 		})
@@ -244,7 +245,8 @@ func TestHoldShrinksToWhatAProxyAllowsAndGrowsWhenItIsGone(t *testing.T) {
 			})
 			r.wantEvents(EventCutOff, 1)
 			r.wantEvents(EventUnreachable, 0)
-			if pass(3 * time.Hour); b.lastWait().MaxHold != 2*time.Minute {
+			pass(3 * time.Hour)
+			if b.lastWait().MaxHold != 2*time.Minute {
 				t.Errorf("without the proxy the hold is still %s", b.lastWait().MaxHold)
 			}
 		})
@@ -262,7 +264,8 @@ func TestBeaconThatDiesUnderAParkedPollIsNotTakenForAProxy(t *testing.T) {
 		r.wantEvents(EventUnreachable, 1)
 		b.with(func() { b.down = false })
 		pass(time.Second)
-		if r.wantEvents(EventCutOff, 0); b.lastWait().MaxHold != 2*time.Minute {
+		r.wantEvents(EventCutOff, 0)
+		if b.lastWait().MaxHold != 2*time.Minute {
 			t.Errorf("the hold is %s", b.lastWait().MaxHold)
 		}
 	})

@@ -103,7 +103,8 @@ func TestReconnectingBacksOffWithJitter(t *testing.T) {
 		gaps := map[time.Duration]bool{}
 		for i := range b.dials[1:] {
 			gap, limit := b.dials[i+1].Sub(b.dials[i]), min(firstBackoff<<min(i, 10), maxBackoff)
-			if gaps[gap] = true; gap < limit/2 || gap > limit {
+			gaps[gap] = true
+			if gap < limit/2 || gap > limit {
 				t.Errorf("attempt %d came after %s, want up to %s", i+2, gap, limit)
 			}
 		}
@@ -141,7 +142,8 @@ func TestListenerEndsOnlyWhenEveryBeaconRefusesForGood(t *testing.T) {
 		}
 		done := make(chan error, 1)
 		go func() { done <- r.Listen(t.Context()) }()
-		if pass(time.Hour); len(done) > 0 {
+		pass(time.Hour)
+		if len(done) > 0 {
 			t.Fatal(<-done)
 		}
 		r.wantEvents(EventFailed, 2)
@@ -239,7 +241,8 @@ func TestCatchUpAfterExpiryHidesNothingEvenAcrossARestart(t *testing.T) {
 	b.with(func() { b.refuse = nil })
 	r.catchUp()
 	r.wantDelivered(old, restored)
-	if r.catchUp(); !b.waits[len(b.waits)-1].HideAcked {
+	r.catchUp()
+	if !b.waits[len(b.waits)-1].HideAcked {
 		t.Error("hide_acked did not come back after the catch-up")
 	}
 }

@@ -33,7 +33,8 @@ func newDisk() *memDisk { return &memDisk{names: map[string][]byte{}, durable: m
 func (d *memDisk) change(apply func()) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.changes++; d.cutAt > 0 && d.changes >= d.cutAt {
+	d.changes++
+	if d.cutAt > 0 && d.changes >= d.cutAt {
 		return errPowerCut
 	}
 	apply()

@@ -75,7 +75,8 @@ func statusOf(request []byte) Status {
 	if status != StatusOK || r.Command == CommandEcho {
 		return status
 	}
-	if _, status = r.Preamble(); status != StatusOK {
+	_, status = r.Preamble()
+	if status != StatusOK {
 		return status
 	}
 	switch r.Command {

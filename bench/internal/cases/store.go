@@ -66,7 +66,7 @@ func repeating(r load.Request, tells int) func(*store) load.Workload {
 // loading is the fastest shape that every server takes.
 var loading = load.Shape{Connections: 128, Pipeline: 8}
 
-// tally adds up the stretches in which the clock ran.
+// tally adds up the periods in which the clock ran.
 type tally struct {
 	latencies                        []time.Duration
 	elapsed, serverCPU, generatorCPU time.Duration

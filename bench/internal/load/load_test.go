@@ -95,7 +95,8 @@ func (s *toyServer) answer(request []byte, first bool) []byte {
 		return append([]byte{byte(len(listed))}, bytes.Join(listed, nil)...)
 	}
 	record, accept := request[6:], true
-	if s.tells++; s.fault != nil {
+	s.tells++
+	if s.fault != nil {
 		record, accept = s.fault(s.tells, record)
 	}
 	if !accept {
@@ -384,7 +385,8 @@ func TestMixAcksOnlyTellsThatItPublished(t *testing.T) {
 	mix, published, kinds := NewLedger(1, 1000).Mix(5), map[Tell]bool{}, map[Kind]int{}
 	for range 4000 {
 		r, _ := mix()
-		if kinds[r.Kind]++; r.Kind == Publish {
+		kinds[r.Kind]++
+		if r.Kind == Publish {
 			published[r.Tell] = true
 		} else if !published[r.Tell] {
 			t.Fatalf("%+v came before its Tell", r)

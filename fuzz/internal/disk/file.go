@@ -44,7 +44,8 @@ func (f *file) ReadAt(b []byte, at int64) (n int, err error) {
 
 func (f *file) Read(b []byte) (int, error) {
 	n, err := f.ReadAt(b, f.position)
-	if f.position += int64(n); n > 0 {
+	f.position += int64(n)
+	if n > 0 {
 		err = nil
 	}
 	return n, err

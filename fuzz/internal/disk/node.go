@@ -52,7 +52,8 @@ func split(name string) []string {
 
 func (n *node) find(name string) *node {
 	for _, part := range split(name) {
-		if n = n.entries[part]; n == nil {
+		n = n.entries[part]
+		if n == nil {
 			return nil
 		}
 	}
@@ -79,7 +80,8 @@ func (n *node) change(c change) {
 
 func (c change) applyTo(entries map[string]*node) {
 	for name, n := range c {
-		if entries[name] = n; n == nil {
+		entries[name] = n
+		if n == nil {
 			delete(entries, name)
 		}
 	}
@@ -118,7 +120,8 @@ func (n *node) flush(length int, lucky func() bool) {
 		if state != dirty {
 			continue
 		}
-		if n.sectors[i] = forgotten; lucky() && len(sector(n.platter, i)) > 0 {
+		n.sectors[i] = forgotten
+		if lucky() && len(sector(n.platter, i)) > 0 {
 			copy(sector(n.platter, i), sector(n.data, i))
 			n.sectors[i] = clean
 		}
@@ -132,7 +135,8 @@ func luck(r *rand.Rand) func() bool {
 }
 
 func (n *node) failSync(r *rand.Rand) {
-	if n.flush(len(n.data), luck(r)); r.IntN(3) == 0 {
+	n.flush(len(n.data), luck(r))
+	if r.IntN(3) == 0 {
 		n.evict()
 	}
 }

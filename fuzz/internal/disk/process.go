@@ -67,7 +67,8 @@ func (p *Process) do(kind Kind, name string, wholly func() error, partly func(Fa
 }
 
 func (d *Disk) sufferLocked(fault Fault, partly func(Fault)) error {
-	if d.faults++; partly != nil {
+	d.faults++
+	if partly != nil {
 		partly(fault)
 	}
 	switch fault {
@@ -216,7 +217,8 @@ func (p *Process) MkdirAll(name string, _ fs.FileMode) error {
 			if n.entries[part] == nil {
 				n.change(change{part: newDir()})
 			}
-			if n = n.entries[part]; !n.isDir() {
+			n = n.entries[part]
+			if !n.isDir() {
 				return syscall.ENOTDIR
 			}
 		}
