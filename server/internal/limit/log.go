@@ -28,13 +28,16 @@ type warning struct {
 func (l *Log) Warn(message string, attrs ...any) {
 	w := l.warningFor(message)
 	w.unwritten.Add(1)
-	w.sometimes.Do(func() {
-		suppressed := w.unwritten.Swap(0) - 1
-		if suppressed > 0 {
-			attrs = append(attrs, "suppressed", suppressed)
-		}
-		l.Logger.Warn(message, attrs...)
-	})
+	// Do holds a lock, so the logger is called after it: one that stalls must not stop every loop.
+	isDue := false
+	w.sometimes.Do(func() { isDue = true })
+	if !isDue {
+		return
+	}
+	if suppressed := w.unwritten.Swap(0) - 1; suppressed > 0 {
+		attrs = append(attrs, "suppressed", suppressed)
+	}
+	l.Logger.Warn(message, attrs...)
 }
 
 func (l *Log) warningFor(message string) *warning {
