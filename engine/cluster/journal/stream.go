@@ -84,16 +84,24 @@ func bounds(ctx context.Context, s Stream, timeout time.Duration) (first, last S
 	return s.Bounds(ctx)
 }
 
-// fetch returns an entry that should be there, from whichever replica has it whole.
+// fetch returns an entry that should be there, from whichever replica has it whole. Its error is
+// that of the last attempt even if ctx ends first, since that says what is wrong with the entry.
 func fetch(ctx context.Context, s Stream, seq Seq) (Entry, error) {
-	attempt := func() (Entry, error) {
-		m, err := readOne(ctx, s, seq, readTimeout)
-		if err != nil {
-			return Entry{}, err
-		}
-		return Decode(m)
+	var lastErr error
+	attempt := func() (e Entry, _ error) {
+		e, lastErr = readEntry(ctx, s, seq)
+		return e, lastErr
 	}
-	return backoff.Retry(ctx, attempt, backoff.WithBackOff(backoff.NewConstantBackOff(fetchPause)), backoff.WithMaxTries(fetchAttempts))
+	e, _ := backoff.Retry(ctx, attempt, backoff.WithBackOff(backoff.NewConstantBackOff(fetchPause)), backoff.WithMaxTries(fetchAttempts))
+	return e, lastErr
+}
+
+func readEntry(ctx context.Context, s Stream, seq Seq) (Entry, error) {
+	m, err := readOne(ctx, s, seq, readTimeout)
+	if err != nil {
+		return Entry{}, err
+	}
+	return Decode(m)
 }
 
 // search returns the last entry from first to last that starts before an offset, or else the first.
