@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -97,5 +98,29 @@ func TestLongReadStopsWithItsContextAndAtClose(t *testing.T) {
 		})
 		WantErr(t, err, engine.ErrClosed)
 		Below(t, "the number of mailboxes visited", visited, manyMailboxes)
+	})
+}
+
+func TestVerificationsRunOneAtATime(t *testing.T) {
+	InBubble(t, func(t *testing.T) {
+		b := OpenInMemory(t, engine.Options{})
+		b.Send(Bob, 1)
+		var replaying atomic.Int32
+		goOn := make(chan struct{})
+		ended := make(chan error)
+		for range 3 {
+			go func() {
+				_, err := b.Verify(t.Context(), func(_, _ int64) {
+					replaying.Add(1)
+					<-goOn
+				})
+				ended <- err
+			}()
+		}
+		synctest.Wait()
+		atOnce := replaying.Load()
+		close(goOn)
+		Must(t, errors.Join(<-ended, <-ended, <-ended))
+		Equal(t, "the number of replays at once", atOnce, 1)
 	})
 }

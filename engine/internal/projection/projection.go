@@ -19,6 +19,7 @@
 //
 // They are taken in this order:
 //
+//   - verifying is held for a whole Verify.
 //   - snapshots is shared by long reads, such as a verification. Mend and Close take it exclusively,
 //     after they have told those reads to stop.
 //   - commitLock is held from Begin to End, so it spans a commit's decisions, its sync, Apply and the
@@ -26,7 +27,7 @@
 //   - reading is shared by requests' short reads, which therefore never wait for a commit. It is taken
 //     exclusively only to replace the index.
 //
-// The index is replaced only under all three, so whoever holds any of them may use it.
+// The index is replaced only under the last three, so whoever holds any of them may use it.
 package projection
 
 import (
@@ -70,6 +71,7 @@ type Projection struct {
 	dir    *datadir.Dir
 	events *event.Log
 
+	verifying  Lock
 	snapshots  sync.RWMutex
 	commitLock Lock
 	reading    sync.RWMutex
@@ -101,7 +103,7 @@ type Projection struct {
 
 // New returns an empty projection. LoadState and Open fill it.
 func New(dir *datadir.Dir, events *event.Log, config Config) *Projection {
-	p := &Projection{config: config, dir: dir, events: events, commitLock: NewLock()}
+	p := &Projection{config: config, dir: dir, events: events, verifying: NewLock(), commitLock: NewLock()}
 	p.view.Store(&event.View{})
 	p.longReads, p.stopLongReads = context.WithCancel(context.Background())
 	return p

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"context"
 	"sync"
 
 	"github.com/beacon/beacon/engine/event"
@@ -15,6 +16,15 @@ func NewLock() Lock { return make(Lock, 1) }
 
 // Lock waits until the lock is free, and takes it.
 func (l Lock) Lock() { l <- struct{}{} }
+
+func (l Lock) lockUnlessDone(ctx context.Context) error {
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // Unlock frees the lock.
 func (l Lock) Unlock() { <-l }

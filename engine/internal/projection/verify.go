@@ -42,7 +42,14 @@ func (v *Verification) Sound() bool {
 
 // Verify replays the log into a temporary index, and compares a snapshot of the real one with it.
 // progress may be nil, and must not block.
+//
+// One runs at a time, since each takes an index's worth of disk, memory and descriptors.
 func (p *Projection) Verify(ctx context.Context, progress Progress) (Verification, error) {
+	if err := p.verifying.lockUnlessDone(ctx); err != nil {
+		return Verification{}, err
+	}
+	defer p.verifying.Unlock()
+
 	v := verifier{projection: p, progress: progress}
 	if p.dir.ReadOnly() { // Otherwise Open has mended all that this reports.
 		v.noteWhatOpenFound()
