@@ -126,22 +126,18 @@ func (s *Set) fill(stencils, holes, out []byte) {
 			copy(padded[:], holes)
 			holes = padded[:]
 		}
-		st := &s.stencils[number]
-		lowSpread := &spreads[byte(st.holes)]
-		highSpread := &spreads[st.holes>>8]
-
 		// The arrays and the min change nothing, but spare the bounds checks.
-		source := (*[cellSize]byte)(holes)
-		low := le.Uint64(source[:])
-		high := le.Uint64(source[min(lowSpread.count, 8):])
+		st := &s.stencils[number]
+		source, target := (*[cellSize]byte)(holes), (*[cellSize]byte)(out[i*cellSize:])
+		lowSpread, highSpread := &spreads[byte(st.holes)], &spreads[st.holes>>8]
+		low, high := le.Uint64(source[:]), le.Uint64(source[min(lowSpread.count, 8):])
 		if lowSpread.scattered || highSpread.scattered {
-			low = lowSpread.apply(low)
-			high = highSpread.apply(high)
+			low, high = lowSpread.apply(low), highSpread.apply(high)
 		} else {
-			low = lowSpread.applyToRun(low)
-			high = highSpread.applyToRun(high)
+			// For holes that are one run, a shift is enough. The same benchmark pays for this.
+			low = (low << (lowSpread.lead % 64)) & lowSpread.holes
+			high = (high << (highSpread.lead % 64)) & highSpread.holes
 		}
-		target := (*[cellSize]byte)(out[i*cellSize:])
 		le.PutUint64(target[:], st.given[0]|low)
 		le.PutUint64(target[8:], st.given[1]|high)
 		holes = holes[lowSpread.count+highSpread.count:]

@@ -61,7 +61,3 @@ func (s *spread) apply(w uint64) uint64 {
 	w ^= (w ^ w<<8) & s.by1
 	return w & s.holes
 }
-
-// applyToRun is apply for holes that are not scattered, for which one shift is enough.
-// BenchmarkRead in package log pays for it.
-func (s *spread) applyToRun(w uint64) uint64 { return (w << (s.lead % 64)) & s.holes }
