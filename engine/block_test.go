@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/internal/commit"
 	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
 )
@@ -106,7 +105,7 @@ func TestBlockListHasALimitAndNoBatchOfItIsLarge(t *testing.T) {
 		full[i] = engine.Block{Sender: qmail.Mailbox{Serial: qmail.Serial(100 + i)}, To: &Bob}
 	}
 	b.MustBlock(full[1:]...)
-	if _, err := b.Block(full[0], engine.Block{Sender: Alice}); !errors.Is(err, commit.ErrTooManyBlocks) {
+	if _, err := b.Block(full[0], engine.Block{Sender: Alice}); !errors.Is(err, engine.ErrTooManyBlocks) {
 		t.Fatalf("past the limit: %v", err)
 	}
 	Equal(t, "blocks added", b.MustBlock(full...), 1)

@@ -108,7 +108,7 @@ func (in *inspection) readAndVisit(entry inspectedEntry, visit func(*HeldTell) e
 }
 
 // Mailboxes visits each mailbox that holds a Tell, as of one moment and without holding up any request.
-// If the index has to be mended meanwhile, it fails and can be repeated.
+// It may fail with ErrInterrupted.
 func (e *Engine) Mailboxes(ctx context.Context, visit func(MailboxCount) error) error {
 	return e.calls.runLong(ctx, func(ctx context.Context) error { return e.parts.Projection.Mailboxes(ctx, visit) })
 }

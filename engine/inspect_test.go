@@ -15,7 +15,6 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	. "github.com/beacon/beacon/engine/internal/enginetest"
-	"github.com/beacon/beacon/engine/internal/projection"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -73,7 +72,7 @@ func TestListingThatStallsDoesNotKeepAFailedIndexFromBeingMended(t *testing.T) {
 
 		WantErr(t, failure, errorfs.ErrInjected)
 		Must(t, stillFailed)
-		WantErr(t, listErr, projection.ErrInterrupted)
+		WantErr(t, listErr, engine.ErrInterrupted)
 		b.Send(Bob, 200)
 	})
 }
@@ -97,7 +96,7 @@ func TestLongReadStopsWithItsContextAndAtClose(t *testing.T) {
 			return nil
 		})
 		WantErr(t, err, engine.ErrClosed)
-		Below(t, "the number of mailboxes visited", visited, manyMailboxes)
+		Equal(t, "the number of mailboxes visited", visited, 1)
 	})
 }
 

@@ -18,6 +18,12 @@ var (
 	ErrBusy    = commit.ErrBusy
 	ErrDisk    = datadir.ErrDisk
 
+	ErrTooManyBlocks = commit.ErrTooManyBlocks
+	// ErrInterrupted ends a read of the whole index that had to give way to mending it. Repeat the call.
+	ErrInterrupted = projection.ErrInterrupted
+	// ErrCluster says that a request is worth another try, on any node. A write that got it may still take effect.
+	ErrCluster = commit.ErrCluster
+
 	// A feed's.
 	ErrTrimmed      = event.ErrTrimmed
 	ErrOtherHistory = event.ErrOtherHistory

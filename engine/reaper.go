@@ -44,7 +44,8 @@ type RetentionPreview struct {
 	Kept      int64 `json:"kept"`
 }
 
-// PreviewRetention changes nothing. It reads the whole index, without holding up any request.
+// PreviewRetention changes nothing. It reads the whole index, without holding up any request, and
+// may fail with ErrInterrupted.
 func (e *Engine) PreviewRetention(ctx context.Context, to time.Duration) (RetentionPreview, error) {
 	var preview RetentionPreview
 	count := func(expiring, kept int) {

@@ -9,8 +9,9 @@ import (
 )
 
 // Verify checks every record that has not expired, replays them into a temporary index and compares
-// the real one with it. Requests go on meanwhile. An error means that it could not tell. progress,
-// unless it is nil, is told now and then how many bytes of the log are done, and must not block.
+// the real one with it. Requests go on meanwhile. An error, such as ErrInterrupted, means that it could
+// not tell. progress, unless it is nil, is told now and then how many bytes of the log are done, and
+// must not block.
 func (e *Engine) Verify(ctx context.Context, progress func(done, total int64)) (Verification, error) {
 	var found Verification
 	err := e.calls.runLong(ctx, func(ctx context.Context) (err error) {

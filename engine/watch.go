@@ -10,7 +10,8 @@ import (
 
 type (
 	// Watcher is told what happens to a mailbox: Arrived for a commit's Tells, Changed when something
-	// else makes it worth reading again, and Ended when the watch is over. None of them may block.
+	// else makes it worth reading again, and Ended when the watch is over. They may call Read,
+	// Watch and Cancel, and must neither block nor write.
 	Watcher = watch.Watcher[*Arrivals]
 	// Watch is one parked Watcher, until its Cancel. It holds no goroutine and no timer.
 	Watch = watch.Watch[*Arrivals]

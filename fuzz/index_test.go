@@ -6,8 +6,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/fuzz/internal/disk"
@@ -96,22 +98,46 @@ func TestHarmToOneIndexFileNeverHidesATell(t *testing.T) {
 	}
 }
 
-func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
-	r := newRig(t, func(o *engine.Options) { o.IndexCache = 1 })
-	r.publish(threeFiles)
-	cursor := r.read(qmail.Cursor{}).Next
-	r.restart()
+// meetCorruptTable publishes one more Tell, ruins the index's tables, and has a read fail on them.
+func (r *rig) meetCorruptTable() {
 	r.publish(1) // First, since it reads a table too while the filters load.
 	for _, name := range slices.DeleteFunc(r.files("index"), func(name string) bool { return path.Ext(name) != ".sst" }) {
 		for at := 20; at < len(r.disk.Image()[name]); at += 50 {
 			r.flip(name, at)
 		}
 	}
-
 	var p engine.Page
 	if err := r.Read(engine.Query{Mailbox: bob}, &p); err == nil {
-		t.Fatalf("a read through a corrupt table listed %d Tells", len(p.Tells))
+		r.t.Fatalf("a read through a corrupt table listed %d Tells", len(p.Tells))
 	}
+}
+
+func TestVerificationThatGivesWayToARebuildDoesNotPassForAWholeOne(t *testing.T) {
+	r := newRig(t, func(o *engine.Options) {
+		o.IndexCache = 1
+		o.IndexRunSize = 10
+	})
+	r.publish(threeFiles)
+	r.restart()
+	r.meetCorruptTable()
+	mended := make(chan error)
+	beginMending := sync.OnceFunc(func() {
+		go func() { mended <- r.Upkeep() }()
+		time.Sleep(200 * time.Millisecond) // If mending takes longer to begin, the verification is whole.
+	})
+	v, err := r.Verify(t.Context(), func(_, _ int64) { beginMending() })
+	must(t, <-mended)
+	if !errors.Is(err, engine.ErrInterrupted) && v.Events < threeFiles {
+		t.Fatalf("Verify read %d events of over %d, and its error is %v", v.Events, threeFiles, err)
+	}
+}
+
+func TestCorruptTableMetWhileServingIsRebuilt(t *testing.T) {
+	r := newRig(t, func(o *engine.Options) { o.IndexCache = 1 })
+	r.publish(threeFiles)
+	cursor := r.read(qmail.Cursor{}).Next
+	r.restart()
+	r.meetCorruptTable()
 	if v, err := r.Verify(t.Context(), nil); err != nil || !errors.Is(v.IndexFault, index.ErrCorrupt) {
 		t.Fatalf("Verify found %+v, %v", v, err)
 	}

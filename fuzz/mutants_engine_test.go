@@ -32,6 +32,7 @@ var engineMutants = []mutant{
 	{"a draft goes on after a purge", inProjection + "draft.go", "!d.exclusive && ", "", "engine:TestReplayDoesNotRemoveAPurgedTellASecondTime"},
 	{"a retirement shares a draft", inProjection + "draft.go", " && !needsOwnDraft(kind)", "", byMember + "TestStandbyThatGetsAnAckAndItsRetirementTogetherForgetsTheAck"},
 	{"mending leaves a failed index to a long read", inProjection + "mend.go", "p.stopLongReads()\n\tp.snapshots.Lock()", "if !p.snapshots.TryLock() { return nil }", "engine:TestListingThatStallsDoesNotKeepAFailedIndexFromBeingMended"},
+	{"an interrupted Verify passes for a whole one", inProjection + "verify.go", "errors.Is(err, context.Canceled) || ", "", "TestVerificationThatGivesWayToARebuildDoesNotPassForAWholeOne"},
 	{"Verify trusts its open files", inProjection + "verify.go", "CheckFiles(v.listDamage)", "CheckFiles(func(*event.Damage) {})", "TestVerifyOfARunningStoreFindsWhatTheNextStartWould"},
 	{"a rebuild resets no cursor", "engine/cursor.go", " ^ uint64(view.Reset)", "", ""},
 	{"a read error hides a Tell", "engine/read.go", "if errors.Is(err, event.ErrDamaged) {\n\t\t\tdamaged = err", "if err != nil {\n\t\t\tif errors.Is(err, event.ErrDamaged) { damaged = err }", ""},

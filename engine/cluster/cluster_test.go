@@ -18,7 +18,6 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
-	"github.com/beacon/beacon/engine/internal/commit"
 	"github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/internal/natstest"
 	"github.com/beacon/beacon/qmail"
@@ -181,7 +180,7 @@ func TestLosingAMachineLosesNoTellAndWithoutAQuorumNoneIsAccepted(t *testing.T) 
 		refusals.Go(func() {
 			preview := newTell()
 			preview.Preview = true
-			if _, err := n.Publish(preview); !errors.Is(err, commit.ErrCluster) {
+			if _, err := n.Publish(preview); !errors.Is(err, engine.ErrCluster) {
 				t.Errorf("without a quorum a preview got %v", err)
 			}
 		})

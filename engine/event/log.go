@@ -91,14 +91,14 @@ func (l *Log) Contains(span Span, matches func(*Event) bool) (found bool, err er
 	return found, err
 }
 
-// ScanPiece decodes the events of a piece that another node has decided. Their records share its memory.
-func ScanPiece(piece Piece, visit func(*Event) error) error {
-	var ev Event
+// ScanPiece decodes each event of a piece that another node has decided into ev, and visits it. Their
+// records share the piece's memory.
+func ScanPiece(piece Piece, ev *Event, visit func(*Event) error) error {
 	return piece.Records(func(at Offset, record []byte) error {
 		if err := ev.decodeAt(at, record); err != nil {
 			return fmt.Errorf("%w, perhaps from a newer version of Beacon", err)
 		}
-		return visit(&ev)
+		return visit(ev)
 	})
 }
 

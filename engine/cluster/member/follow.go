@@ -46,11 +46,12 @@ func (m *member) applySome(pieces []event.Piece) (taken int, err error) {
 		return 0, err
 	}
 
+	var ev event.Event
 	for _, piece := range pieces {
 		if taken > 0 && !m.canShareCommit(draft, piece) {
 			break
 		}
-		if err := event.ScanPiece(piece, draft.Add); err != nil {
+		if err := event.ScanPiece(piece, &ev, draft.Add); err != nil {
 			return 0, err
 		}
 		taken++

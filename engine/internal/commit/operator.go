@@ -81,7 +81,7 @@ func (c *Committer) Block(blocks []event.Block) (int, error) {
 	return c.commitChange(func(b *Batch) (int, error) {
 		list := b.Draft.Blocks()
 		added := slices.DeleteFunc(blocks, list.Has)
-		if list.Len()+len(added) > MaxBlocks {
+		if len(added) > 0 && list.Len()+len(added) > MaxBlocks {
 			return 0, fmt.Errorf("%w: it has %d blocks, and %d more would pass the limit of %d; remove some first",
 				ErrTooManyBlocks, list.Len(), len(added), MaxBlocks)
 		}

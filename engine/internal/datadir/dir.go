@@ -128,6 +128,8 @@ func (d *Dir) checkAndPrepare() error {
 // at all. With segments but no IdentityFile it is a store that has lost that file. A store that has
 // no id yet takes its log's.
 func (d *Dir) CheckLog() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	header, hasLog, err := log.NewestState(d.fs, d.Path(LogDir))
 	logDirIsMissing := errors.Is(err, fs.ErrNotExist) && !hasLog
 	if err != nil && !logDirIsMissing {

@@ -23,7 +23,7 @@
 //   - snapshots is shared by long reads, such as a verification. Mend and Close take it exclusively,
 //     after they have told those reads to stop.
 //   - commitLock is held from Begin to End, so it spans a commit's decisions, its sync, Apply and the
-//     wake-ups. There is no other lock on the way of a write.
+//     wake-ups. It is what puts the writes in order.
 //   - reading is shared by requests' short reads, which therefore never wait for a commit. It is taken
 //     exclusively only to replace the index.
 //
@@ -44,7 +44,7 @@ import (
 	"github.com/beacon/beacon/index"
 )
 
-// ErrClosed is the answer to every call after Close.
+// ErrClosed is the answer to every call that needs the index after Close.
 var ErrClosed = errors.New("the engine is closed")
 
 var errRebuilding = errors.New("the index is being rebuilt")

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -52,27 +53,33 @@ func (p *Projection) Mailboxes(ctx context.Context, visit func(MailboxCount) err
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pages := make(chan []MailboxCount)
-	var readErr error
+	read := make(chan error)
 	go func() {
-		defer close(pages)
-		readErr = p.withSnapshot(ctx, func(ctx context.Context, s *index.Snapshot) error {
+		err := p.withSnapshot(ctx, func(ctx context.Context, s *index.Snapshot) error {
 			return sendCounts(ctx, s, pages)
 		})
+		close(pages)
+		read <- err
 	}()
 
-	var visitErr error
+	visitErr := visitPages(ctx, pages, visit)
+	cancel()
+	readErr := <-read
+	return cmp.Or(visitErr, readErr)
+}
+
+func visitPages(ctx context.Context, pages <-chan []MailboxCount, visit func(MailboxCount) error) error {
 	for page := range pages {
-		for i := 0; i < len(page) && visitErr == nil; i++ {
-			visitErr = visit(page[i])
-		}
-		if visitErr != nil {
-			cancel()
+		for _, count := range page {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := visit(count); err != nil {
+				return err
+			}
 		}
 	}
-	if visitErr != nil {
-		return visitErr
-	}
-	return readErr
+	return nil
 }
 
 func sendCounts(ctx context.Context, s *index.Snapshot, pages chan<- []MailboxCount) error {

@@ -54,17 +54,7 @@ func (p *Projection) Verify(ctx context.Context, progress Progress) (Verificatio
 	if p.dir.ReadOnly() { // Otherwise Open has mended all that this reports.
 		v.noteWhatOpenFound()
 	}
-	err := p.withSnapshot(ctx, func(reading context.Context, actual *index.Snapshot) error {
-		err := v.run(reading, actual)
-		if fault := p.index.Err(); errors.Is(fault, index.ErrCorrupt) && ctx.Err() == nil {
-			v.found.IndexFault = fault
-			return nil
-		}
-		if errors.Is(err, fs.ErrNotExist) && len(v.found.Damage) > 0 {
-			return nil // The replay stopped at a segment that has vanished, which is the finding.
-		}
-		return err
-	})
+	err := p.withSnapshot(ctx, v.run)
 	return v.found, err
 }
 
@@ -106,10 +96,26 @@ func (v *verifier) run(ctx context.Context, actual *index.Snapshot) error {
 	}
 	defer scratch.Close() // Nothing in it is kept, so its error does not matter.
 
-	if err := v.replayInto(ctx, scratch, actual.Checkpoint); err != nil {
-		return err
+	err = v.replayInto(ctx, scratch, actual.Checkpoint)
+	if err == nil {
+		err = v.compare(ctx, actual, scratch)
 	}
-	return v.compare(ctx, actual, scratch)
+	return v.unlessItIsAFinding(err)
+}
+
+// unlessItIsAFinding drops an error that only shows a fault of the store, which is then among the findings.
+func (v *verifier) unlessItIsAFinding(err error) error {
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err // Part of the log is unread, so nothing can be said of it.
+	}
+	if fault := v.projection.index.Err(); errors.Is(fault, index.ErrCorrupt) {
+		v.found.IndexFault = fault
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) && len(v.found.Damage) > 0 {
+		return nil // The replay stopped at a segment that has vanished.
+	}
+	return err
 }
 
 func (v *verifier) replayInto(ctx context.Context, scratch *index.Index, upTo index.Checkpoint) error {

@@ -2,7 +2,7 @@
 //
 // A watch is a node in two structures: its mailbox's ring, which is in order of age, and one heap of
 // all deadlines, whose earliest sets the only timer. It is in both or in neither. Set.mu guards both,
-// and is never held while a watcher is called, so a watcher may call back.
+// and is never held while a watcher is called.
 //
 // No wake-up is lost, as long as both sides keep to an order. A reader first adds its watch and then
 // reads the mailbox. A commit first makes its Tells visible and then collects the watchers. Whichever
@@ -21,7 +21,8 @@ import (
 // Watcher is told what happens to a mailbox. Arrivals is what a commit hands it.
 //
 // Calls come from any goroutine, perhaps at the same time, before Add returns or just after Cancel.
-// None may block, since every writer may be waiting.
+// None may block, since every writer may be waiting. They may read, and add and cancel watches. They
+// must not write or wait for a commit, since Arrived and Changed run inside one.
 type Watcher[Arrivals any] interface {
 	// Arrived is given the Tells that a commit has delivered to the mailbox, in the order of the
 	// commits. They are valid during the call, and spare it a read. The watch goes on.
