@@ -15,7 +15,7 @@ import (
 type announcer struct {
 	watches  *watch.Set[*Arrivals]
 	cursors  cursorCodec
-	onCommit func(Commit)
+	onCommit func(CommitStats)
 
 	// Scratch memory.
 	watched  []*projection.DraftedTell
@@ -25,7 +25,7 @@ type announcer struct {
 
 // announce calls each watcher once. A watch that is added meanwhile needs no call, since the read
 // that follows it sees the draft.
-func (a *announcer) announce(d *projection.Draft, stats Commit) {
+func (a *announcer) announce(d *projection.Draft, stats CommitStats) {
 	if a.onCommit != nil && (stats.Writes > 0 || len(d.Tells()) > 0) {
 		a.onCommit(stats)
 	}

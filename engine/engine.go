@@ -5,7 +5,7 @@
 // durable. A write that returns without an error survives any crash; one that returns an error
 // is not visible, but may turn up after a crash.
 //
-// Publish, Ack, Read, Wait and Status are all that most programs need. Submit, Commit and Watch
+// Publish, Ack, Read, Wait and Status are all that most programs need. Submit, Lead and Watch
 // do the same without a goroutine for each request. The engine authenticates nobody. All methods
 // are safe for concurrent use.
 //

@@ -39,8 +39,8 @@ type (
 	Write = commit.Write
 	// Outcome is what a publication did for one recipient.
 	Outcome = commit.Outcome
-	// Commit describes one durable batch of writes.
-	Commit = commit.Stats
+	// CommitStats describe one durable batch of writes.
+	CommitStats = commit.Stats
 )
 
 // The outcomes. Delivered, Edited and Repeated put the Tell at the end of the mailbox's order and

@@ -61,7 +61,7 @@ type Options struct {
 	Journal commit.NewJournal
 
 	Logger   *slog.Logger            // Nil logs nothing.
-	OnCommit func(Commit)            // Called when a batch has become visible, before its watchers wake.
+	OnCommit func(CommitStats)       // Called when a batch has become visible, before its watchers wake.
 	OnReplay func(done, total int64) // Called now and then with bytes of the log, while a start or a rebuild replays it.
 
 	// FS, Clock and ManualUpkeep let a simulation stand in for the world.

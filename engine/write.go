@@ -20,11 +20,12 @@ func (e *Engine) Ack(a Acknowledgement) ([]qmail.AckResult, error) {
 	return w.AckResults, nil
 }
 
-// Submit queues a write; a call of Commit must follow. It waits for no commit, but like a read it may
+// Submit queues a write; a call of Lead must follow. It waits for no commit, but like a read it may
 // wait for the index's files. If it returns an error, such as ErrBusy, Done is not called.
 func (e *Engine) Submit(w *Write) error { return e.parts.Committer.Submit(w) }
 
-// Commit sees to it that the submitted writes are committed. If a commit is running it returns
-// false at once. Otherwise the caller leads one: it waits for the disk, wakes the watchers and calls
-// each Done. With a journal that may have to wait for other nodes, it always leaves that to a goroutine.
-func (e *Engine) Commit() (led bool) { return e.parts.Committer.Lead() }
+// Lead sees to it that the submitted writes are committed. If another goroutine leads the queue
+// already, it returns false at once. Otherwise the caller leads one batch: it waits for the disk, wakes
+// the watchers and calls each Done. With a journal that may have to wait for other nodes, it always
+// leaves that to a goroutine.
+func (e *Engine) Lead() (led bool) { return e.parts.Committer.Lead() }

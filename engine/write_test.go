@@ -215,7 +215,7 @@ func TestWritesThatArriveDuringACommitShareTheNextSync(t *testing.T) {
 			synctest.Wait()
 		}
 		Must(t, b.Submit(first))
-		b.Commit()
+		b.Lead()
 		publishers.Wait()
 		Equal(t, "commits", b.Stats().Commits, 2)
 		Equal(t, "delivered", b.Stats().Delivered, 257)

@@ -69,9 +69,10 @@ func (in *installation) serve(flags ...string) {
 	for lines := bufio.NewScanner(io.TeeReader(stderr, &in.logged)); lines.Scan(); {
 		var line struct{ Msg, Listen string }
 		_ = json.Unmarshal(lines.Bytes(), &line)
-		if line.Msg == "listening" {
+		switch line.Msg {
+		case "listening":
 			in.address = line.Listen
-		} else if line.Msg == "ready" {
+		case "ready":
 			go func() { _, _ = io.Copy(&in.logged, stderr) }()
 			return
 		}

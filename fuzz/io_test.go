@@ -167,7 +167,7 @@ func TestRefusedBatchNeverComesBackBehindAnAcceptedOne(t *testing.T) {
 			p := engine.Publication{Record: qmail.SampleRecord(guid(1000+n), alice, 0), To: []qmail.Mailbox{bob}}
 			must(t, r.Submit(&engine.Write{Publication: p, Done: func(*engine.Write) {}}))
 		}
-		r.Commit()
+		r.Lead()
 		r.disk.Inject(nil)
 		r.publish(1)
 		r.crash(disk.Kill)

@@ -73,7 +73,7 @@ var engineMutants = []mutant{
 	{"a restored member goes on alone with its cursors", inMember + "membership.go", "if !parts.Dir.Membership().Restored {", "if true {", byMember + "TestClusterFoundedFromARestoredMemberExpiresCursors"},
 	{"a member judges a cursor before it has caught up", inMember + "fresh.go", "return m.parts.Committer.SubmitAndWait(&barrier)", "return nil", "TestClusterSimulation"},
 	{"a standby ignores the rule for drafts", inMember + "follow.go", "return draft.Accepts(event.FirstKind(piece))", "return true", byMember + "TestStandbyThatGetsAnAckAndItsRetirementTogetherForgetsTheAck"},
-	{"a claim begins no epoch", inMember + "replica.go", "r.mirror.NewEpoch()", "", byMember + "TestCursorOfALostTellDoesNotSkipTheTellThatTookItsOffset"},
+	{"a claim begins no epoch", inMember + "served.go", "s.mirror.NewEpoch()", "", byMember + "TestCursorOfALostTellDoesNotSkipTheTellThatTookItsOffset"},
 	{"a forwarded write is sent on", inMember + "route.go", "pending = slices.DeleteFunc(pending, isForwarded)", "", byMember + "TestForwardedWriteGoesBackFromANodeThatIsNoLongerActive"},
 	{"an abandoned write is decided", inMember + "route.go", "case isAbandoned(w):", "case false:", byMember + "TestForwardedRequestIsNotDecidedOnceItsSenderMayHaveGivenUp"},
 	{"an abandoned retention is logged", inMember + "serve.go", "!ticket.Valid()", "false", byMember + "TestForwardedRequestIsNotDecidedOnceItsSenderMayHaveGivenUp"},

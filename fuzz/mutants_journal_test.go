@@ -15,7 +15,7 @@ var journalMutants = []mutant{
 
 	// Claims.
 	{"a node claims while a peer has more", journalSource + "follow.go", "max(latestArrival, n.peers.latest())", "latestArrival", journalTest + "TestNodeDoesNotClaimWhileAPeerHasMoreOfTheJournal"},
-	{"a failed commit does not end the term", journalSource + "commit.go", "n.stepDown(slog.LevelWarn, err.Error())", "_ = slog.LevelWarn", journalTest + "TestCommitOfUnknownOutcomeEndsTheTermAndIsAppliedLikeAnybodys"},
+	{"a failed commit does not end the term", journalSource + "append.go", "n.stepDown(slog.LevelWarn, err.Error())", "_ = slog.LevelWarn", journalTest + "TestCommitOfUnknownOutcomeEndsTheTermAndIsAppliedLikeAnybodys"},
 
 	// The lease.
 	{"a late entry restores the lease", journalSource + "follow.go", "n.lease.extend(began)", "n.lease.renew(began)", journalTest + "TestLateEntryDoesNotRestoreTheLease"},

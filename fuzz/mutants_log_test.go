@@ -22,7 +22,7 @@ var logMutants = []mutant{
 	{"a failed unlink is forgotten", "log/trim.go", "return gone[name]", "return l.pins == 0", "TestFailedUnlinkStaysTrackedAndIsRetried"},
 	{"a segment is trimmed too early", "log/trim.go", "s.end > before", "s.base > before", ""},
 	{"damage is cut as a torn tail", "log/recovery.go", "batchStart > t.lastBatch {", "batchStart > t.lastBatch && batchStart == t.end {", "TestDamageIsNotCutAsATornTail"},
-	{"a feed reads a batch before its sync", "log/append.go", "setFence(f, s.size)", "", "engine:TestFeedOfTheFilesPassesOnNoEventBeforeItsSync"},
+	{"a feed reads a batch before its sync", "log/append.go", "setWatermark(f, s.size)", "", "engine:TestFeedOfTheFilesPassesOnNoEventBeforeItsSync"},
 	{"a feed reads a refused batch", "log/append.go", "if !l.writer.pending {", "if true {", "engine:TestFeedOfTheFilesPassesOnNoRefusedEvent"},
-	{"a feed reads what a kill left unsynced", "log/fence.go", "err = f.SyncData()", "", "engine:TestEventThatAFeedReadAfterAKillSurvivesAPowerLoss"},
+	{"a feed reads what a kill left unsynced", "log/watermark.go", "err = f.SyncData()", "", "engine:TestEventThatAFeedReadAfterAKillSurvivesAPowerLoss"},
 }

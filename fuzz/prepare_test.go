@@ -47,7 +47,7 @@ func (r *rig) indexReadsOfCommit(w *engine.Write) (reads int) {
 		}
 		return disk.None
 	})
-	r.Commit()
+	r.Lead()
 	r.disk.Inject(nil)
 	must(r.t, w.Err)
 	return reads
@@ -81,7 +81,7 @@ func (r *rig) submitDuringCommit(earlier, later *engine.Write) {
 		}
 		return disk.None
 	})
-	r.Commit()
+	r.Lead()
 	synctest.Wait()
 	r.disk.Inject(nil)
 }
@@ -98,7 +98,7 @@ func TestAckSeesWhatHappenedSinceItWasSubmitted(t *testing.T) {
 		}, qmail.OtherVersion, 1},
 		"a retirement": {func(r *rig, ack *engine.Write) {
 			r.submit(ackOf(r.records[0]))
-			r.Commit()
+			r.Lead()
 			r.submit(ack)
 			_, err := r.Retire(bob, 1)
 			must(r.t, err)
@@ -119,7 +119,7 @@ func TestAckSeesWhatHappenedSinceItWasSubmitted(t *testing.T) {
 				r.publish(1)
 				ack := ackOf(r.records[0])
 				c.meanwhile(r, ack)
-				r.Commit()
+				r.Lead()
 				if ack.Err != nil || !slices.Equal(ack.AckResults, []qmail.AckResult{c.result}) {
 					t.Fatalf("the ack got %v (%v), want %v", ack.AckResults, ack.Err, c.result)
 				}

@@ -69,7 +69,7 @@ func (s *sim) crowd() {
 			w.Done = func(*engine.Write) {}
 			must(s.t, s.engine.Submit(w))
 		}
-		s.engine.Commit()
+		s.engine.Lead()
 	})
 	for _, w := range writes {
 		outcomes, _ := s.apply(s.model, w)

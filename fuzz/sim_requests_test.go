@@ -33,7 +33,7 @@ func (s *sim) write() {
 		writes[i] = w
 	}
 	polls := s.parkPolls()
-	s.engine.Commit()
+	s.engine.Lead()
 	s.checkPolls(polls)
 
 	before, doubts := s.model.Clone(), []*model.Store{s.model.Clone()}

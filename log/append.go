@@ -7,7 +7,7 @@ package log
 //  1. If no segment is being written, create one. Its header and its name are synced first.
 //  2. Write the frames at the log's end, and sync the file.
 //  3. Check that the segment's path still leads to that file (paths.go).
-//  4. Move the log's end past the batch, and then the fence (fence.go).
+//  4. Move the log's end past the batch, and then the watermark (watermark.go).
 //
 // The invariants are:
 //
@@ -15,14 +15,14 @@ package log
 //   - A batch is written only when the one before it is durable. So a crash can tear only the last
 //     batch, which is what recovery relies on (recovery.go).
 //   - A batch lies in one segment.
-//   - A file is never written again after an append to it has failed. Nobody knows what it then
+//   - Nothing more is appended to a file after an append to it has failed. Nobody knows what it then
 //     contains, and a second sync would not say: Linux marks the pages as clean when the first fails.
 //   - Nor is a file from before Open continued. Each Open and each failed append leads to a new
 //     segment in a new epoch.
 //
 // A refused batch is not erased, since that write could fail too. The next segment has the log's
 // end as its base, and so its name alone cuts the refused batch from the log. Until that segment
-// exists, the fence hides the batch from other processes. If the process ends before then, the next
+// exists, the watermark hides the batch from other processes. If the process ends before then, the next
 // Open may find the batch whole or in part, and keep that.
 //
 // A Mirror uses the same steps under other rules, which mirror.go gives.
@@ -50,7 +50,7 @@ type writer struct {
 	pending  bool  // The file may have frames past the log's end: a batch under way, or a refused one.
 }
 
-// closeFile also takes the file's fence away.
+// closeFile also takes the file's watermark away.
 func (w *writer) closeFile() {
 	if w.file != nil {
 		_ = w.file.Close() // All that counts in it was synced.
@@ -95,7 +95,7 @@ func (l *Log) Append(b *Batch, state []byte) error {
 // Seal ends the current segment, so that the next batch starts another.
 func (l *Log) Seal() {
 	l.writer.segment = nil
-	// A refused batch has to stay behind its fence until the next segment cuts it off.
+	// A refused batch has to stay behind its watermark until the next segment cuts it off.
 	if !l.writer.pending {
 		l.writer.closeFile()
 	}
@@ -177,7 +177,7 @@ func (l *Log) createSegment(h header) error {
 func (l *Log) startWriting(s *segment, f vfs.File, stat fileStat) {
 	l.writer.closeFile()
 	l.writer = writer{epoch: s.epoch, segment: s, file: f, path: l.pathToCheck(s), id: stat.id, fileSize: stat.size}
-	setFence(f, s.size)
+	setWatermark(f, s.size)
 }
 
 // appendFrames makes signed frames durable at the log's end, and only then moves the end past them.
@@ -206,7 +206,7 @@ func (l *Log) appendFrames(frames []byte) error {
 	w.pending = false
 
 	l.extendNewest(w.segment, end)
-	advanceFence(w.file, end)
+	advanceWatermark(w.file, end)
 	return nil
 }
 

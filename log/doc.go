@@ -29,7 +29,7 @@
 //	append.go    appending, and what follows a failed append
 //	recovery.go  telling a torn tail from damage, at Open
 //	paths.go     noticing that the log's files were moved or replaced
-//	fence.go     how far another process may read the files
+//	watermark.go     how far another process may read the files
 //	handle.go    open files and their mappings, shared by readers
 //	compress.go  replacing a raw segment with a compressed one
 //	mirror.go    keeping several logs the same, byte for byte

@@ -94,8 +94,8 @@ func Fingerprint(files vfs.FS, dir string) string {
 	if err != nil {
 		return err.Error()
 	}
-	fence, _ := findFence(f)
-	return fmt.Sprint(len(names), newest, info.Size(), info.ModTime(), fence)
+	watermark, _ := findWatermark(f)
+	return fmt.Sprint(len(names), newest, info.Size(), info.ModTime(), watermark)
 }
 
 // OpenSegments opens the named segments of a log for reading, as if the directory had nothing

@@ -20,7 +20,8 @@ package log
 //     do the good frames after them.
 //   - The log ends at the first bad byte from the last batch's start on. The rest is the torn tail,
 //     good frames included, so a torn batch keeps only its first records and has no hole.
-//   - Close appends a batch of its own, so after a clean stop no record is in the last batch.
+//   - Close appends a batch of its own if a segment is being written, so that no record is then in the
+//     last batch. After a seal, and in a mirror, it appends nothing.
 //   - A read that fails makes Open fail. It is never taken for bad bytes, or for the file's end.
 //   - Cutting the tail changes no file. The next segment's base records the cut.
 //   - What is kept of the last batch is made durable before Open returns, since readers will see it.

@@ -1,23 +1,23 @@
 package log
 
-// The fence
+// The watermark
 //
 // Within the writer's process, readers stop at the log's end. Another process sees only the files,
 // and a file shows a batch as soon as it is written: before its sync, and also after Append has
-// refused it. So the writer keeps a fence in its segment, which is a lock on all bytes after the last
+// refused it. So the writer keeps a watermark in its segment, which is a lock on all bytes after the last
 // durable record.
 //
 // The invariants are:
 //
-//   - The fence is set before the first frame is written to a file, and passes a batch only when
+//   - The watermark is set before the first frame is written to a file, and passes a batch only when
 //     that has been accepted.
-//   - The fence stays in front of a refused batch until the next segment's name is durable, which
+//   - The watermark stays in front of a refused batch until the next segment's name is durable, which
 //     cuts that batch from the log.
 //   - A reader only asks where the lock begins, and takes none itself. So it is never in a writer's way.
-//   - A reader finds the file's last frame first, and asks for the fence afterwards. If there is none
+//   - A reader finds the file's last frame first, and asks for the watermark afterwards. If there is none
 //     by then, each frame that it found was accepted, or was cut off by a new segment, or has lost its
 //     writer. It notices a new segment by listing the directory again, and starts over.
-//   - The fence goes when the writer's process ends, however that happens. The next Open will then
+//   - The watermark goes when the writer's process ends, however that happens. The next Open will then
 //     keep the last batch, so a reader may have it too, once it has synced the file.
 
 import (
@@ -66,7 +66,7 @@ func tryOpenDurable(files vfs.FS, dir string) (*Log, error) {
 	return l, nil
 }
 
-// endAtLastDurableRecord ends the log at its writer's fence. Without a writer it syncs the last
+// endAtLastDurableRecord ends the log at its writer's watermark. Without a writer it syncs the last
 // batch instead, since after a kill that may be in the page cache alone.
 func (l *Log) endAtLastDurableRecord() error {
 	s := l.newest()
@@ -78,8 +78,8 @@ func (l *Log) endAtLastDurableRecord() error {
 		return err
 	}
 	defer f.Close()
-	if fence, ok := findFence(f); ok {
-		durableEnd := max(fence, dataStart)
+	if watermark, ok := findWatermark(f); ok {
+		durableEnd := max(watermark, dataStart)
 		l.endNewestAt(s, min(durableEnd, s.positionOf(s.end)))
 		return nil
 	}

@@ -41,25 +41,25 @@ func (l *listener) close() {
 }
 
 // accept takes the waiting connections and serves each one's first request at once.
-func (s *Server) accept() (needsCommit bool) {
+func (s *Server) accept() (needsLead bool) {
 	for range acceptsPerPass {
 		socket, addr, err := s.acceptOne()
 		if errors.Is(err, poller.ErrNotReady) {
-			return needsCommit
+			return needsLead
 		}
 		if err != nil {
 			s.pauseAccepting(err)
-			return needsCommit
+			return needsLead
 		}
 		c := s.admit(socket, addr)
 		if c == nil {
 			continue
 		}
 		submitted := c.signal(socketReady)
-		needsCommit = needsCommit || submitted
+		needsLead = needsLead || submitted
 	}
 	s.rearmListener() // More may be waiting, and epoll would not report those again by itself.
-	return needsCommit
+	return needsLead
 }
 
 // acceptOne returns a socket that is counted in s.sockets and s.openConns.

@@ -39,7 +39,7 @@ type conn struct {
 	awaitsRoom  bool // The poller reports room to write as well.
 	readable    bool // The socket may have input.
 	hungUp      bool // No input will follow what the socket has.
-	submitted   bool // The last step submitted a write, so a call of Engine.Commit is owed.
+	submitted   bool // The last step submitted a write, so a call of Engine.Lead is owed.
 }
 
 // state says what a connection waits for.

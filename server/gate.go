@@ -20,7 +20,7 @@ import (
 // take seconds. So:
 //
 //   - No loop waits for the upstream. A Tell at the gate has a goroutine, which owns the work's write and
-//     verdict until it calls work.done. It publishes with Engine.Publish, and so owes no Commit.
+//     verdict until it calls work.done. It publishes with Engine.Publish, and so owes no Lead.
 //   - Nobody is asked about in vain. The engine first previews the Tell, and a recipient whom it would
 //     not reach anyway, such as one whose mailbox is full, costs no fee.
 //   - Attempts at one Tell do not overlap. A retry waits for the attempt before it, so that its preview

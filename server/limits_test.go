@@ -137,7 +137,7 @@ func TestFullCommitQueueRefusesAtOnce(t *testing.T) {
 	}
 	b.expect(wire.StatusLimited, tell(newRecord(alice), bob))
 	b.wantNonDeliveries("2@bit busy")
-	b.engine.Commit()
+	b.engine.Lead()
 	b.wantMail(bob, b.send(bob, 1)...)
 }
 

@@ -18,12 +18,12 @@ import (
 // The server has no goroutine for committing. A runner only submits a write, and what follows rests
 // on these rules:
 //
-//   - Every Engine.Submit is followed by an Engine.Commit. The debt travels up the calls as the result
-//     needsCommit. A loop pays it once, at the end of its pass, so all writes of a pass share a sync.
+//   - Every Engine.Submit is followed by an Engine.Lead. The debt travels up the calls as the result
+//     needsLead. A loop pays it once, at the end of its pass, so all writes of a pass share a sync.
 //     conn.runApart pays it itself, and conn.nudge starts a goroutine for it.
-//   - Whoever calls Commit while no commit is running leads one. It waits for the disk, answers the
-//     polls that the batch wakes, and answers the batch's writes. If a commit is running, Commit
-//     returns at once, and the engine sees to the queued writes after that one. On a node of a cluster
+//   - Whoever calls Lead while the engine's queue has no leader leads a batch. It waits for the disk,
+//     answers the polls that the batch wakes, and answers the batch's writes. If there is a leader, Lead
+//     returns at once, and that leader sees to the queued writes. On a node of a cluster
 //     a commit can take seconds, so there the leader is always a goroutine of the engine's.
 //   - Every writer waits for the leader, so the leader does only work that its batch bounds. It takes
 //     one step for a connection, and gives whatever else that has to do to a goroutine (conn.leave).
@@ -42,15 +42,15 @@ const (
 
 // servePass serves the events of one pass, and sees to it that their writes are committed.
 func (s *Server) servePass(events []poller.Event) {
-	needsCommit := false
+	needsLead := false
 	for _, event := range events {
 		submitted := s.serveEvent(event)
-		needsCommit = needsCommit || submitted
+		needsLead = needsLead || submitted
 	}
-	if !needsCommit {
+	if !needsLead {
 		return
 	}
-	led := s.engine.Commit()
+	led := s.engine.Lead()
 
 	// Writes that queue behind a commit are in no hurry. Waking for each of them alone would cost a
 	// switch of thread apiece, and take the processor from the commit that they wait for. The pause
@@ -61,7 +61,7 @@ func (s *Server) servePass(events []poller.Event) {
 	}
 }
 
-func (s *Server) serveEvent(event poller.Event) (needsCommit bool) {
+func (s *Server) serveEvent(event poller.Event) (needsLead bool) {
 	if event.Tag == listenerTag {
 		return s.accept()
 	}

@@ -144,7 +144,7 @@ func (m *metricSet) observeWake(now time.Duration) {
 	m.wakeSeconds.Update(sinceCommit.Seconds())
 }
 
-func (s *Server) observeCommit(commit engine.Commit) {
+func (s *Server) observeCommit(commit engine.CommitStats) {
 	s.metrics.lastCommit.Store(int64(s.now()))
 	if commit.Writes > 0 { // Otherwise another node of the cluster decided the batch.
 		s.metrics.syncSeconds.Update(commit.Sync.Seconds())

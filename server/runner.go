@@ -23,8 +23,8 @@ package server
 //
 // The ways in differ in how much the caller can afford:
 //
-//	signal        a loop: runs the connection, and owes a Commit if that submitted a write
-//	nudge         the sweep, a timer, Open or Close: the same, but a goroutine makes the Commit
+//	signal        a loop: runs the connection, and owes a Lead if that submitted a write
+//	nudge         the sweep, a timer, Open or Close: the same, but a goroutine calls Lead
 //	work.done     the leader of a commit: takes one step, and then leaves
 //	poll.Arrived  the leader of a commit: answers the poll if there is no runner, and then leaves
 //	poll.Changed  the leader of a commit: has a goroutine run the connection
@@ -60,7 +60,7 @@ func (c *conn) claimIfAtRest() (isRunner bool) {
 }
 
 // signal brings news, and runs the connection unless somebody else does.
-func (c *conn) signal(n news) (needsCommit bool) {
+func (c *conn) signal(n news) (needsLead bool) {
 	isRunner := c.claim(n)
 	if !isRunner {
 		return false
@@ -70,38 +70,38 @@ func (c *conn) signal(n news) (needsCommit bool) {
 
 // nudge is signal for a caller that must not wait for a commit.
 func (c *conn) nudge(n news) {
-	needsCommit := c.signal(n)
-	if needsCommit {
-		go c.server.engine.Commit()
+	needsLead := c.signal(n)
+	if needsLead {
+		go c.server.engine.Lead()
 	}
 }
 
 // run takes the connection as far as it can go without waiting. The caller is the runner, and is not
 // when run returns.
-func (c *conn) run() (needsCommit bool) {
+func (c *conn) run() (needsLead bool) {
 	for range stepsPerRun {
 		more := c.step(c.takeNews())
 		if c.submitted {
 			c.submitted = false
-			needsCommit = true
+			needsLead = true
 		}
 		if more {
 			continue
 		}
 		yielded := c.yield()
 		if yielded {
-			return needsCommit
+			return needsLead
 		}
 	}
 	go c.runApart()
-	return needsCommit
+	return needsLead
 }
 
 // runApart is the body of a goroutine to which a runner has handed its role.
 func (c *conn) runApart() {
-	needsCommit := c.run()
-	if needsCommit {
-		c.server.engine.Commit()
+	needsLead := c.run()
+	if needsLead {
+		c.server.engine.Lead()
 	}
 }
 

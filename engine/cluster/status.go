@@ -20,7 +20,7 @@ const (
 	// statusTimeout is how long Status waits for JetStream.
 	statusTimeout = 5 * time.Second
 	// notesWindow is long enough to hear each node twice.
-	notesWindow = 2*journal.AnnounceInterval + 200*time.Millisecond
+	notesWindow = 2*journal.NoteInterval + 200*time.Millisecond
 
 	roleActive  = "active"
 	roleStandby = "standby"

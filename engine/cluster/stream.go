@@ -210,7 +210,7 @@ func (s *stream) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]
 	return reply.Data, nil
 }
 
-// Announce implements journal.Stream.
-func (s *stream) Announce(note []byte) {
+// Broadcast implements journal.Stream.
+func (s *stream) Broadcast(note []byte) {
 	_ = s.cluster.conn.Publish(s.names.notes(), note) // The next one follows soon.
 }

@@ -88,7 +88,7 @@ func fill(t *testing.T, dir string, end engine.Offset) (tells int) {
 			p.To[0].Serial = 1 + rand.N(qmail.Serial(filledMailboxes))
 			must(t, e.Submit(&writes[i]))
 		}
-		e.Commit()
+		e.Lead()
 		done.Wait()
 		for i := range writes {
 			must(t, writes[i].Err)

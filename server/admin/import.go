@@ -45,7 +45,7 @@ func (l *Local) commitInOrder(ctx context.Context, writes []engine.Write) error 
 	var pending sync.WaitGroup
 	done := func(*engine.Write) { pending.Done() }
 	defer func() {
-		l.engine.Commit()
+		l.engine.Lead()
 		pending.Wait()
 	}()
 	for i := range writes {
@@ -65,7 +65,7 @@ func (l *Local) submit(ctx context.Context, w *engine.Write) error {
 		if err := l.engine.Submit(w); !errors.Is(err, engine.ErrBusy) {
 			return err
 		}
-		l.engine.Commit()
+		l.engine.Lead()
 		time.Sleep(time.Millisecond)
 	}
 	return ctx.Err()

@@ -9,12 +9,12 @@ import (
 	"github.com/beacon/beacon/log"
 )
 
-// Commit appends a piece to the journal and then calls store, which makes it durable in the node's
+// Append adds a piece to the journal and then calls store, which makes it durable in the node's
 // own log. An empty piece needs no store, and proves that the node was still active.
 //
 // After an error other than ErrStandby the piece may be committed all the same, and then reaches
-// the replica by Apply.
-func (n *Node) Commit(ctx context.Context, piece log.Piece, store func() error) error {
+// the ServedLog by Apply.
+func (n *Node) Append(ctx context.Context, piece log.Piece, store func() error) error {
 	if len(piece.Data) > MaxBody {
 		return fmt.Errorf("a batch of %d bytes does not fit an entry of the journal", len(piece.Data))
 	}

@@ -74,7 +74,7 @@ func (n *Node) mayBeActive(fitness Fitness) bool {
 // untilClaim is how much longer the journal must stay as it is before the node claims it.
 func (n *Node) untilClaim(jitter jitter) time.Duration {
 	s := n.current()
-	fitness := n.replica.Report().Fitness
+	fitness := n.served.Report().Fitness
 	if !n.mayBeActive(fitness) {
 		return pollInterval // By then that may have changed.
 	}
@@ -99,10 +99,10 @@ func (n *Node) claim(ctx context.Context) error {
 	if err := appendEntry(ctx, n.stream, &e); err != nil {
 		return err
 	}
-	n.replica.Activate()
+	n.served.Activate()
 	n.beginTerm(e.tip(), began)
 	n.logger.Info("this node is now the active one", "cluster", n.config.Cluster, "place", uint64(e.Seq))
-	n.announce()
+	n.broadcast()
 	return nil
 }
 
@@ -116,15 +116,15 @@ func (n *Node) beginTerm(claim tip, began time.Time) {
 	n.appendedLocked(claim, began)
 }
 
-// lead keeps the journal from falling silent, for as long as the node is active.
-func (n *Node) lead(ctx context.Context) {
+// stayActive keeps the journal from falling silent, for as long as the node is active.
+func (n *Node) stayActive(ctx context.Context) {
 	for ctx.Err() == nil {
 		s := n.current()
 		untilHeartbeat := heartbeatInterval - s.silence()
 		switch {
 		case !s.isActive():
 			return
-		case !n.mayBeActive(n.replica.Report().Fitness):
+		case !n.mayBeActive(n.served.Report().Fitness):
 			n.resign(slog.LevelWarn, "its store is in trouble")
 		case untilHeartbeat <= 0:
 			_ = n.heartbeat(ctx) // After a failure the node has stepped down, and has logged why.
@@ -144,7 +144,7 @@ func (n *Node) heartbeat(running context.Context) error {
 		cancel()
 	})
 	defer stopWatching()
-	return n.Commit(ctx, log.Piece{}, nil)
+	return n.Append(ctx, log.Piece{}, nil)
 }
 
 // resign steps down and says so in the journal, which spares the standbys the wait for a silence.

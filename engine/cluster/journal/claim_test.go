@@ -40,7 +40,7 @@ func TestReplacedNodeIsFencedAndStoresNothing(t *testing.T) {
 		refused := make(chan error)
 		go func() {
 			stale := piece(3, "stale")
-			refused <- old.Commit(timeout(t, time.Minute), stale, func() error { return errors.New("it was stored") })
+			refused <- old.Append(timeout(t, time.Minute), stale, func() error { return errors.New("it was stored") })
 		}()
 		time.Sleep(failover)
 		successor.commit("two")
@@ -87,7 +87,7 @@ func TestCommitThatCannotBeStoredEndsTheTerm(t *testing.T) {
 func TestPieceThatDoesNotFitIsRefusedAndCostsNoTerm(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, _ *node) {
 		wantErrText(t, active.tryCommit(strings.Repeat("x", journal.MaxBody+1)), "does not fit")
-		wantErrText(t, active.Commit(t.Context(), piece(1, "x"), nil), "made for offset 1 cannot go at 0")
+		wantErrText(t, active.Append(t.Context(), piece(1, "x"), nil), "made for offset 1 cannot go at 0")
 		active.commit(strings.Repeat("x", journal.MaxBody))
 		c.wantActive(active)
 	})

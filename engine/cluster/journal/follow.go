@@ -14,7 +14,7 @@ func (n *Node) follow(ctx context.Context) {
 	defer timer.Stop()
 	for !n.Active() {
 		select {
-		case <-n.arrivals.signal:
+		case <-n.inbound.signal:
 		case <-timer.C:
 		case <-ctx.Done():
 			return
@@ -47,10 +47,10 @@ func (n *Node) followOnce(ctx context.Context, jitter jitter) (time.Duration, er
 func (n *Node) catchUp(ctx context.Context) (bool, error) {
 	began := time.Now()
 	from := n.current().tip.seq
-	arrived, latestArrival := n.arrivals.take()
+	arrived, latestArrival := n.inbound.take()
 	goal := max(latestArrival, n.peers.latest())
 
-	// Arrivals may be out of order, so a break in their chain is no fault. The rest is read below.
+	// Inbound entries may be out of order, so a break in their chain is no fault. The rest is read below.
 	moved, err := n.apply(arrived)
 	if isLogError(err) {
 		return false, err
@@ -89,14 +89,14 @@ func (n *Node) readUpTo(ctx context.Context, goal Seq) error {
 	}
 }
 
-// apply gives the replica as many messages as continue the chain. It reports whether the tip has
+// apply gives the log as many messages as continue the chain. It reports whether the tip has
 // moved, and if not, why.
 func (n *Node) apply(messages []Message) (bool, error) {
 	entries, err := n.current().tip.chain(messages)
 	if len(entries) == 0 {
 		return false, err
 	}
-	if err := n.replica.Apply(entries); err != nil {
+	if err := n.served.Apply(entries); err != nil {
 		return false, logError{err}
 	}
 	n.advance(tipOf(entries))

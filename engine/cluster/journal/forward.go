@@ -140,7 +140,7 @@ func (n *Node) receiveRequest(data []byte, send func([]byte)) {
 		}()
 		return
 	}
-	taken := n.replica.Serve(req.body, ticket, answer)
+	taken := n.served.Serve(req.body, ticket, answer)
 	if !taken {
 		refuse()
 	}

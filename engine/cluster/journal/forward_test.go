@@ -126,7 +126,6 @@ func TestTicketExpiresBeforeItsSenderGivesUp(t *testing.T) {
 		standby.link.Delay.Store(int64(time.Second))
 		result := standby.forward(journal.WriteTimeout)
 		ticket := (<-active.replica.requests).ticket
-		equal(t, "forwarded", ticket.Forwarded(), true)
 		equal(t, "valid on arrival", ticket.Valid(), true)
 
 		wantErrText(t, (<-result).err, "did not answer")
@@ -157,12 +156,6 @@ func TestRequestThatArrivesAfterItsSenderGaveUpGetsNoTicket(t *testing.T) {
 		time.Sleep(2 * time.Minute) // The node forgets when it appended that entry.
 		active.wantRefuses(late)
 	})
-}
-
-func TestOwnWriteNeedsNoTicket(t *testing.T) {
-	var none journal.Ticket
-	equal(t, "valid", none.Valid(), true)
-	equal(t, "forwarded", none.Forwarded(), false)
 }
 
 func TestAwaitEndWaitsForAnOffset(t *testing.T) {

@@ -82,7 +82,7 @@ type request struct {
 	reply  func([]byte)
 }
 
-// replica is a journal.Replica whose log is plain text. Bytes that it never had are dots.
+// replica is a journal.ServedLog whose log is plain text. Bytes that it never had are dots.
 type replica struct {
 	requests      chan request
 	activations   atomic.Int32
@@ -214,7 +214,7 @@ func (n *node) download(ctx context.Context, sameJournal bool) error {
 // tryCommit appends text to the log, as the active node does.
 func (n *node) tryCommit(text string) error {
 	p := piece(n.replica.End(), text)
-	return n.Commit(timeout(n.t, journal.WriteTimeout), p, func() error {
+	return n.Append(timeout(n.t, journal.WriteTimeout), p, func() error {
 		return n.replica.Apply([]journal.Entry{{Piece: p}})
 	})
 }
@@ -246,7 +246,7 @@ func withTwoNodes(t *testing.T, test func(t *testing.T, c *cluster, active, stan
 		c.found()
 		active := c.join()
 		standby := c.join()
-		time.Sleep(journal.AnnounceInterval) // They hear of each other.
+		time.Sleep(journal.NoteInterval) // They hear of each other.
 		test(t, c, active, standby)
 	})
 }

@@ -5,9 +5,9 @@ import "sync"
 // maxArrivalBytes bounds the entries that wait to be applied.
 const maxArrivalBytes = 4 << 20
 
-// arrivals are the entries that the stream has delivered, and that wait to be applied. They only
+// inbound are the entries that the stream has delivered, and that wait to be applied. They only
 // save a read: one that is lost, or dropped for lack of room, is read from the stream later.
-type arrivals struct {
+type inbound struct {
 	signal chan struct{} // Holds a value after an arrival, to wake the follower.
 
 	mu       sync.Mutex // Guards the fields in this group.
@@ -25,10 +25,10 @@ func (n *Node) receiveEntry(m Message) {
 	if isApplied || isProbablyOwn {
 		return
 	}
-	n.arrivals.add(m)
+	n.inbound.add(m)
 }
 
-func (a *arrivals) add(m Message) {
+func (a *inbound) add(m Message) {
 	a.mu.Lock()
 	a.latest = max(a.latest, m.Seq)
 	if a.bytes < maxArrivalBytes {
@@ -44,7 +44,7 @@ func (a *arrivals) add(m Message) {
 }
 
 // take removes the messages that wait, and returns them with the highest sequence that ever arrived.
-func (a *arrivals) take() ([]Message, Seq) {
+func (a *inbound) take() ([]Message, Seq) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	messages := a.messages

@@ -13,7 +13,7 @@
 // Clocks affect only who is active when, and never what the log holds.
 //
 // A program calls Found once for a cluster. Each node then calls New, Download and Start, and
-// writes with Commit while it is active and with Forward while it is not.
+// writes with Append while it is active and with Forward while it is not.
 //
 // Each mechanism has a file, which opens with an account of its invariants:
 //
@@ -49,9 +49,9 @@ type Log interface {
 	Apply([]Entry) error
 }
 
-// Replica is the log of a node that serves it. Its Apply makes the entries visible too.
+// ServedLog is the log of a node that serves it. Its Apply makes the entries visible too.
 // The node calls its methods without holding a lock.
-type Replica interface {
+type ServedLog interface {
 	Log
 	// Activate is called when a claim has landed, before the node may commit.
 	Activate()
@@ -64,7 +64,7 @@ type Replica interface {
 	Report() Report
 }
 
-// Report is what a replica says of itself.
+// Report is what a ServedLog says of itself.
 type Report struct {
 	Fitness   Fitness
 	Keep      log.Offset    // The base of the oldest segment that a new node needs.

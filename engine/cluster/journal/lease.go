@@ -129,7 +129,7 @@ func (n *Node) requestRenewal(ctx context.Context) {
 func (n *Node) reportLease(held bool) {
 	if !held {
 		n.logger.Error("out of touch with the cluster, and not ready", "cluster", n.config.Cluster, "cause", n.lastTrouble())
-		n.replica.LeaseExpired()
+		n.served.LeaseExpired()
 	}
 	if n.config.OnLease != nil {
 		n.config.OnLease(held)

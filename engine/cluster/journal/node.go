@@ -28,22 +28,22 @@ type Config struct {
 // Node is one member's part in the protocol.
 //
 // Its only lock that is held for long is appendLock. The others are taken for a moment, one at a
-// time, and never around a call of the Stream or the Replica.
+// time, and never around a call of the Stream or the ServedLog.
 type Node struct {
-	config  Config
-	stream  Stream
-	id      NodeID
-	logger  *slog.Logger
-	replica Replica // Set by Start.
+	config Config
+	stream Stream
+	id     NodeID
+	logger *slog.Logger
+	served ServedLog // Set by Start.
 
 	// appendLock is held by the active node from the reading of its tip until it has moved the tip
 	// or stepped down, so that one append is in flight at a time. It is a channel, so that a wait
 	// for it can time out.
 	appendLock chan struct{}
 
-	lease    lease
-	arrivals arrivals
-	peers    peers
+	lease   lease
+	inbound inbound
+	peers   peers
 
 	mu      sync.Mutex // Guards the fields in this group.
 	state   state
@@ -78,7 +78,7 @@ func New(config Config, logger *slog.Logger) *Node {
 		logger:     logger,
 		appendLock: make(chan struct{}, 1),
 		lease:      lease{origin: time.Now()},
-		arrivals:   arrivals{signal: make(chan struct{}, 1)},
+		inbound:    inbound{signal: make(chan struct{}, 1)},
 		peers:      peers{byName: map[string]peer{}},
 		stop:       func() {},
 		failed:     make(chan error, 1),
@@ -86,11 +86,11 @@ func New(config Config, logger *slog.Logger) *Node {
 }
 
 // Start has the node follow the journal, and claim it when that is due. It returns once the
-// replica has all that was committed before the call, which takes an active node. Stop must follow
+// log has all that was committed before the call, which takes an active node. Stop must follow
 // it even if it fails.
-func (n *Node) Start(ctx context.Context, replica Replica) error {
-	n.replica = replica
-	// The time that the replica took to open was no silence of the journal, so count from here.
+func (n *Node) Start(ctx context.Context, served ServedLog) error {
+	n.served = served
+	// The time that the log took to open was no silence of the journal, so count from here.
 	n.advance(n.current().tip)
 
 	unlisten, err := n.stream.Listen(n.id, Inbox{Entry: n.receiveEntry, Request: n.receiveRequest, Note: n.receiveNote})
@@ -102,10 +102,10 @@ func (n *Node) Start(ctx context.Context, replica Replica) error {
 		stopWorkers()
 		n.workers.Wait()
 		n.resign(slog.LevelInfo, "it is stopping")
-		n.announceStop()
+		n.broadcastStop()
 		unlisten()
 	})
-	n.workers.Go(func() { n.followAndLead(running) })
+	n.workers.Go(func() { n.alternateRoles(running) })
 	n.workers.Go(func() { n.keepLease(running) })
 	n.workers.Go(func() { n.keepAnnouncing(running) })
 	n.workers.Go(func() { n.keepStream(running) })
@@ -118,12 +118,12 @@ func (n *Node) Stop() { n.stop() }
 // Active reports whether the node believes that it is the active one. Only an append proves it.
 func (n *Node) Active() bool { return n.current().isActive() }
 
-// followAndLead alternates between the two roles. Since one goroutine does both, the node never
+// alternateRoles alternates between the two roles. Since one goroutine does both, the node never
 // applies another's entries while it is active.
-func (n *Node) followAndLead(ctx context.Context) {
+func (n *Node) alternateRoles(ctx context.Context) {
 	for ctx.Err() == nil {
 		n.follow(ctx)
-		n.lead(ctx)
+		n.stayActive(ctx)
 	}
 }
 
@@ -135,7 +135,7 @@ func (n *Node) keepStream(ctx context.Context) {
 	purger := purger{node: n}
 	auditor := auditor{node: n}
 	for sleep(ctx, upkeepInterval) {
-		purger.schedule(n.replica.Report().Keep)
+		purger.schedule(n.served.Report().Keep)
 		if !n.Active() {
 			continue
 		}

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// AnnounceInterval is how often each node describes itself to the others.
-	AnnounceInterval = 500 * time.Millisecond
-	peerTimeout      = 4 * AnnounceInterval
-	maxPeers         = 1024
+	// NoteInterval is how often each node describes itself to the others.
+	NoteInterval = 500 * time.Millisecond
+	peerTimeout  = 4 * NoteInterval
+	maxPeers     = 1024
 )
 
 // Note is what a node says of itself. Notes are advice: they can put off a claim, but no node
@@ -48,7 +48,7 @@ func (note Note) Ready() bool { return note.HasLease && note.Fitness == Fit }
 
 func (n *Node) note() Note {
 	s := n.current()
-	report := n.replica.Report()
+	report := n.served.Report()
 	return Note{
 		ID:        n.id,
 		Name:      n.config.Node,
@@ -67,22 +67,22 @@ func (n *Node) note() Note {
 func (n *Node) keepAnnouncing(ctx context.Context) {
 	hadLease := false
 	for {
-		n.announce()
+		n.broadcast()
 		hasLease := n.HasLease()
 		if hasLease != hadLease {
 			n.reportLease(hasLease)
 			hadLease = hasLease
 		}
-		if !sleep(ctx, AnnounceInterval) {
+		if !sleep(ctx, NoteInterval) {
 			return
 		}
 	}
 }
 
-func (n *Node) announce() { n.sendNote(n.note()) }
+func (n *Node) broadcast() { n.sendNote(n.note()) }
 
-// announceStop has the others forget this node at once.
-func (n *Node) announceStop() {
+// broadcastStop has the others forget this node at once.
+func (n *Node) broadcastStop() {
 	note := n.note()
 	note.Stopped = true
 	n.sendNote(note)
@@ -90,7 +90,7 @@ func (n *Node) announceStop() {
 
 func (n *Node) sendNote(note Note) {
 	b, _ := json.Marshal(note) // It cannot fail, since a note has only plain fields.
-	n.stream.Announce(b)
+	n.stream.Broadcast(b)
 }
 
 // receiveNote runs on the stream's goroutine.
@@ -100,7 +100,7 @@ func (n *Node) receiveNote(b []byte) {
 		return
 	}
 	isFirst := n.peers.add(note)
-	ownQuota := n.replica.Report().Quota
+	ownQuota := n.served.Report().Quota
 	if isFirst && note.Quota != ownQuota {
 		n.logger.Warn("another node has another quota; the active node's holds", "node", note.Name, "its_quota", note.Quota, "own_quota", ownQuota)
 	}

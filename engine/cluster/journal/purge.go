@@ -3,7 +3,7 @@ package journal
 // Purging
 //
 // Each node trims its own log as Tells expire, and the active node removes the same bytes from the
-// stream. The replica says how far, as Report.Keep: the base of the oldest segment that a new node
+// stream. The ServedLog says how far, as Report.Keep: the base of the oldest segment that a new node
 // needs. A purge keeps to two rules.
 //
 // What is left begins with the entry that begins that segment, so an empty node can build its log

@@ -21,7 +21,7 @@ const (
 type request struct {
 	seen    Seq           // The last entry that the sender had applied.
 	timeout time.Duration // How much longer it would wait when it sent this.
-	body    []byte        // For the replica. If it is empty, the sender asks only for an append.
+	body    []byte        // For the ServedLog. If it is empty, the sender asks only for an append.
 }
 
 func (r request) encode() []byte {

@@ -30,10 +30,10 @@ type Stream interface {
 
 	// Listen delivers to a node until stop is called. Anything may be lost or late.
 	Listen(id NodeID, inbox Inbox) (stop func(), err error)
-	// Ask sends a request to a node at most once. The error is ErrNotTaken only if it surely did not arrive.
+	// Ask sends a request to the Inbox of another node, at most once. The error is ErrNotTaken only if it surely did not arrive.
 	Ask(ctx context.Context, id NodeID, request []byte) ([]byte, error)
-	// Announce sends a note to every node.
-	Announce(note []byte)
+	// Broadcast sends a note to every node.
+	Broadcast(note []byte)
 }
 
 // Inbox takes what a Stream delivers. Its functions do not block, and keep what they are given.

@@ -5,7 +5,7 @@ package journal
 // A request can be held up for any time, in the network or in the active node's queue. Meanwhile
 // its sender gives up, and the client may send a later write through another node. If the first
 // were decided after that, it could undo the later one. So the active node gives each request a
-// ticket when it arrives, and the replica decides it only while the ticket is valid.
+// ticket when it arrives, and the ServedLog decides it only while the ticket is valid.
 //
 // A ticket expires no later than its sender gives up, and that takes no shared clock. The request
 // says that its sender had seen entry N, and how much longer it would wait. The sender therefore
@@ -34,22 +34,15 @@ const (
 	minTicketLife = 100 * time.Millisecond
 )
 
-// Ticket allows a forwarded write to be decided only while its sender still waits. The zero Ticket
-// is that of a write that was not forwarded.
+// Ticket allows a forwarded write to be decided only while its sender still waits.
 type Ticket struct {
 	node     *Node
 	term     Seq
 	deadline time.Time
 }
 
-// Forwarded is false for the zero Ticket.
-func (t Ticket) Forwarded() bool { return t.node != nil }
-
-// Valid reports whether the write may be decided at this moment. It is true for the zero Ticket.
+// Valid reports whether the write may be decided at this moment.
 func (t Ticket) Valid() bool {
-	if !t.Forwarded() {
-		return true
-	}
 	sameTerm := t.node.current().term == t.term
 	senderWaits := time.Now().Before(t.deadline)
 	return sameTerm && senderWaits

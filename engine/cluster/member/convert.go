@@ -24,13 +24,13 @@ func requestFor(w *commit.Write) forward.Write {
 	return forward.Write{Mailbox: a.Mailbox, Device: a.Device, Acks: a.Acks}
 }
 
-func writeFor(sent forward.Write, route commit.Route) commit.Write {
+func writeFor(sent forward.Write, routing commit.Routing) commit.Write {
 	w := commit.Write{
 		Publication:     commit.Publication{Record: sent.Record, To: sent.To, Preview: sent.Preview, FileTime: sent.FileTime},
 		Acknowledgement: commit.Acknowledgement{Mailbox: sent.Mailbox, Device: sent.Device, Acks: sent.Acks},
 	}
-	route.Barrier = sent.Record == nil && len(sent.Acks) == 0
-	*commit.RouteOf(&w) = route
+	routing.Barrier = sent.Record == nil && len(sent.Acks) == 0
+	*commit.RoutingOf(&w) = routing
 	return w
 }
 

@@ -20,7 +20,7 @@ func (m *member) Download(ctx context.Context) (err error) {
 		progress = func(_, _ int64) {}
 	}
 	isMember := dir.Membership().Journal == m.config.ID
-	if err := m.node.Download(ctx, downloader{replica{m}}, isMember, progress); err != nil {
+	if err := m.node.Download(ctx, downloader{servedLog{m}}, isMember, progress); err != nil {
 		return m.withAdvice(err)
 	}
 	if dir.Membership().Restored {
@@ -44,7 +44,7 @@ func (m *member) withAdvice(err error) error {
 }
 
 // downloader is the journal.Log of a member that has no projection yet.
-type downloader struct{ replica }
+type downloader struct{ servedLog }
 
 // Apply marks the store as a member before it adds a byte of the cluster's log.
 func (d downloader) Apply(entries []journal.Entry) error {

@@ -11,10 +11,10 @@ import (
 const followBytes = 512 << 10
 
 // Apply takes batches that another node has decided. It skips those that this node has already.
-func (r replica) Apply(entries []journal.Entry) error {
+func (s servedLog) Apply(entries []journal.Entry) error {
 	pieces := piecesOf(entries)
 	for len(pieces) > 0 {
-		taken, err := r.applySome(pieces)
+		taken, err := s.applySome(pieces)
 		if err != nil {
 			return err
 		}

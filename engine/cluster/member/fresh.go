@@ -29,7 +29,7 @@ func (m *member) CatchUp(at event.Offset) error {
 		return nil
 	}
 	var barrier commit.Write
-	commit.RouteOf(&barrier).Barrier = true
+	commit.RoutingOf(&barrier).Barrier = true
 	return m.parts.Committer.SubmitAndWait(&barrier)
 }
 

@@ -1,5 +1,5 @@
 // Package member makes a store one node of a cluster. It is the store's commit.Journal, and the
-// journal.Replica of the store's journal.Node, so it stands between the two and knows nothing of NATS.
+// journal.ServedLog of the store's journal.Node, so it stands between the two and knows nothing of NATS.
 //
 // Every node keeps the same log, byte for byte, and one node at a time is active:
 //
@@ -18,7 +18,7 @@
 //   - Each claim begins a new epoch. A journal that has lost its end may give the same offsets to other
 //     events, and the epoch keeps a cursor of the lost history from passing for one of the new.
 //   - A write is tried again, here or elsewhere, only while it is certain that no node has decided it.
-//     A forwarded one is never sent on: only its sender knows whether its client still waits.
+//     A forwarded one is never sent on: only the standby that forwarded it knows whether its client still waits.
 //   - A node whose log is damaged serves nothing, since the others have what it would skip.
 package member
 
@@ -67,7 +67,7 @@ type member struct {
 func (m *member) Start(ctx context.Context) error {
 	m.stored = m.parts.Log.End()
 	m.noteNewSegment()
-	return m.node.Start(ctx, replica{m})
+	return m.node.Start(ctx, servedLog{m})
 }
 
 // Stop hands the journal over, if the node is active.
@@ -89,6 +89,7 @@ func (m *member) WantsNewSegment() bool {
 func (m *member) noteNewSegment() { m.segmentBegan.Store(int64(m.parts.Clock.Now())) }
 
 // Append is where a cluster's events become durable: first on a quorum, and then in the node's own log.
+// They travel as a piece, which is the bytes that they add to a segment.
 func (m *member) Append(b *commit.Batch) error {
 	m.header = b.AppendHeader(m.header[:0])
 	piece, err := m.mirror.MakePiece(&b.Events, m.header)
@@ -113,7 +114,7 @@ func (m *member) replicate(b *commit.Batch, piece event.Piece, store func() erro
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 
-	err := m.node.Commit(ctx, piece, store)
+	err := m.node.Append(ctx, piece, store)
 	switch {
 	case err == nil, errors.Is(err, datadir.ErrDisk):
 		return err

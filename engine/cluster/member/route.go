@@ -25,39 +25,42 @@ func (m *member) WriteTimeout() time.Duration { return journal.WriteTimeout }
 // Route has the writes decided by whichever node is active. They share the deadline of the oldest
 // that still has time, and each keeps errNotDecided until it gets another result.
 func (m *member) Route(writes []*commit.Write) {
-	commit.Fail(writes, errNotDecided)
-	first := slices.IndexFunc(writes, func(w *commit.Write) bool { return hasTime(commit.RouteOf(w).Deadline) })
+	markUndecided(writes)
+	first := slices.IndexFunc(writes, func(w *commit.Write) bool { return hasTime(commit.RoutingOf(w).Deadline) })
 	if first < 0 {
 		return
 	}
-	deadline := commit.RouteOf(writes[first]).Deadline
+	deadline := commit.RoutingOf(writes[first]).Deadline
 	m.pending = append(m.pending[:0], writes[first:]...)
 	defer clear(m.pending)
 
 	pending := m.pending
 	for len(pending) > 0 && hasTime(deadline) {
 		if m.node.Active() {
-			m.decide(pending, deadline)
+			m.commitHere(pending, deadline)
 		} else {
-			pending = slices.DeleteFunc(pending, isForwarded) // Their sender is told that they are not decided.
+			pending = slices.DeleteFunc(pending, isForwarded) // The standby that sent them is told that they are not decided.
 			m.forward(pending, deadline)
 		}
 		pending = slices.DeleteFunc(pending, isSettled)
 	}
 }
 
+// markUndecided sets the result that stands if no attempt reaches a write in time.
+func markUndecided(writes []*commit.Write) { commit.Fail(writes, errNotDecided) }
+
 func hasTime(deadline time.Time) bool { return time.Until(deadline) >= minCommitTime }
 
-func isForwarded(w *commit.Write) bool { return commit.RouteOf(w).Ticket != nil }
+func isForwarded(w *commit.Write) bool { return commit.RoutingOf(w).Ticket != nil }
 
 // isAbandoned reports whether a write was forwarded by a node that may have given up on it.
-func isAbandoned(w *commit.Write) bool { return isForwarded(w) && !commit.RouteOf(w).Ticket.Valid() }
+func isAbandoned(w *commit.Write) bool { return isForwarded(w) && !commit.RoutingOf(w).Ticket.Valid() }
 
 // isSettled reports whether a write needs no other attempt.
 func isSettled(w *commit.Write) bool { return !errors.Is(w.Err, errNotDecided) || isAbandoned(w) }
 
-// decide commits as many writes as fit an entry of the journal, and leaves the rest undecided.
-func (m *member) decide(writes []*commit.Write, deadline time.Time) {
+// commitHere commits as many writes as fit an entry of the journal, and leaves the rest undecided.
+func (m *member) commitHere(writes []*commit.Write, deadline time.Time) {
 	taken := 0
 	err := m.parts.Committer.Commit(func(b *commit.Batch) error {
 		b.Deadline = deadline
@@ -84,7 +87,7 @@ func fillBatch(b *commit.Batch, writes []*commit.Write) (taken int) {
 		}
 		switch {
 		case isAbandoned(w):
-		case commit.RouteOf(w).Barrier:
+		case commit.RoutingOf(w).Barrier:
 			w.Err = nil
 		default:
 			b.Decide(writes[i : i+1])
@@ -136,7 +139,7 @@ func (m *member) RouteRetention(request commit.RetentionRequest) error {
 	sent := forward.Retention{To: request.To, ByOption: request.ByOption}
 	results, err := m.ask(sent.Append(nil), 1, time.Now().Add(journal.WriteTimeout))
 	if errors.Is(err, journal.ErrActive) {
-		return m.parts.Retention.Commit(request)
+		return m.parts.Retention.CommitHere(request)
 	}
 	if err != nil {
 		return unavailable(err)

@@ -54,7 +54,7 @@ func (t ticket) Valid() bool { return bool(t) }
 // submitForwarded queues a Tell for Bob as if another node had sent it.
 func (n *node) submitForwarded(t ticket) error {
 	w := TellTo(Bob, NewRecord(Alice))
-	commit.RouteOf(w).Ticket = t
+	commit.RoutingOf(w).Ticket = t
 	return n.member.parts.Committer.SubmitAndWait(w)
 }
 

@@ -12,20 +12,20 @@ import (
 )
 
 // Serve takes a standby's request. It must not block, so a goroutine does the work.
-func (r replica) Serve(request []byte, ticket journal.Ticket, reply func([]byte)) bool {
+func (s servedLog) Serve(request []byte, ticket journal.Ticket, reply func([]byte)) bool {
 	if retention, ok := forward.ParseRetention(request); ok {
-		return r.parts.Config.Go(func() { reply(r.serveRetention(retention, ticket)) })
+		return s.parts.Config.Go(func() { reply(s.serveRetention(retention, ticket)) })
 	}
 	writes, err := forward.ParseWrites(request)
 	if err != nil || len(writes) > commit.MaxQueuedWrites {
 		return false
 	}
-	route := commit.Route{Ticket: ticket, Deadline: time.Now().Add(journal.WriteTimeout)}
-	return r.parts.Config.Go(func() { r.serveWrites(writes, route, reply) })
+	routing := commit.Routing{Ticket: ticket, Deadline: time.Now().Add(journal.WriteTimeout)}
+	return s.parts.Config.Go(func() { s.serveWrites(writes, routing, reply) })
 }
 
 // serveWrites queues a standby's writes with the node's own. The last one to be done sends the reply.
-func (m *member) serveWrites(sent []forward.Write, route commit.Route, reply func([]byte)) {
+func (m *member) serveWrites(sent []forward.Write, routing commit.Routing, reply func([]byte)) {
 	committer := m.parts.Committer
 	writes := make([]commit.Write, len(sent))
 	var unfinished atomic.Int32
@@ -39,7 +39,7 @@ func (m *member) serveWrites(sent []forward.Write, route commit.Route, reply fun
 	// All are prepared before any is queued, so that they share a commit.
 	for i := range writes {
 		w := &writes[i]
-		*w = writeFor(sent[i], route)
+		*w = writeFor(sent[i], routing)
 		w.Done = done
 		w.Err = committer.Prepare(w)
 	}

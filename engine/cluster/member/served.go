@@ -5,30 +5,30 @@ import (
 	"github.com/beacon/beacon/engine/event"
 )
 
-// replica is the member as its journal.Node sees it. Apply is in follow.go, and Serve in serve.go.
-type replica struct{ *member }
+// servedLog is the member as its journal.Node sees it. Apply is in follow.go, and Serve in serve.go.
+type servedLog struct{ *member }
 
-func (r replica) End() event.Offset { return r.parts.Log.End() }
+func (s servedLog) End() event.Offset { return s.parts.Log.End() }
 
-func (r replica) Matches(e journal.Entry) (bool, error) { return r.mirror.Matches(e.Piece) }
+func (s servedLog) Matches(e journal.Entry) (bool, error) { return s.mirror.Matches(e.Piece) }
 
 // Activate begins an epoch. Running time goes on from the last event, so an outage only keeps Tells longer.
-func (r replica) Activate() {
-	draft := r.parts.Projection.Begin()
-	defer r.parts.Projection.End()
-	r.mirror.NewEpoch()
-	r.parts.Clock.Resume(draft.State.Running)
+func (s servedLog) Activate() {
+	draft := s.parts.Projection.Begin()
+	defer s.parts.Projection.End()
+	s.mirror.NewEpoch()
+	s.parts.Clock.Resume(draft.State.Running)
 }
 
 // LeaseExpired ends the parked polls, which then fail, so that their clients go to another node.
-func (r replica) LeaseExpired() { r.parts.Config.EndWatches() }
+func (s servedLog) LeaseExpired() { s.parts.Config.EndWatches() }
 
-func (r replica) Report() journal.Report {
+func (s servedLog) Report() journal.Report {
 	return journal.Report{
-		Fitness:   r.fitness(),
-		Keep:      r.oldestNeededSegment(),
-		Quota:     r.parts.Config.MaxTellsPerMailbox,
-		Retention: r.parts.Retention.Current(),
+		Fitness:   s.fitness(),
+		Keep:      s.oldestNeededSegment(),
+		Quota:     s.parts.Config.MaxTellsPerMailbox,
+		Retention: s.parts.Retention.Current(),
 	}
 }
 

@@ -6,8 +6,9 @@
 //     adds it to the queue (queue.go).
 //  2. Lead makes the caller the leader, unless there is one. The leader takes all that is queued and
 //     hands it to Journal.Route. Writes that arrive meanwhile wait for the next batch, and share its sync.
-//  3. Route has the writes decided: here by Committer.Commit, or in a cluster perhaps by another node.
-//  4. The leader calls each write's Done.
+//  3. Route runs Committer.Commit on them (local.go). In a cluster it may have another node do that
+//     instead (package member).
+//  4. The queue's leader calls each write's Done.
 //
 // # The steps of a commit
 //
@@ -25,7 +26,7 @@
 //
 //   - Nothing is visible before it is durable. A cursor handed out before the sync could name a Tell
 //     that a crash takes back.
-//   - Nothing after the sync can fail, so a durable event is never missing from the index.
+//   - Nothing can fail once Journal.Append has succeeded, so an accepted event is never missing from the index.
 //   - If the append fails, every write of the batch gets the error, even one that added no event: it
 //     may have been decided by an event that is now void.
 //   - An event carries every decision, so neither a replay nor a standby needs a clock or an option.
@@ -63,7 +64,7 @@ type Committer struct {
 func newCommitter(parts *Parts) *Committer {
 	c := &Committer{parts: parts, created: time.Now()}
 	c.batch.parts = parts
-	c.queue = newQueue(func(writes []*Write) { parts.Journal.Route(writes) })
+	c.queue = newQueue(parts)
 	return c
 }
 
@@ -102,7 +103,7 @@ func (c *Committer) Commits() uint64 { return c.commits.Load() }
 // Submit queues a write; a call of Lead must follow. If it returns an error, Done is not called.
 func (c *Committer) Submit(w *Write) error {
 	if timeout := c.parts.Journal.WriteTimeout(); timeout > 0 {
-		w.route.Deadline = time.Now().Add(timeout)
+		w.routing.Deadline = time.Now().Add(timeout)
 	}
 	if err := c.Prepare(w); err != nil {
 		return err

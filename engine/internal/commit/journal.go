@@ -20,8 +20,12 @@ var (
 // NewJournal makes the journal of a store. It must not use the parts before its Download is called.
 type NewJournal func(*Parts) Journal
 
-// Journal is the authority on what the log holds. It stands between deciding a batch and applying
-// it. For a single beacon it is the log itself. For a node of a cluster it is package member.
+// Journal is all that differs between a single beacon and a node of a cluster: who decides a write,
+// what makes it durable, and how far a read can be trusted.
+//
+// It has two implementations. localJournal, in local.go, decides here and appends to the log.
+// Package engine/cluster/member shares one journal with other nodes, by the protocol in
+// engine/cluster/journal.
 type Journal interface {
 	Lifecycle
 	Router

@@ -40,7 +40,7 @@ func (j *localJournal) Route(writes []*Write) {
 }
 
 func (j *localJournal) RouteRetention(request RetentionRequest) error {
-	return j.parts.Retention.Commit(request)
+	return j.parts.Retention.CommitHere(request)
 }
 
 // Append is where a single beacon's events become durable: Log.Append returns after the sync.

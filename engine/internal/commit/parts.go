@@ -20,15 +20,16 @@ type Config struct {
 	// NewJournal is nil for the local journal.
 	NewJournal NewJournal
 	// Announce wakes the watchers of a draft that has just been applied. It runs under the commit lock.
+	// It is announcer.announce, in engine/announce.go.
 	Announce func(*projection.Draft, Stats)
-	// EndWatches ends the watches that are parked now.
+	// EndWatches ends the watches that are parked now. It is watch.Set.EndAll.
 	EndWatches func()
 	// Go runs a call on a goroutine that the engine's Close waits for. Once that has begun, it runs
-	// nothing and returns false.
+	// nothing and returns false. It is calls.spawn, in engine/calls.go.
 	Go func(call func()) bool
 }
 
-// Parts are those of an open store that a commit passes through. No field changes after Assemble.
+// Parts is an open store: everything that a commit or a Journal works with. No field changes after Assemble.
 type Parts struct {
 	Config     Config
 	Dir        *datadir.Dir

@@ -18,8 +18,8 @@ var ErrBusy = errors.New("too many writes are waiting for the disk")
 // There is at most one leader, and it gives up the lead only when it sees an empty queue under mu. So
 // a write is never left behind: whoever adds one either finds a leader who will see it, or becomes one.
 type queue struct {
-	commit func([]*Write)
-	taken  []*Write // Belongs to the leader.
+	parts *Parts
+	taken []*Write // Belongs to the leader.
 
 	mu        sync.Mutex // Guards what follows. It is never held during a commit.
 	noLeader  *sync.Cond // Signals that hasLeader has become false.
@@ -28,8 +28,8 @@ type queue struct {
 	closed    bool
 }
 
-func newQueue(commit func([]*Write)) *queue {
-	q := &queue{commit: commit}
+func newQueue(parts *Parts) *queue {
+	q := &queue{parts: parts}
 	q.noLeader = sync.NewCond(&q.mu)
 	return q
 }
@@ -91,7 +91,7 @@ func (q *queue) commitWaiting() {
 	q.taken, q.waiting = q.waiting, q.taken[:0] // The two slices take turns.
 	q.mu.Unlock()
 
-	q.commit(q.taken)
+	q.parts.Journal.Route(q.taken)
 	for _, w := range q.taken {
 		w.Done(w)
 	}

@@ -108,12 +108,12 @@ func (r *Retention) DropTentative() error {
 	if !r.isTentative(r.logged()) {
 		return nil
 	}
-	return r.Commit(RetentionRequest{To: event.DefaultRetention, ByOption: true})
+	return r.CommitHere(RetentionRequest{To: event.DefaultRetention, ByOption: true})
 }
 
-// Commit decides a request on this node. A shorter retention may spend the ballast, since that is
+// CommitHere decides a request on this node. A shorter retention may spend the ballast, since that is
 // how a full disk is freed.
-func (r *Retention) Commit(request RetentionRequest) error {
+func (r *Retention) CommitHere(request RetentionRequest) error {
 	commit := func() error {
 		return r.parts.Committer.Commit(func(b *Batch) error { return b.DecideRetention(request) })
 	}

@@ -99,8 +99,8 @@ type Write struct {
 	// Took is how long deciding it held up the other writes. It is zero if another node decided it.
 	Took time.Duration
 
-	found foundTells
-	route Route
+	found   foundTells
+	routing Routing
 }
 
 // IsPublication reports whether the write has a record.
@@ -110,7 +110,7 @@ func (w *Write) check() error {
 	switch {
 	case w.Done == nil:
 		return errors.New("a write needs a Done function")
-	case w.route.Barrier:
+	case w.routing.Barrier:
 		return nil
 	case w.IsPublication():
 		return w.Publication.check()
@@ -119,8 +119,8 @@ func (w *Write) check() error {
 	}
 }
 
-// Route is what a journal that is shared with other nodes notes on a write.
-type Route struct {
+// Routing is what a journal that is shared with other nodes notes on a write.
+type Routing struct {
 	Deadline time.Time // By when it must be answered.
 	Ticket   Ticket    // Nil unless another node has forwarded it.
 	// Barrier marks a write that asks for nothing but a commit. Once it is done, this node has all that
@@ -131,8 +131,8 @@ type Route struct {
 // Ticket says whether a forwarded write may still be decided.
 type Ticket interface{ Valid() bool }
 
-// RouteOf is a function and not a method, so that it stays out of reach of the engine's users.
-func RouteOf(w *Write) *Route { return &w.route }
+// RoutingOf is a function and not a method, so that it stays out of reach of the engine's users.
+func RoutingOf(w *Write) *Routing { return &w.routing }
 
 // Fail gives each write the same error.
 func Fail(writes []*Write, err error) {

@@ -151,7 +151,7 @@ func (b *Beacon) Together(writes ...*engine.Write) {
 		w.Done = func(w *engine.Write) { Must(b.T, w.Err) }
 		Must(b.T, b.Submit(w))
 	}
-	b.Commit()
+	b.Lead()
 }
 
 // TellTo is a write of a record to one mailbox.

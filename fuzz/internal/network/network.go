@@ -236,8 +236,8 @@ func (l *Link) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]by
 	return call(ctx, l, func(ctx context.Context) ([]byte, error) { return l.sound.Ask(ctx, id, request) })
 }
 
-// Announce implements journal.Stream.
-func (l *Link) Announce(note []byte) { l.carry(outward, func() { l.sound.Announce(note) }) }
+// Broadcast implements journal.Stream.
+func (l *Link) Broadcast(note []byte) { l.carry(outward, func() { l.sound.Broadcast(note) }) }
 
 // Listen implements journal.Stream.
 func (l *Link) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {

@@ -189,8 +189,8 @@ func (l *Link) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]by
 	}
 }
 
-// Announce implements journal.Stream.
-func (l *Link) Announce(note []byte) {
+// Broadcast implements journal.Stream.
+func (l *Link) Broadcast(note []byte) {
 	j := l.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -158,8 +158,9 @@ const (
 	Busy
 	Disk
 	Failed
-	// OverShare is Done with that outcome among the values. A standby that lacks the outcome would take
-	// it for a permanent skip. It takes this code for a failure, so the sender tries again.
+	// OverShare is Done with that outcome among the values. A standby of a version from before that
+	// outcome would report it as a permanent skip. It takes this unknown code for a failure instead, so the
+	// Tell's sender tries again.
 	OverShare
 )
 
