@@ -77,7 +77,7 @@ func TestEveryCaseGivesItsRows(t *testing.T) {
 		"depth": "deep-read/status deep-read/page deep-read/none-acked deep-read/one-unacked deep-read/all-acked deep-read/peek deep-read/ping " +
 			"paging/page retry/retry retry/edit retry/retry-list retry/edit-list history/retried history/edited history/devices ack-again/log " +
 			"bystander/status bystander/pages",
-		"publish-one wake raida --baseline " + filepath.Join(bin, "beacon"): "publish-one/valkey publish-one/baseline wake/p50 wake/p99 wake/baseline " +
+		"publish-one wake read-small raida --baseline " + filepath.Join(bin, "beacon"): "publish-one/valkey publish-one/baseline wake/p50 wake/p99 wake/baseline read-small/valkey read-small/baseline " +
 			"raida/status raida/own raida/memory raida/publish raida/first raida/restart",
 		"steady": "steady/publish steady/disk steady/read",
 	} {

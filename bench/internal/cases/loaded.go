@@ -55,16 +55,20 @@ func (s *suite) readJob() job {
 }
 
 func (s *suite) catchUp(ctx context.Context, tells int, target float64) (results, error) {
-	stores, err := s.loaded(ctx, tells, beacon, valkey)
+	stores, err := s.loaded(ctx, tells, beacon, valkey, baseline)
 	if err != nil {
 		return nil, err
 	}
 	got, err := s.compete(ctx, "catch up", stores, s.readJob())
-	if err == nil {
-		measure := fmt.Sprintf("Catch-up reads at %s Tells, %d connections", number(stores[0].ledger.Tells), s.sizes.ReadConnections)
-		s.compare(valkey, measure, got, throughput, beacon, rival{valkey, target})
+	if err != nil {
+		return nil, err
 	}
-	return got, err
+	measure := fmt.Sprintf("Catch-up reads at %s Tells, %d connections", number(stores[0].ledger.Tells), s.sizes.ReadConnections)
+	s.compare(valkey, measure, got, throughput, beacon, rival{valkey, target})
+	if s.Baseline != "" {
+		s.compare(baseline, measure, got, throughput, beacon, rival{baseline, 1})
+	}
+	return got, nil
 }
 
 func (s *suite) readSmall(ctx context.Context) error {
