@@ -16,13 +16,15 @@ import (
 func (b *Batch) Decide(writes []*Write) (taken int) {
 	refusal := b.refusal()
 	created := b.parts.Committer.created
+	began := time.Since(created)
 	for i, w := range writes {
 		if b.Draft.Full() {
 			return i
 		}
-		began := time.Since(created)
 		w.Err = b.decideWrite(w, refusal)
-		w.Took = time.Since(created) - began
+		ended := time.Since(created)
+		w.Took = ended - began
+		began = ended
 		b.writes++
 	}
 	return len(writes)
