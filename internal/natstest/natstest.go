@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	size     = 3
-	patience = time.Minute
+	size         = 3
+	startTimeout = time.Minute
 )
 
 // Cluster is the servers. Its methods are not safe for concurrent use.
@@ -48,13 +48,13 @@ func Start(change func(*server.Options)) (*Cluster, error) {
 			return nil, err
 		}
 	}
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < startTimeout; time.Sleep(20 * time.Millisecond) {
 		if slices.ContainsFunc(c.Servers[:], func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == size }) {
 			return c, nil
 		}
 	}
 	c.Close()
-	return nil, fmt.Errorf("the NATS servers formed no cluster in %v", patience)
+	return nil, fmt.Errorf("the NATS servers formed no cluster in %v", startTimeout)
 }
 
 // configure gives each server its options, with one port for clients and one for the other servers.
@@ -109,7 +109,7 @@ func (c *Cluster) Restart(i int) error {
 	log := newFatalLog()
 	s.SetLogger(log, false, false)
 	s.Start()
-	for start := time.Now(); time.Since(start) < patience; {
+	for start := time.Now(); time.Since(start) < startTimeout; {
 		if s.ReadyForConnections(100 * time.Millisecond) {
 			return nil
 		}
@@ -119,7 +119,7 @@ func (c *Cluster) Restart(i int) error {
 		default:
 		}
 	}
-	return fmt.Errorf("NATS server %d did not start in %v", i+1, patience)
+	return fmt.Errorf("NATS server %d did not start in %v", i+1, startTimeout)
 }
 
 // Close ends the servers and removes their files.
