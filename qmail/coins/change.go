@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/beacon/beacon/internal/osfile"
 	"github.com/beacon/beacon/qmail"
@@ -13,6 +14,10 @@ import (
 
 // ErrChanged is wrapped by the refusal of a Change whose coin does not have the AN that it expects.
 var ErrChanged = errors.New("its key has changed meanwhile")
+
+// ownChanges counts the calls that may have changed a page in this process, in any folder. A Folder
+// trusts nothing that it cached before the latest. It is global so that no writer can forget a reader.
+var ownChanges atomic.Uint64
 
 // Change issues a coin, gives it another AN, or withdraws it. Nil stands for "not issued".
 type Change struct {
@@ -23,13 +28,27 @@ type Change struct {
 // Apply durably makes changes, at most one for each coin, in the coin folder dir, which it creates
 // if need be. A server may be reading the folder. It changes nothing unless every coin is as From
 // or as To says, so a call can be repeated. After a crash or a failed write, each coin is one or
-// the other.
-func Apply(dir string, changes []Change) error { return change(dir, changes, true) }
+// the other. A Folder in the same process sees the changes as soon as the call returns.
+func Apply(dir string, changes []Change) error { return change(dir, changes, true, (*page).withdraw) }
 
 // Overwrite is Apply that ignores From, for a folder that copies another.
-func Overwrite(dir string, changes []Change) error { return change(dir, changes, false) }
+func Overwrite(dir string, changes []Change) error {
+	return change(dir, changes, false, (*page).withdraw)
+}
 
-func change(dir string, changes []Change, check bool) error {
+// Forget takes coins out of a folder without the mark of a withdrawal, so that a backup keeps them.
+func Forget(dir string, mailboxes []qmail.Mailbox) error {
+	changes := make([]Change, len(mailboxes))
+	for i, m := range mailboxes {
+		changes[i].Mailbox = m
+	}
+	return change(dir, changes, false, (*page).blank)
+}
+
+// removal is what becomes of the entry of a coin that is no longer issued.
+type removal func(p *page, index int)
+
+func change(dir string, changes []Change, check bool, remove removal) error {
 	pages := map[pageID][]Change{}
 	for _, c := range changes {
 		id, _, ok := locate(c.Mailbox)
@@ -46,6 +65,7 @@ func change(dir string, changes []Change, check bool) error {
 		return fmt.Errorf("lock %s: %w", dir, err)
 	}
 	defer lock.Close()
+	defer ownChanges.Add(1)
 	if check {
 		for id, changes := range pages {
 			if err := checkPage(dir, id, changes); err != nil {
@@ -54,7 +74,7 @@ func change(dir string, changes []Change, check bool) error {
 		}
 	}
 	for id, changes := range pages {
-		if err := changePage(id.path(dir), changes); err != nil {
+		if err := changePage(id.path(dir), changes, remove); err != nil {
 			return err
 		}
 	}
@@ -95,7 +115,7 @@ func checkPage(dir string, id pageID, changes []Change) error {
 }
 
 // changePage swaps the whole file, so that neither a reader nor a crash finds half a page.
-func changePage(path string, changes []Change) error {
+func changePage(path string, changes []Change, remove removal) error {
 	p, err := readOrBlank(path)
 	if err != nil {
 		return err
@@ -105,7 +125,7 @@ func changePage(path string, changes []Change) error {
 		if c.To != nil {
 			p.issue(indexInPage(c.Mailbox), *c.To)
 		} else {
-			p.withdraw(indexInPage(c.Mailbox))
+			remove(p, indexInPage(c.Mailbox))
 		}
 	}
 	if *p == before {

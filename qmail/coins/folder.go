@@ -42,8 +42,8 @@ const (
 type Folder struct {
 	// The cache stays true to the files by three rules:
 	//
-	//   - "Issued", with its AN, is believed for trustFor after the file was last looked at.
-	//     "Not issued" is never believed without a look.
+	//   - "Issued", with its AN, is believed for trustFor after the file was last looked at, or until
+	//     this process changes a page. "Not issued" is never believed without a look.
 	//   - A look compares stamps, but only once the slot is settled: within one tick of the file
 	//     system's clock a write can leave the stamp as it was. Until then it loads the page again.
 	//   - A load takes the time and the stamp before it reads, so that a write during the read is
@@ -115,8 +115,9 @@ func statFolder(dir string) (fs.FileInfo, error) {
 	return info, nil
 }
 
-// AN returns a coin's secret as it was less than a second ago. ErrNotIssued is never stale, so a
-// coin works as soon as it is issued. Any other error means that the answer is unknown.
+// AN returns a coin's secret as it was less than a second ago, and after this process's latest Apply or
+// Overwrite. ErrNotIssued is never stale, so a coin works as soon as it is issued. Any other error
+// means that the answer is unknown.
 func (f *Folder) AN(m qmail.Mailbox) (qmail.AN, error) { return f.lookUp(m, whichAN) }
 
 // Issued returns the error that AN would, and is cheaper.
@@ -184,6 +185,7 @@ func (f *Folder) load(id pageID, index int) (qmail.AN, error) {
 
 	// Time and stamp come first: a write during the read must not be taken as seen.
 	now := f.uptime()
+	changes := ownChanges.Load()
 	wallNow := time.Now()
 	current, err := stampOf(path)
 	if err == nil {
@@ -207,6 +209,7 @@ func (f *Folder) load(id pageID, index int) (qmail.AN, error) {
 	fileAge := wallNow.Sub(time.Unix(0, current.changedNanos))
 	s.settled = stampSeenFor > coarsestTick || fileAge > coarsestTick
 	s.trustedUntil = now + trustFor
+	s.ownChanges = changes
 	getsRoom := !f.holders.full() || s.entriesRead > entriesBeforeLoad
 	if s.ans == nil && getsRoom {
 		s.ans = f.roomFor(s)

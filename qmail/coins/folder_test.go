@@ -95,6 +95,17 @@ func TestChangedANTakesEffectWithinASecond(t *testing.T) {
 	f.want(coin(5), qmail.AN{7}, nil)
 }
 
+func TestChangeByThisProcessTakesEffectAtOnce(t *testing.T) {
+	f := newTestFolder(t, 9)
+	f.want(coin(5), derivedAN(coin(5)), nil)
+	f.must(Overwrite(f.dir, []Change{{Mailbox: coin(5), To: &qmail.AN{7}}}))
+	f.want(coin(5), qmail.AN{7}, nil)
+	f.settle(coin(6))
+	f.want(coin(6), derivedAN(coin(6)), nil)
+	f.must(Apply(f.dir, []Change{{Mailbox: coin(5), From: &qmail.AN{7}}}))
+	f.want(coin(5), qmail.AN{}, ErrNotIssued)
+}
+
 func TestChangeWithinOneTickOfTheFileClockIsSeen(t *testing.T) {
 	f := newTestFolder(t, 9)
 	f.want(coin(5), derivedAN(coin(5)), nil)

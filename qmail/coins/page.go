@@ -8,6 +8,8 @@
 //	+---------+-----------------------+
 //	| AN (16) | 0 if not issued (1)   |
 //	+---------+-----------------------+
+//
+// A coin that was withdrawn has the text "withdrawn" in place of its AN.
 package coins
 
 import (
@@ -58,6 +60,15 @@ func (id pageID) path(dir string) string {
 	return filepath.Join(dir, fmt.Sprintf("%02x/%02x/%04x.bin", byte(id.denomination), id.number>>8, id.number))
 }
 
+// pageAt is the reverse of path.
+func pageAt(path string) (id pageID, ok bool) {
+	denominationDir := filepath.Base(filepath.Dir(filepath.Dir(path)))
+	var denomination byte
+	_, err := fmt.Sscanf(denominationDir+" "+filepath.Base(path), "%x %x.bin", &denomination, &id.number)
+	id.denomination = qmail.Denomination(denomination)
+	return id, err == nil
+}
+
 // page is a page as it lies on disk.
 type page [pageSize]byte
 
@@ -72,7 +83,16 @@ func (p *page) issue(index int, an qmail.AN) {
 	entry[anSize] = 1
 }
 
-func (p *page) withdraw(index int) { clear(p[index*entrySize:][:entrySize]) }
+// withdrawnEntry tells a coin that was withdrawn from one that the folder has lost. Its last byte is 0.
+var withdrawnEntry = [entrySize]byte{'w', 'i', 't', 'h', 'd', 'r', 'a', 'w', 'n'}
+
+func (p *page) withdraw(index int) { copy(p.bytesOf(index), withdrawnEntry[:]) }
+
+func (p *page) blank(index int) { clear(p.bytesOf(index)) }
+
+func (p *page) isBlank(index int) bool { return [entrySize]byte(p.bytesOf(index)) == [entrySize]byte{} }
+
+func (p *page) bytesOf(index int) []byte { return p[index*entrySize:][:entrySize] }
 
 func (p *page) read(path string) error {
 	f, err := os.Open(path)

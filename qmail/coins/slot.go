@@ -17,6 +17,7 @@ type slot struct {
 	id           pageID
 	settled      bool // Any later write will change the stamp.
 	trustedUntil time.Duration
+	ownChanges   uint64 // That counter, as it was before the latest look.
 	ans          []byte // Nil if the cache has no room for them.
 	entriesRead  int    // From the file, for want of ans.
 	issued       [coinsPerPage / 64]uint64
@@ -53,12 +54,14 @@ func (s *slot) lookUp(id pageID, index int, q question, now time.Duration) (an q
 		an, known = s.readAN(index)
 		return an, known, nil
 	}
-	if !issued || now >= s.trustedUntil {
+	changes := ownChanges.Load()
+	if !issued || now >= s.trustedUntil || changes != s.ownChanges {
 		if !s.unchanged() {
 			s.trustedUntil = 0
 			return an, false, nil
 		}
 		s.trustedUntil = now + trustFor
+		s.ownChanges = changes
 	}
 	switch {
 	case !issued:
