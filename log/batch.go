@@ -25,6 +25,9 @@ func (b *Batch) Add(record []byte) Offset {
 // End is the offset after the batch's last record.
 func (b *Batch) End() Offset { return b.start + Offset(len(b.frames)) }
 
+// Size is how many bytes the batch adds to a segment.
+func (b *Batch) Size() int64 { return int64(len(b.frames)) }
+
 // Empty reports whether the batch has no record.
 func (b *Batch) Empty() bool { return len(b.frames) == 0 }
 

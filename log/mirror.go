@@ -28,6 +28,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/internal/durable"
 )
 
 const (
@@ -100,6 +102,21 @@ func (l *Log) findLastGroup(s *segment) (from, end int64, err error) {
 	}
 	end, err = w.endOfUnbrokenFrames()
 	return from, end, err
+}
+
+// Clear removes every segment, so that the pieces can be appended again from the start. Nothing may
+// have been appended since Open, and nobody may be reading. After an error, some segments may be left.
+func (m *Mirror) Clear() error {
+	l := m.log
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	for _, h := range l.retireAll() {
+		h.release()
+	}
+	if err := l.unlinkObsolete(); err != nil {
+		return err
+	}
+	return durable.SyncDir(l.opts.FS, l.dir) // A compressed file that came back would replace the raw one.
 }
 
 // NewEpoch has the next piece that the mirror makes begin a segment in a new epoch.

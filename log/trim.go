@@ -67,6 +67,19 @@ func (l *Log) retireBefore(before Offset) []*handle {
 	return handles
 }
 
+// retireAll is retireBefore for every segment.
+func (l *Log) retireAll() []*handle {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var handles []*handle
+	for _, s := range l.segments {
+		handles = append(handles, l.retireLocked(s))
+	}
+	l.segments = nil
+	l.publishLocked()
+	return handles
+}
+
 // retireLocked makes a segment's file obsolete. It returns the segment's handle, for the caller to release.
 func (l *Log) retireLocked(s *segment) *handle {
 	s.retired = true
