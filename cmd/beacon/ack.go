@@ -42,7 +42,7 @@ func (a *ackArgument) UnmarshalText(text []byte) error {
 }
 
 func (v *ackVerb) Validate() error {
-	if len(v.Server) > 1 {
+	if !v.namesOneBeacon() {
 		return errors.New("each beacon counts its own versions, so give only the --server that listed them")
 	}
 	return v.clientFlags.Validate()

@@ -23,7 +23,7 @@ type listenVerb struct {
 }
 
 func (*listenVerb) Help() string {
-	return `Prints a line for each new Tell or edit, once it is safely in the inbox. It follows every --server at once, reconnects by itself, and can be stopped at any point.
+	return `Prints a line for each new Tell or edit, once it is safely in the inbox. It follows every beacon at once, reconnects by itself, and can be stopped at any point.
 
 Examples:
 

@@ -19,7 +19,7 @@ type statusVerb struct {
 }
 
 func (*statusVerb) Help() string {
-	return `Asks every --server, and fails if any does not answer.
+	return `Asks every beacon, and fails if any does not answer. Of a cluster, one node must answer.
 
 Examples:
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func (v *tellVerb) Run(ctx context.Context) error {
 	if err := printReceipt(out, newSentLine(record, receipt, v.sendsSample()), receipt); err != nil {
 		return err
 	}
-	return v.explainMissed(tell, record, receipt)
+	return cmp.Or(v.explainMissed(tell, record, receipt), err)
 }
 
 // envelope is that of the Tell, narrowed by --only.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ type clientVerbs struct {
 // clientFlags are those of every client verb.
 type clientFlags struct {
 	Key     string          `required:"" env:"BEACON_KEY" placeholder:"FILE" help:"The mailbox's .key or .bin file."`
-	Server  []client.Server `required:"" env:"BEACON_SERVER" placeholder:"ID=HOST:PORT" help:"A beacon; repeat it for the secondary. The id may be left out if the port is 50000 + id."`
+	Server  []client.Server `required:"" env:"BEACON_SERVER" placeholder:"ID=HOST:PORT" help:"A beacon; repeat it for the secondary, and for each node of a cluster. The id may be left out if the port is 50000 + id."`
 	JSON    bool            `name:"json" help:"Print JSON lines."`
 	Timeout *time.Duration  `placeholder:"DURATION" help:"How long a beacon may stay silent, beyond any hold (default 10s, and 15s for a Tell)."`
 }
@@ -63,14 +64,15 @@ func (f *clientFlags) connect(options client.Options) (beaconClients, error) {
 	if f.Timeout != nil {
 		options.Timeout = *f.Timeout
 	}
-	beacons := make(beaconClients, len(f.Server))
-	for i, server := range f.Server {
-		beacons[i], err = client.New(key, server, options)
-		if err != nil {
-			return nil, err
-		}
+	options.OnFailover = func(reason error) {
+		f.output().note("failed_over", "%v. Another node is used", reason)
 	}
-	return beacons, nil
+	return client.NewBeacons(key, f.Server, options)
+}
+
+// namesOneBeacon reports whether all servers have the same RAIDA id.
+func (f *clientFlags) namesOneBeacon() bool {
+	return !slices.ContainsFunc(f.Server, func(s client.Server) bool { return s.RAIDA != f.Server[0].RAIDA })
 }
 
 func (beacons beaconClients) close() {

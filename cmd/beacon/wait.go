@@ -35,7 +35,7 @@ func (v *waitVerb) Validate() error {
 	switch {
 	case v.HideAcked && v.Device == nil:
 		return errors.New("--hide-acked needs --device with an id that is yours alone, or another device's acks could hide mail")
-	case !v.Cursor.IsZero() && len(v.Server) > 1:
+	case !v.Cursor.IsZero() && !v.namesOneBeacon():
 		return errors.New("a cursor belongs to one beacon, so give only that --server")
 	}
 	return cmp.Or(v.clientFlags.Validate(), checkHoldFlag(v.Hold))

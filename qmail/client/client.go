@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,33 +42,43 @@ type Options struct {
 	// Dial replaces net.Dialer's DialContext, as for a proxy. A connection then counts as loopback
 	// only if its far end is the very IP address and port of the Server.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// OnFailover, if set, gets the reason why a node of a cluster was passed over for another. Commands
+	// that run at once may call it at once.
+	OnFailover func(reason error)
 }
 
-// Client sends one mailbox's commands to one beacon. It is safe for concurrent use, and a parked
-// poll delays no other command.
+// Client sends one mailbox's commands to one beacon, which may be a cluster with several addresses.
+// It is safe for concurrent use, and a parked poll delays no other command.
 //
 // A command fails with its context's error, with a *[StatusError], or with an error that wraps
 // [ErrUnreachable] or [wire.ErrReply].
 type Client struct {
-	server  Server
 	caller  wire.Caller
 	options Options
+	// nodes are the beacon's addresses, in the order in which this mailbox tries them.
+	nodes []*node
+	// current is the one of them that gets the next command.
+	current atomic.Pointer[node]
 	// mayUseProxy is set if the caller gave Options.Dial.
 	mayUseProxy bool
 	// received counts the bytes of all replies.
-	received atomic.Int64
-	// lastOnLoopback says whether the latest connection stayed on this machine.
-	lastOnLoopback atomic.Bool
-
-	mu     sync.Mutex // Guards what follows.
-	idle   []idleConn
-	closed bool
+	received  atomic.Int64
+	unsettled unsettledTells
 }
 
 // New returns a client that connects when it is first used.
 func New(key coins.Key, server Server, options Options) (*Client, error) {
-	if server.RAIDA >= qmail.RAIDACount {
-		return nil, fmt.Errorf("%s: %w", server, errRAIDA)
+	return NewCluster(key, server.RAIDA, []string{server.Address}, options)
+}
+
+// NewCluster returns one client for the nodes of a cluster, whose addresses may come in any order.
+// It stays with one node, and repeats a command on another if that one fails.
+func NewCluster(key coins.Key, raida qmail.RAIDA, addresses []string, options Options) (*Client, error) {
+	if len(addresses) == 0 {
+		return nil, fmt.Errorf("no address was given for beacon %d", raida)
+	}
+	if raida >= qmail.RAIDACount {
+		return nil, fmt.Errorf("%s: %w", Server{RAIDA: raida, Address: addresses[0]}, errRAIDA)
 	}
 	if least := min(options.Timeout, options.TellTimeout); least < 0 {
 		return nil, fmt.Errorf("the timeout %s is negative", least)
@@ -81,22 +90,71 @@ func New(key coins.Key, server Server, options Options) (*Client, error) {
 		options.Dial = new(net.Dialer).DialContext
 	}
 	caller := wire.Caller{
-		RAIDA:                 server.RAIDA,
+		RAIDA:                 raida,
 		Mailbox:               key.Mailbox,
-		AN:                    key.ANs[server.RAIDA],
+		AN:                    key.ANs[raida],
 		ContinueLegacyCounter: options.ContinueLegacyCounter,
 	}
-	return &Client{server: server, caller: caller, options: options, mayUseProxy: mayUseProxy}, nil
+	c := &Client{caller: caller, options: options, mayUseProxy: mayUseProxy}
+	c.setNodes(rankAddresses(key.Mailbox, addresses))
+	return c, nil
 }
 
-// Server is the beacon that the client talks to.
-func (c *Client) Server() Server { return c.server }
+// NewBeacons returns a client for each RAIDA id among the servers, in the order in which the ids
+// first appear. Servers that share an id are the nodes of one cluster.
+func NewBeacons(key coins.Key, servers []Server, options Options) ([]*Client, error) {
+	if len(servers) == 0 {
+		return nil, errNoBeacon
+	}
+	var ids []qmail.RAIDA
+	addresses := map[qmail.RAIDA][]string{}
+	for _, server := range servers {
+		if !slices.Contains(ids, server.RAIDA) {
+			ids = append(ids, server.RAIDA)
+		}
+		addresses[server.RAIDA] = append(addresses[server.RAIDA], server.Address)
+	}
+	var beacons []*Client
+	for _, id := range ids {
+		beacon, err := NewCluster(key, id, addresses[id], options)
+		if err != nil {
+			return nil, err
+		}
+		beacons = append(beacons, beacon)
+	}
+	return beacons, nil
+}
+
+// setNodes makes the first address the current one.
+func (c *Client) setNodes(addresses []string) {
+	for _, address := range addresses {
+		c.nodes = append(c.nodes, &node{client: c, server: Server{RAIDA: c.caller.RAIDA, Address: address}})
+	}
+	c.current.Store(c.nodes[0])
+}
+
+// Close closes the idle connections. Commands under way finish, and then close theirs.
+func (c *Client) Close() error {
+	for _, n := range c.nodes {
+		n.idle.close()
+	}
+	return nil
+}
+
+func (c *Client) closeIdle() {
+	for _, n := range c.nodes {
+		n.idle.drain()
+	}
+}
+
+// Server is the beacon that the client talks to. Of a cluster it names the node that is in use.
+func (c *Client) Server() Server { return c.current.Load().server }
 
 // Mailbox is the mailbox that the client speaks for.
 func (c *Client) Mailbox() qmail.Mailbox { return c.caller.Mailbox }
 
 // Format prints the mailbox and the server under every verb, and never the AN.
-func (c *Client) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "%s on %s", c.Mailbox(), c.server) }
+func (c *Client) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "%s on %s", c.Mailbox(), c.Server()) }
 
 func (c *Client) as(device qmail.Device) *wire.Caller {
 	caller := c.caller
@@ -106,7 +164,7 @@ func (c *Client) as(device qmail.Device) *wire.Caller {
 
 // Echo checks that the server is up and holds the mailbox's AN.
 func (c *Client) Echo(ctx context.Context) error {
-	_, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendEcho(nil) })
+	_, err := c.do(ctx, request{build: func() ([]byte, wire.Call) { return c.caller.AppendEcho(nil) }})
 	return err
 }
 
@@ -141,45 +199,53 @@ func (c *Client) checkTell(record qmail.Record, to []qmail.Recipient) error {
 // Peek lists the Tells whose sender's timestamp is at or after since. Like Ping, it lets an
 // eavesdropper work out the AN, so use Wait where the server has it.
 func (c *Client) Peek(ctx context.Context, since qmail.Timestamp) (wire.List, error) {
-	payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.caller.AppendPeek(nil, since) })
+	reply, err := c.do(ctx, request{build: func() ([]byte, wire.Call) { return c.caller.AppendPeek(nil, since) }})
 	if err != nil {
 		return wire.List{}, err
 	}
-	return c.parseList(payload)
+	return parseList(reply)
 }
 
 // Ping is Peek that parks while there is nothing to list. Its list is empty if the server's hold
 // ends first.
 func (c *Client) Ping(ctx context.Context, since qmail.Timestamp) (wire.List, error) {
-	payload, err := c.do(ctx, longestHold, func() ([]byte, wire.Call) { return c.caller.AppendPing(nil, since) })
+	reply, err := c.do(ctx, request{
+		build: func() ([]byte, wire.Call) { return c.caller.AppendPing(nil, since) },
+		hold:  longestHold,
+		parks: true,
+	})
 	if hasStatus(err, wire.StatusHoldEnded) {
 		return wire.List{}, nil
 	}
 	if err != nil {
 		return wire.List{}, err
 	}
-	return c.parseList(payload)
+	return parseList(reply)
 }
 
-func (c *Client) parseList(payload []byte) (wire.List, error) {
+func parseList(reply answer) (wire.List, error) {
 	var list wire.List
-	if err := wire.ParseList(payload, &list); err != nil {
-		return wire.List{}, fmt.Errorf("%w; check that the legacy reply counter is set as the server's is", c.badReply(err))
+	if err := wire.ParseList(reply.payload, &list); err != nil {
+		return wire.List{}, fmt.Errorf("%w; check that the legacy reply counter is set as the server's is", reply.from.badReply(err))
 	}
 	return list, nil
 }
 
 // Status sends beacon_status. A server without group 22 refuses it with wire.StatusUnknownGroup.
 func (c *Client) Status(ctx context.Context, device qmail.Device) (wire.Info, error) {
-	payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.as(device).AppendBeaconStatus(nil) })
+	reply, err := c.do(ctx, c.statusRequest(device))
 	if err != nil {
 		return wire.Info{}, err
 	}
-	info, err := wire.ParseInfo(payload)
+	info, err := wire.ParseInfo(reply.payload)
 	if err != nil {
-		return wire.Info{}, c.badReply(err)
+		return wire.Info{}, reply.from.badReply(err)
 	}
 	return info, nil
+}
+
+func (c *Client) statusRequest(device qmail.Device) request {
+	return request{build: func() ([]byte, wire.Call) { return c.as(device).AppendBeaconStatus(nil) }}
 }
 
 // Wait lists the Tells after a cursor, and parks while there are none unless w.NoPark is set.
@@ -197,15 +263,25 @@ func (c *Client) wait(ctx context.Context, device qmail.Device, w wire.Wait, swe
 	case w.MaxHold > 0:
 		hold = min(w.MaxHold, longestHold).Truncate(time.Second) + time.Second + sweep
 	}
-	payload, err := c.do(ctx, hold, func() ([]byte, wire.Call) { return c.as(device).AppendWait(nil, w) })
+	began := time.Now()
+	build := func() ([]byte, wire.Call) { return c.as(device).AppendWait(nil, restOf(w, time.Since(began))) }
+	reply, err := c.do(ctx, request{build: build, hold: hold, parks: !w.NoPark})
 	if err != nil {
 		return wire.Page{}, err
 	}
 	var page wire.Page
-	if err := wire.ParsePage(payload, w.Cursor, &page); err != nil {
-		return wire.Page{}, c.badReply(err)
+	if err := wire.ParsePage(reply.payload, w.Cursor, &page); err != nil {
+		return wire.Page{}, reply.from.badReply(err)
 	}
 	return page, nil
+}
+
+// restOf shortens the hold of a wait that is sent again, so that it ends when the first would have.
+func restOf(w wire.Wait, spent time.Duration) wire.Wait {
+	if w.MaxHold > time.Second {
+		w.MaxHold = max(w.MaxHold-spent.Truncate(time.Second), time.Second)
+	}
+	return w
 }
 
 // Ack tells the beacon that a device has stored these versions, in as many requests as it
@@ -213,13 +289,13 @@ func (c *Client) wait(ctx context.Context, device qmail.Device, w wire.Wait, swe
 func (c *Client) Ack(ctx context.Context, device qmail.Device, acks ...qmail.Ack) ([]qmail.AckResult, error) {
 	var results []qmail.AckResult
 	for batch := range slices.Chunk(acks, wire.MaxAcks) {
-		payload, err := c.do(ctx, 0, func() ([]byte, wire.Call) { return c.as(device).AppendAck(nil, batch...) })
+		reply, err := c.do(ctx, request{build: func() ([]byte, wire.Call) { return c.as(device).AppendAck(nil, batch...) }})
 		if err != nil {
 			return nil, err
 		}
-		results, err = wire.ParseAckResults(payload, len(batch), results)
+		results, err = wire.ParseAckResults(reply.payload, len(batch), results)
 		if err != nil {
-			return nil, c.badReply(err)
+			return nil, reply.from.badReply(err)
 		}
 	}
 	return results, nil

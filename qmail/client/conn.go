@@ -7,84 +7,130 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-const (
-	maxIdleConns = 4
-	maxIdleTime  = 45 * time.Second // A beacon keeps an idle connection for 60.
-	// slowestUplink is in bytes a second. A request's way there cannot be seen, as a write ends
-	// when the system has buffered it, so a large one gets the time that it would take at this rate.
-	slowestUplink = 2 << 10
-)
+// slowestUplink is in bytes a second. A request's way there cannot be seen, as a write ends
+// when the system has buffered it, so a large one gets the time that it would take at this rate.
+const slowestUplink = 2 << 10
 
-type idleConn struct {
-	net.Conn
-	since time.Time
+// node is one address of a beacon.
+type node struct {
+	client *Client
+	server Server
+	idle   idlePool
+	// lastOnLoopback says whether the latest connection stayed on this machine.
+	lastOnLoopback atomic.Bool
+	// answeredAt is when the node last answered. It is nil if the node has failed since.
+	answeredAt atomic.Pointer[time.Time]
 }
 
-// packet builds a request. It is called for each attempt, so that no nonce is sent twice.
-type packet func() ([]byte, wire.Call)
+// request is a command on its way.
+type request struct {
+	// build is called for each attempt, so that no nonce is sent twice.
+	build func() ([]byte, wire.Call)
+	// hold is how much longer than Options.Timeout the reply may take to begin.
+	hold time.Duration
+	// parks is set for a poll, whose silence may just mean that there is no mail.
+	parks bool
+	// onReply, if set, is called when a reply begins.
+	onReply func()
+	// onAbandoned is set for a Tell. It is called for each attempt that was sent and not answered.
+	onAbandoned func(err error)
+}
 
-// do sends a request that may be parked for hold, and returns the payload of its success.
-func (c *Client) do(ctx context.Context, hold time.Duration, build packet) ([]byte, error) {
+// answer is the reply to a request that succeeded.
+type answer struct {
+	payload []byte
+	from    *node
+}
+
+// do sends a request to this node alone.
+func (n *node) do(ctx context.Context, r request) (answer, error) {
+	payload, err := n.send(ctx, r)
+	switch {
+	case ctx.Err() != nil: // That says nothing about the node.
+	case isNodeFailure(err):
+		n.answeredAt.Store(nil)
+	default:
+		n.answeredAt.Store(new(time.Now()))
+	}
+	return answer{payload: payload, from: n}, err
+}
+
+// send uses an idle connection if there is one, and else a new one.
+func (n *node) send(ctx context.Context, r request) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if conn := c.takeIdle(); conn != nil {
+	idle := n.idle.take()
+	if idle != nil {
 		// Older servers close after every reply, and any may have restarted. Every command is
 		// safe to repeat.
-		payload, err := c.exchange(ctx, conn, hold, build)
+		payload, err := n.exchange(ctx, idle, r)
 		wasClosed := errors.Is(err, ErrUnreachable) && !errors.Is(err, os.ErrDeadlineExceeded)
 		if !wasClosed {
 			return payload, err
 		}
 	}
-	dialing, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	dialing, cancel := context.WithTimeout(ctx, n.client.options.Timeout)
 	defer cancel()
-	conn, err := c.options.Dial(dialing, "tcp", c.server.Address)
+	conn, err := n.client.options.Dial(dialing, "tcp", n.server.Address)
 	if err != nil {
-		return nil, c.unreachable(ctx, err)
+		return nil, n.unreachable(ctx, err)
 	}
-	c.lastOnLoopback.Store(c.isLoopback(conn))
-	return c.exchange(ctx, conn, hold, build)
+	n.lastOnLoopback.Store(n.client.isLoopback(conn, n.server.Address))
+	return n.exchange(ctx, conn, r)
 }
 
 // exchange takes over conn: it is kept for the next command after a success, and else closed.
-func (c *Client) exchange(ctx context.Context, conn net.Conn, hold time.Duration, build packet) ([]byte, error) {
-	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	payload, err := c.ask(ctx, conn, hold, build)
+func (n *node) exchange(ctx context.Context, conn net.Conn, r request) ([]byte, error) {
+	isTell := r.onAbandoned != nil
+	hangUp := sync.OnceFunc(func() {
+		if isTell {
+			discardUnsent(conn)
+		}
+		_ = conn.Close()
+	})
+	stopWatching := context.AfterFunc(ctx, hangUp)
+	payload, err := n.ask(ctx, conn, r)
 	stillOpen := stopWatching()
 	if stillOpen && err == nil {
-		c.keepIdle(conn)
-	} else {
-		_ = conn.Close()
+		n.idle.keep(conn)
+		return payload, nil
+	}
+	hangUp()
+	_, refused := errors.AsType[*StatusError](err)
+	if isTell && err != nil && !refused {
+		r.onAbandoned(err)
 	}
 	return payload, err
 }
 
 // ask sends one request over conn, and checks its reply.
-func (c *Client) ask(ctx context.Context, conn net.Conn, hold time.Duration, build packet) ([]byte, error) {
-	request, call := build()
+func (n *node) ask(ctx context.Context, conn net.Conn, r request) ([]byte, error) {
+	packet, call := r.build()
 	sent := time.Now()
-	in := &replyReader{client: c, conn: conn}
-	header, body, err := in.roundTrip(request, hold)
+	in := &replyReader{client: n.client, conn: conn, onReply: r.onReply}
+	header, body, err := in.roundTrip(packet, r.hold)
 	switch {
 	case errors.Is(err, wire.ErrReply):
-		return nil, c.badReply(err)
+		return nil, n.badReply(err)
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:
-		return nil, &brokenExchange{error: c.unreachable(ctx, err), replyBegan: in.began, took: time.Since(sent)}
+		return nil, &brokenExchange{error: n.unreachable(ctx, err), replyBegan: in.began, took: time.Since(sent)}
 	}
 	reply, err := call.Open(header, body)
 	if err != nil {
-		return nil, c.badReply(err)
+		return nil, n.badReply(err)
 	}
 	if reply.Status != wire.StatusOK {
-		return nil, &StatusError{Server: c.server, Command: wire.CommandOf(request), Status: reply.Status, answeredBy: reply.RAIDA}
+		return nil, &StatusError{Server: n.server, Command: wire.CommandOf(packet), Status: reply.Status, answeredBy: reply.RAIDA}
 	}
 	return reply.Payload, nil
 }
@@ -100,14 +146,18 @@ func (e *brokenExchange) Unwrap() error { return e.error }
 
 // replyReader starts the timeout afresh whenever bytes come, so a reply gets through any slow link.
 type replyReader struct {
-	client *Client
-	conn   net.Conn
-	began  bool
+	client  *Client
+	conn    net.Conn
+	onReply func() // May be nil.
+	began   bool
 }
 
 func (r *replyReader) Read(b []byte) (int, error) {
 	n, err := r.conn.Read(b)
 	if n > 0 {
+		if !r.began && r.onReply != nil {
+			r.onReply()
+		}
 		r.began = true
 		r.client.received.Add(int64(n))
 		_ = r.conn.SetDeadline(time.Now().Add(r.client.options.Timeout)) // If it is closed, the next read says so.
@@ -136,53 +186,7 @@ func (r *replyReader) roundTrip(request []byte, hold time.Duration) (header, bod
 	return header, body, err
 }
 
-func (c *Client) takeIdle() net.Conn {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.idle) > 0 {
-		conn := c.idle[len(c.idle)-1]
-		c.idle = c.idle[:len(c.idle)-1]
-		if time.Since(conn.since) < maxIdleTime {
-			return conn.Conn
-		}
-		_ = conn.Close()
-	}
-	return nil
-}
-
-// keepIdle keeps conn for the next command, or closes it if it is not wanted.
-func (c *Client) keepIdle(conn net.Conn) {
-	c.mu.Lock()
-	wanted := !c.closed && len(c.idle) < maxIdleConns
-	if wanted {
-		c.idle = append(c.idle, idleConn{Conn: conn, since: time.Now()})
-	}
-	c.mu.Unlock()
-	if !wanted {
-		_ = conn.Close()
-	}
-}
-
-// Close closes the idle connections. Commands under way finish, and then close theirs.
-func (c *Client) Close() error {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	return c.closeIdle()
-}
-
-func (c *Client) closeIdle() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var errs []error
-	for _, conn := range c.idle {
-		errs = append(errs, conn.Close())
-	}
-	c.idle = nil
-	return errors.Join(errs...)
-}
-
-func (c *Client) unreachable(ctx context.Context, err error) error {
+func (n *node) unreachable(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -193,10 +197,10 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 		// This deadline was ours, and the caller must not take it for its own.
 		err = errors.New("connecting timed out")
 	}
-	return fmt.Errorf("%s is %w (%w); check the address and that it is running", c.server, ErrUnreachable, err)
+	return fmt.Errorf("%s is %w (%w); check the address and that it is running", n.server, ErrUnreachable, err)
 }
 
 // badReply names the server in an error about its reply.
-func (c *Client) badReply(err error) error {
-	return fmt.Errorf("%s sent a %w", c.server, err)
+func (n *node) badReply(err error) error {
+	return fmt.Errorf("%s sent a %w", n.server, err)
 }

@@ -24,7 +24,7 @@ func (f *follower) checkFallback(ctx context.Context, refusal *StatusError) erro
 	if f.NoFallback {
 		return refusal
 	}
-	if !f.Fallback && !f.beacon.lastOnLoopback.Load() {
+	if !f.Fallback && !f.beacon.current.Load().lastOnLoopback.Load() {
 		return &fallbackError{refusal: refusal, spokeGroup22: f.spokeGroup22}
 	}
 	if !f.spokeGroup22 {

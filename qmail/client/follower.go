@@ -173,7 +173,7 @@ func (f *follower) health(ctx context.Context) (wire.Info, error) {
 		return info, err
 	}
 	if !info.Commands.Has(wire.CommandWait) {
-		return info, &StatusError{Server: f.beacon.server, Command: wire.CommandWait, Status: wire.StatusUnknownCommand}
+		return info, &StatusError{Server: f.beacon.Server(), Command: wire.CommandWait, Status: wire.StatusUnknownCommand}
 	}
 	halfway := sent.Add(time.Since(sent) / 2)
 	skew := info.ServerTime.Sub(halfway)
@@ -207,7 +207,7 @@ func (f *follower) report(event Event) {
 	if isCondition {
 		f.reported[event.Kind] = true
 	}
-	event.Server = f.beacon.server
+	event.Server = f.beacon.Server()
 	event.Device = f.device
 	f.OnEvent(event)
 }
@@ -251,8 +251,8 @@ func (f *follower) save(next Position) error {
 	if f.saved && next.equal(f.position) {
 		return nil
 	}
-	if err := f.Store.SetPosition(f.beacon.server.RAIDA, next); err != nil {
-		return fmt.Errorf("save the cursor of %s: %w", f.beacon.server, err)
+	if err := f.Store.SetPosition(f.beacon.Server().RAIDA, next); err != nil {
+		return fmt.Errorf("save the cursor of %s: %w", f.beacon.Server(), err)
 	}
 	f.position = next
 	f.saved = true

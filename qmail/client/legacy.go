@@ -46,7 +46,7 @@ func (f *follower) followLegacy(ctx context.Context) error {
 	}
 	f.skip = false
 	if f.once && l.overflowed {
-		return fmt.Errorf("%s holds Tells that Peek cannot list; ask its operator for an upgrade", f.beacon.server)
+		return fmt.Errorf("%s holds Tells that Peek cannot list; ask its operator for an upgrade", f.beacon.Server())
 	}
 	f.caughtUp()
 	if f.once {
@@ -181,7 +181,7 @@ func (l *legacyFollower) sweep(ctx context.Context, since qmail.Timestamp) (fres
 func (l *legacyFollower) keep(list wire.List) (fresh bool, err error) {
 	tells := make([]Tell, len(list.Records))
 	for i, record := range list.Records {
-		tells[i] = Tell{Record: record, Beacon: l.beacon.server.RAIDA}
+		tells[i] = Tell{Record: record, Beacon: l.beacon.Server().RAIDA}
 	}
 	l.newest = max(l.newest, newestOf(list))
 	added, err := l.commit(tells, l.position)

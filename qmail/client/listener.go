@@ -23,7 +23,7 @@ const (
 //
 // OnTell and OnEvent are called one at a time, and every beacon waits while they run.
 type Listener struct {
-	// Beacons are clients of the same mailbox with different RAIDA ids.
+	// Beacons are clients of the same mailbox with different RAIDA ids. A cluster is one of them.
 	Beacons []*Client
 	Store   Store
 
@@ -120,8 +120,8 @@ func (l *Listener) check() error {
 	}
 	for i, beacon := range l.Beacons {
 		for _, earlier := range l.Beacons[:i] {
-			if earlier.server.RAIDA == beacon.server.RAIDA {
-				return fmt.Errorf("%s and %s have the same RAIDA id; give each beacon once", earlier.server, beacon.server)
+			if earlier.Server().RAIDA == beacon.Server().RAIDA {
+				return fmt.Errorf("%s and %s have the same RAIDA id; make one client for all nodes of a cluster, with NewCluster or NewBeacons", earlier.Server(), beacon.Server())
 			}
 			if earlier.Mailbox() != beacon.Mailbox() {
 				return fmt.Errorf("a listener follows one mailbox, not both %s and %s", earlier.Mailbox(), beacon.Mailbox())
@@ -152,7 +152,7 @@ func (r *run) load() ([]*follower, error) {
 
 	var followers []*follower
 	for i, beacon := range r.Beacons {
-		position, saved := positions[beacon.server.RAIDA]
+		position, saved := positions[beacon.Server().RAIDA]
 		followers = append(followers, &follower{
 			run:          r,
 			index:        i,

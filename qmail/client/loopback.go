@@ -11,7 +11,7 @@ var errLeftLoopback = errors.New("its address has left loopback, so Ping and Pee
 
 // isLoopback reports whether a connection to the beacon stays on this machine. It goes by the
 // address that was connected to, since a name can stand for any.
-func (c *Client) isLoopback(conn net.Conn) bool {
+func (c *Client) isLoopback(conn net.Conn, address string) bool {
 	remote, isTCP := conn.RemoteAddr().(*net.TCPAddr)
 	if !isTCP || !remote.IP.IsLoopback() {
 		return false
@@ -20,7 +20,7 @@ func (c *Client) isLoopback(conn net.Conn) bool {
 		return true
 	}
 	// A proxy on loopback passes requests on to anywhere, so the far end must be the beacon itself.
-	beacon, err := netip.ParseAddrPort(c.server.Address)
+	beacon, err := netip.ParseAddrPort(address)
 	return err == nil && remote.IP.Equal(beacon.Addr().AsSlice()) && remote.Port == int(beacon.Port())
 }
 
@@ -33,11 +33,17 @@ func (c *Client) onLoopbackOnly() *Client {
 		if err != nil {
 			return nil, err
 		}
-		if !c.isLoopback(conn) {
+		if !c.isLoopback(conn, address) {
 			_ = conn.Close()
 			return nil, errLeftLoopback
 		}
 		return conn, nil
 	}
-	return &Client{server: c.server, caller: c.caller, options: options, mayUseProxy: c.mayUseProxy}
+	var addresses []string
+	for _, n := range c.nodesFrom(c.current.Load()) {
+		addresses = append(addresses, n.server.Address)
+	}
+	local := &Client{caller: c.caller, options: options, mayUseProxy: c.mayUseProxy}
+	local.setNodes(addresses)
+	return local
 }

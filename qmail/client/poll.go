@@ -138,7 +138,7 @@ func (f *follower) fetch(ctx context.Context, w wire.Wait, sweep time.Duration) 
 		if endedInSilence {
 			silence = broken.took
 			w.NoPark = true
-			_ = f.beacon.closeIdle() // They have been silent too.
+			f.beacon.closeIdle() // They have been silent too.
 			continue
 		}
 		shrunk := f.shrinkPages()
@@ -186,7 +186,7 @@ func (f *follower) take(ctx context.Context, page *wire.Page, info wire.Info) er
 	tells := make([]Tell, len(page.Entries))
 	acked := map[qmail.GUID]qmail.Record{}
 	for i, e := range page.Entries {
-		tells[i] = Tell{Record: e.Record, Beacon: f.beacon.server.RAIDA, Version: e.Version, Published: e.Published}
+		tells[i] = Tell{Record: e.Record, Beacon: f.beacon.Server().RAIDA, Version: e.Version, Published: e.Published}
 		if e.Acked {
 			acked[e.Record.GUID()] = e.Record
 		} else if acking {

@@ -42,7 +42,9 @@ var refusalsOfSender = []wire.Status{
 // The error is nil only if every recipient got the Tell, and else wraps each cause. The receipt
 // has everybody's fate in both cases, unless the Tell was too faulty to send at all.
 //
-// A beacon that failed may have delivered the Tell too, and a [Listener] then reports it once.
+// A beacon that failed may have delivered the Tell too, and a [Listener] then reports it once. If a
+// node of a cluster got the Tell and did not answer, Send takes up to 6 seconds more, so that this copy
+// cannot undo an edit that follows. It fails if ctx ends before that.
 func Send(ctx context.Context, beacons []*Client, record qmail.Record, to ...qmail.Mailbox) (Receipt, error) {
 	return SendEnvelope(ctx, beacons, record, qmail.EnvelopeTo(to...))
 }
@@ -65,7 +67,15 @@ func SendEnvelope(ctx context.Context, beacons []*Client, record qmail.Record, e
 		}
 	}
 	receipt := newReceipt(fates)
-	return receipt, receipt.err()
+	var unsettled error
+	for _, beacon := range beacons {
+		err := beacon.unsettled.awaitReturn(ctx, record)
+		// One address is most often a single beacon, where a Tell that has been delivered is done.
+		if beacon.isCluster() {
+			unsettled = cmp.Or(unsettled, err)
+		}
+	}
+	return receipt, cmp.Or(receipt.err(), unsettled)
 }
 
 // fatesOf lists each mailbox once, so that no fee is paid twice. It keeps its first kind and its
@@ -88,8 +98,9 @@ func fatesOf(e qmail.Envelope) []Fate {
 
 // attempt is one beacon's try for one recipient.
 type attempt struct {
-	fate *Fate
-	err  error
+	fate   *Fate
+	server Server // The node that took it.
+	err    error
 }
 
 // tellPending offers the Tell for each recipient who has neither got it nor had a verdict.
@@ -111,7 +122,7 @@ func (c *Client) tellPending(ctx context.Context, record qmail.Record, fates []F
 			continue
 		}
 		a.fate.Delivered = true
-		a.fate.Server = c.server
+		a.fate.Server = a.server
 	}
 }
 
@@ -126,7 +137,7 @@ func (c *Client) tellEach(ctx context.Context, record qmail.Record, attempts []*
 			a.err = giveUp
 			continue
 		}
-		a.err = c.tellOne(ctx, record, a.fate.Recipient)
+		a.server, a.err = c.tellOne(ctx, record, a.fate.Recipient)
 		switch {
 		case failsForAll(a.err):
 			giveUp = a.err
@@ -179,9 +190,19 @@ func limitedAmong(attempts []*attempt) []*attempt {
 	return limited
 }
 
-func (c *Client) tellOne(ctx context.Context, record qmail.Record, to qmail.Recipient) error {
+// tellOne returns the node that took the Tell.
+func (c *Client) tellOne(ctx context.Context, record qmail.Record, to qmail.Recipient) (Server, error) {
+	if err := c.unsettled.awaitOtherForms(ctx, record); err != nil {
+		return Server{}, err
+	}
 	envelope := qmail.Envelope{Recipients: []qmail.Recipient{to}}
-	atGate := c.options.TellTimeout - c.options.Timeout
-	_, err := c.do(ctx, atGate, func() ([]byte, wire.Call) { return c.caller.AppendTellEnvelope(nil, record, envelope) })
-	return err
+	reply, err := c.do(ctx, request{
+		build:       func() ([]byte, wire.Call) { return c.caller.AppendTellEnvelope(nil, record, envelope) },
+		hold:        c.options.TellTimeout - c.options.Timeout, // The time at the gate.
+		onAbandoned: func(err error) { c.noteUnanswered(record, err) },
+	})
+	if err != nil {
+		return Server{}, err
+	}
+	return reply.from.server, nil
 }
