@@ -57,7 +57,8 @@ type Disk struct {
 	mu       sync.Mutex // Guards all of the disk, its processes and their files.
 	seed     uint64
 	root     *node
-	capacity int64
+	capacity int64 // What other programs leave.
+	size     int64 // What the disk reports, if that is more.
 	inject   func(Op) Fault
 	faults   uint64
 	crashes  int
@@ -79,6 +80,14 @@ func (d *Disk) SetFree(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.capacity = d.usedLocked() + bytes
+}
+
+// SetSize makes the disk that large. Unlike its free space, its size then stays the same.
+func (d *Disk) SetSize(bytes int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.capacity = bytes
+	d.size = bytes
 }
 
 func (d *Disk) usedLocked() (used int64) {

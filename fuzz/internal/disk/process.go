@@ -247,7 +247,7 @@ func (p *Process) Stat(name string) (info vfs.FileInfo, err error) {
 // GetDiskUsage implements vfs.FS.
 func (p *Process) GetDiskUsage(name string) (usage vfs.DiskUsage, err error) {
 	err = p.at(Look, name, func(*node) error {
-		usage.AvailBytes, usage.TotalBytes = uint64(p.disk.freeLocked()), uint64(p.disk.capacity)
+		usage.AvailBytes, usage.TotalBytes = uint64(p.disk.freeLocked()), uint64(max(p.disk.capacity, p.disk.size))
 		return nil
 	})
 	return usage, err
