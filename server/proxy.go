@@ -11,6 +11,19 @@ func (s *Server) isProxy(addr netip.Addr) bool {
 	return slices.ContainsFunc(s.options.ProxyFrom, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
+// warnOfUnlistedProxy is for input that is no request of ours. A balancer that is missing from the list
+// passes its health checks, while every client behind it fails.
+func (c *conn) warnOfUnlistedProxy(input []byte) {
+	if !proxy.Begins(input) {
+		return
+	}
+	addr := c.socket.Peer()
+	if !c.server.isProxy(addr) {
+		c.server.log.Warn("got a PROXY header from an address that is not trusted, so its request fails; "+
+			"if that is your load balancer, add it to --proxy-from", "address", addr)
+	}
+}
+
 // receiveProxyHeader finds out whose connection this is. Until then it counts for no address.
 func (c *conn) receiveProxyHeader() (more bool) {
 	w := c.work

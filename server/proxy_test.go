@@ -46,6 +46,7 @@ func TestLimitAndLogSeeTheClientBehindAProxy(t *testing.T) {
 	b.dial().write(r.packet).expect(wire.StatusOK, r)
 
 	first.write(proxyLine("192.0.2.3")).expectTakenForARequest() // Only the start can be a header.
+	equal(t, "advice to list the proxy", strings.Count(b.output.String(), "add it to --proxy-from"), 0)
 	first.Close()
 	b.atRest(4)
 	b.dial().write(proxyLine("192.0.2.1"), r.packet).expect(wire.StatusOK, r)
@@ -55,6 +56,26 @@ func TestHeaderFromAnyoneButAProxyIsNotBelieved(t *testing.T) {
 	for _, proxies := range [][]netip.Prefix{nil, {netip.MustParsePrefix("192.0.2.0/24")}} {
 		b, r := run(t, Options{ProxyFrom: proxies}), peek(bob)
 		b.dial().write(proxyLine("192.0.2.1"), r.packet).expectTakenForARequest()
+	}
+}
+
+func TestHeaderFromAnUnlistedAddressIsReportedOnce(t *testing.T) {
+	for _, options := range []Options{{}, {Upstream: standIn(t, mirror)}} {
+		for _, header := range [][]byte{proxyLine("192.0.2.1"), []byte(healthCheck)} {
+			b := run(t, options)
+			send := func(first []byte) {
+				c := b.dial().write(first, peek(bob).packet)
+				defer c.Close()
+				_, err := c.Read(make([]byte, 1))
+				must(t, err)
+			}
+			send([]byte("PRIVET\r\n"))
+			equal(t, "warnings of other nonsense", strings.Count(b.output.String(), "--proxy-from"), 0)
+			for range 3 {
+				send(header)
+			}
+			equal(t, "warnings", strings.Count(b.output.String(), `--proxy-from" address=127.0.0.1`), 1)
+		}
 	}
 }
 

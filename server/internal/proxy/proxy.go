@@ -43,6 +43,11 @@ func Parse(input []byte) (Header, error) {
 	return Header{Size: size, Client: clientOf(parsed)}, nil
 }
 
+// Begins reports whether input begins like a header, as far as it goes.
+func Begins(input []byte) bool {
+	return mayBeginWith(input, proxyproto.SIGV1) || mayBeginWith(input, proxyproto.SIGV2)
+}
+
 func clientOf(header *proxyproto.Header) netip.Addr {
 	source, _, hasAddresses := header.IPs()
 	if !hasAddresses || !header.Command.IsProxy() {
