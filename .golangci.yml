@@ -122,6 +122,15 @@ linters:
             - github.com/beacon/beacon/engine/internal/
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
+        peer:
+          files: ["${base-path}/engine/cluster/peer/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/beacon/beacon/engine/event$
+            - github.com/beacon/beacon/engine/internal/datadir$
+            - github.com/beacon/beacon/internal/
+            - github.com/beacon/beacon/qmail
         cluster:
           files: ["${base-path}/engine/cluster/*.go", "!$test"]
           list-mode: lax
@@ -161,7 +170,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/cockroachdb, desc: "a mail client must not pull in Pebble"}]
         without-nats:
-          files: ["$all", "!$test", "!${base-path}/engine/cluster/*.go", "!${base-path}/internal/natstest/**", "!${base-path}/bench/**"]
+          files: ["$all", "!$test", "!${base-path}/engine/cluster/*.go", "!${base-path}/engine/cluster/peer/nats.go", "!${base-path}/internal/natstest/**", "!${base-path}/bench/**"]
           list-mode: lax
           deny: [{pkg: github.com/nats-io, desc: "only engine/cluster speaks to NATS"}]
 formatters:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/commit"
 	"github.com/beacon/beacon/engine/internal/projection"
 	"github.com/beacon/beacon/engine/internal/watch"
 	"github.com/beacon/beacon/qmail"
@@ -16,6 +17,7 @@ type announcer struct {
 	watches  *watch.Set[*Arrivals]
 	cursors  cursorCodec
 	onCommit func(CommitStats)
+	journal  commit.Freshness
 
 	// Scratch memory.
 	watched  []*projection.DraftedTell
@@ -29,6 +31,9 @@ func (a *announcer) announce(d *projection.Draft, stats CommitStats) {
 	if a.onCommit != nil && (stats.Writes > 0 || len(d.Tells()) > 0) {
 		a.onCommit(stats)
 	}
+	if d.State.Reset != d.Before.Reset {
+		a.watches.EndAll() // Their cursors have expired, so arrivals are not all that they lack.
+	}
 	for _, m := range d.Retired() {
 		a.eachWatcher(m, Watcher.Changed) // Tells that a device had acked match again, and no arrival shows them.
 	}
@@ -39,7 +44,7 @@ func (a *announcer) announce(d *projection.Draft, stats CommitStats) {
 		for n < len(rest) && rest[n].Mailbox == m {
 			n++
 		}
-		a.arrivals = Arrivals{cursors: a.cursors, draft: d, tells: rest[:n]}
+		a.arrivals = Arrivals{cursors: a.cursors, journal: a.journal, draft: d, tells: rest[:n]}
 		a.eachWatcher(m, func(w Watcher) { w.Arrived(&a.arrivals) })
 		rest = rest[n:]
 	}
@@ -76,6 +81,7 @@ func (a *announcer) eachWatcher(m qmail.Mailbox, call func(Watcher)) {
 // that has found nothing so far: in a read after Watch, and at each wake-up since.
 type Arrivals struct {
 	cursors cursorCodec
+	journal commit.Freshness
 	draft   *projection.Draft
 	tells   []*projection.DraftedTell // In order of offset.
 }
@@ -103,7 +109,7 @@ func (a *Arrivals) Read(q Query, p *Page) error {
 		}
 	}
 	a.copyRecords(p, limit)
-	return nil
+	return a.journal.CheckFresh()
 }
 
 // ReadSince is Engine.ReadSince among the arrivals.
@@ -122,7 +128,7 @@ func (a *Arrivals) ReadSince(m qmail.Mailbox, since qmail.Timestamp, limit Limit
 	p.Total = len(matches)
 	p.found.Matches = matches[:min(len(matches), limit.Tells)]
 	a.copyRecords(p, limit)
-	return nil
+	return a.journal.CheckFresh()
 }
 
 // copyRecords lists the page's matches from the draft, as many as fit.

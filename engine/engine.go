@@ -85,6 +85,7 @@ func assemble(path string, opts Options) (*Engine, error) {
 		EndWatches:         e.watches.EndAll,
 		Go:                 e.calls.spawn,
 	})
+	announcer.journal = e.parts.Journal
 	e.upkeep = newUpkeep(e.calls.life, e.parts, &e.opts)
 	e.closeOnce = sync.OnceValue(e.close)
 	return e, nil
@@ -110,6 +111,9 @@ func (e *Engine) start(ctx context.Context) error {
 	}
 	if err := e.parts.Retention.ApplyOption(); err != nil {
 		e.opts.Logger.Error("cannot log the retention yet; the longer one holds meanwhile", "error", err)
+	}
+	if err := resetCursorsIfRebuilt(e.parts); err != nil {
+		e.opts.Logger.Error("cannot expire the cursors yet; the reaper tries again", "error", err)
 	}
 	if !e.opts.ManualUpkeep {
 		e.upkeep.start()

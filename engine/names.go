@@ -23,6 +23,11 @@ var (
 	ErrInterrupted = projection.ErrInterrupted
 	// ErrCluster says that a request is worth another try, on any node. A write that got it may still take effect.
 	ErrCluster = commit.ErrCluster
+	// ErrKeysChanged wraps ErrCluster. The write was not decided: check its request again, and submit it again.
+	ErrKeysChanged = commit.ErrKeysChanged
+
+	// ErrBehind says that a cluster's member is stopped or out of touch, so that others may have later events.
+	ErrBehind = event.ErrBehind
 
 	// A feed's.
 	ErrTrimmed      = event.ErrTrimmed
@@ -39,6 +44,8 @@ type (
 	Write = commit.Write
 	// Outcome is what a publication did for one recipient.
 	Outcome = commit.Outcome
+	// KeyGeneration grows with each change of a cluster's keys.
+	KeyGeneration = commit.KeyGeneration
 	// CommitStats describe one durable batch of writes.
 	CommitStats = commit.Stats
 )

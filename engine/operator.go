@@ -6,36 +6,34 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/commit"
 	"github.com/beacon/beacon/qmail"
 )
+
+// change has the deciding node make a change, and returns what that counts once it is visible here.
+func (e *Engine) change(change commit.Change) (int, error) {
+	if err := e.calls.enter(); err != nil {
+		return 0, err
+	}
+	defer e.calls.leave()
+	return e.parts.Journal.RouteChange(change)
+}
 
 // Retire forgets a device's acks in one mailbox, so that its id can go to another device. It
 // returns how many there were.
 func (e *Engine) Retire(m qmail.Mailbox, d qmail.Device) (int, error) {
-	if err := e.calls.enter(); err != nil {
-		return 0, err
-	}
-	defer e.calls.leave()
-	return e.parts.Committer.Retire(m, d)
+	return e.change(commit.Retirement{Mailbox: m, Device: d})
 }
 
 // Block adds all the blocks or none, and returns how many of them are new once they are on disk.
 func (e *Engine) Block(blocks ...Block) (added int, err error) {
-	if err := e.calls.enter(); err != nil {
-		return 0, err
-	}
-	defer e.calls.leave()
-	return e.parts.Committer.Block(blocks)
+	return e.change(commit.Blocking(event.DistinctBlocks(blocks)))
 }
 
 // Unblock removes blocks, and returns how many of them there were. A block for every recipient and
 // one for a single recipient are two entries, and neither removes the other.
 func (e *Engine) Unblock(blocks ...Block) (removed int, err error) {
-	if err := e.calls.enter(); err != nil {
-		return 0, err
-	}
-	defer e.calls.leave()
-	return e.parts.Committer.Unblock(blocks)
+	return e.change(commit.Unblocking(event.DistinctBlocks(blocks)))
 }
 
 // Blocks lists the blocks in order of sender, and then of recipient.
@@ -77,13 +75,16 @@ type PurgeResult struct {
 
 // Purge removes Tells from a mailbox, with their acks. That frees their quota and their GUIDs.
 // Cursors stay valid, other recipients keep the same Tells, and the bytes stay in the log until they
-// expire. Whatever is published after the call began stays.
+// expire. It sees every Tell that any node accepted before the call, and later ones stay.
 //
 // visit, unless it is nil, gets each selected Tell before it goes. A large purge is many small
 // commits, so after an error some of the Tells may be gone: repeat it.
 func (e *Engine) Purge(ctx context.Context, p Purge, visit func(*HeldTell) error) (PurgeResult, error) {
-	job := purgeJob{engine: e, purge: p, visit: visit, began: e.parts.Log.End()}
+	job := purgeJob{engine: e, purge: p, visit: visit}
 	err := e.calls.runLong(ctx, func(ctx context.Context) error {
+		if err := job.begin(); err != nil {
+			return err
+		}
 		err := e.inspect(ctx, p.Mailbox, job.consider)
 		if err != nil && !errors.Is(err, errLaterTell) {
 			return err
@@ -106,6 +107,16 @@ type purgeJob struct {
 	selected    int
 	readable    []PurgedTell
 	lastDamaged Offset
+}
+
+// begin fixes which Tells count. A standby selects them from its own index, which must lack none.
+func (j *purgeJob) begin() error {
+	parts := j.engine.parts
+	if err := parts.Journal.Barrier(); err != nil {
+		return err
+	}
+	j.began = parts.Log.End()
+	return parts.Journal.CheckFresh()
 }
 
 func (j *purgeJob) consider(t *HeldTell) error {
@@ -140,12 +151,11 @@ func (j *purgeJob) removeSelected() error {
 	removed := j.selected
 	if !j.purge.Preview && j.selected > 0 {
 		var err error
-		removed, err = j.engine.parts.Committer.Purge(Event{
-			Kind:           event.Purge,
-			Mailbox:        j.purge.Mailbox,
-			Purged:         j.readable,
-			PurgesUpTo:     j.lastDamaged,
-			ContinuesPurge: j.result.Tells > 0,
+		removed, err = j.engine.parts.Journal.RouteChange(commit.Purge{
+			Mailbox:   j.purge.Mailbox,
+			Tells:     j.readable,
+			UpTo:      j.lastDamaged,
+			Continues: j.result.Tells > 0,
 		})
 		if err != nil {
 			return err

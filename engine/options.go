@@ -59,6 +59,8 @@ type Options struct {
 
 	// Journal replaces the store's own log as the authority on what that holds. Package cluster sets it.
 	Journal commit.NewJournal
+	// Locked says that the caller holds the directory's lock. Package cluster sets it.
+	Locked bool
 
 	Logger   *slog.Logger            // Nil logs nothing.
 	OnCommit func(CommitStats)       // Called when a batch has become visible, before its watchers wake.
@@ -105,6 +107,7 @@ func (o *Options) dirConfig() datadir.Config {
 		ReadOnly:     o.ReadOnly,
 		Replicated:   o.Journal != nil,
 		AllowMember:  o.anyJournal,
+		Locked:       o.Locked,
 		SegmentSize:  o.SegmentSize,
 		SegmentFiles: o.segmentFiles(),
 		MinFreeDisk:  o.MinFreeDisk,

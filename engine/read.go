@@ -112,7 +112,7 @@ func (e *Engine) Read(q Query, p *Page) error {
 	if err != nil {
 		return err
 	}
-	return e.parts.Journal.CheckFresh(len(p.Tells) > 0)
+	return e.parts.Journal.CheckFresh()
 }
 
 // ReadSince fills a page as Ping and Peek list: the Tells whose sender's timestamp is at or after
@@ -133,7 +133,7 @@ func (e *Engine) ReadSince(m qmail.Mailbox, since qmail.Timestamp, limit Limit, 
 	if err != nil {
 		return err
 	}
-	return e.parts.Journal.CheckFresh(len(p.Tells) > 0)
+	return e.parts.Journal.CheckFresh()
 }
 
 // Status counts a mailbox's Tells without reading them.
@@ -154,7 +154,7 @@ func (e *Engine) Status(m qmail.Mailbox, d qmail.Device) (MailboxStatus, error) 
 		return MailboxStatus{}, err
 	}
 	status.Parked = e.watches.Count(m)
-	return status, e.parts.Journal.CheckFresh(false)
+	return status, e.parts.Journal.CheckFresh()
 }
 
 // readAhead is how many records ahead of the one being read the log is told of.

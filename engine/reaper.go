@@ -77,6 +77,7 @@ func (u *upkeep) reap() error {
 	if retentionErr == nil {
 		retentionErr = parts.Retention.DropTentative()
 	}
+	resetErr := resetCursorsIfRebuilt(parts)
 
 	// This is asked before the clock is read, because a node sets its clock back when it begins to decide.
 	decides := parts.Journal.Decides()
@@ -86,13 +87,13 @@ func (u *upkeep) reap() error {
 	if decides { // After an error of the scan the horizon still holds, as far as it goes.
 		expiryErr = parts.Committer.Expire(horizon, foundUnder)
 	}
-	return u.countFailure(errors.Join(scanErr, unlessLeftToOthers(retentionErr), unlessLeftToOthers(expiryErr)))
+	return u.countFailure(errors.Join(scanErr, unlessLeftToOthers(retentionErr), unlessLeftToOthers(resetErr), unlessLeftToOthers(expiryErr)))
 }
 
-// unlessLeftToOthers drops the error of a node that has lost its role or its journal. That is
-// reported elsewhere, and a later pass or the next node to decide does the work.
+// unlessLeftToOthers drops the error of a node that has lost its role or its journal, or waits for
+// another's upgrade. That is reported elsewhere, and a later pass or the next node to decide does the work.
 func unlessLeftToOthers(err error) error {
-	if errors.Is(err, commit.ErrStandby) || errors.Is(err, commit.ErrCluster) {
+	if errors.Is(err, commit.ErrStandby) || errors.Is(err, commit.ErrCluster) || errors.Is(err, commit.ErrOlderActive) {
 		return nil
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/datadir"
 )
 
 // Verify checks every record that has not expired, replays them into a temporary index and compares
@@ -24,9 +25,10 @@ func (e *Engine) Verify(ctx context.Context, progress func(done, total int64)) (
 // Rebuild replays the log of a store that is not open into a fresh index. Acks survive. Unless
 // keepCursors is set, every earlier cursor expires, since a wrong index may have hidden Tells from
 // its holder. If it is interrupted, the next Open finishes the replay.
+//
+// A cluster's cursors expire on all its nodes, when this member is next opened.
 func Rebuild(ctx context.Context, dir string, opts Options, keepCursors bool) (err error) {
-	opts.anyJournal = keepCursors // Then it appends nothing.
-	parts, err := openWithoutIndex(dir, opts)
+	parts, err := OpenParts(dir, opts)
 	if err != nil {
 		return err
 	}
@@ -40,8 +42,11 @@ func Rebuild(ctx context.Context, dir string, opts Options, keepCursors bool) (e
 // Repair gives up on the damage that Verify reported in a store that is now closed. It copies the
 // damaged bytes into DamagedDir, stops reporting them, rebuilds the index and expires every cursor.
 // No good record is touched, but a dropped edit brings back the version before it.
+//
+// A cluster's member gives up nothing, and expires no cursor for damage: when it is next opened, it
+// fetches its log from the journal again.
 func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) (err error) {
-	parts, err := openWithoutIndex(dir, opts)
+	parts, err := OpenParts(dir, opts)
 	if err != nil {
 		return err
 	}
@@ -50,6 +55,12 @@ func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) (er
 		if err := parts.Dir.KeepDamagedBytes(parts.Log, d); err != nil {
 			return fmt.Errorf("keep the damaged bytes of %s: %w", d.File, err)
 		}
+	}
+	if parts.Dir.InCluster() && len(damage) > 0 {
+		return parts.Dir.ChangeMembership(func(m *datadir.Membership) {
+			m.Damaged = true
+			m.Repairing = true
+		})
 	}
 	if err := resetAndRebuild(ctx, parts); err != nil {
 		return err
@@ -62,10 +73,29 @@ func Repair(ctx context.Context, dir string, opts Options, damage []*Damage) (er
 
 // resetAndRebuild resets first: a new index must never be served under the old cursors.
 func resetAndRebuild(ctx context.Context, parts *commit.Parts) error {
-	if err := parts.Committer.ResetCursors(); err != nil {
+	if err := resetCursors(parts); err != nil {
 		return err
 	}
 	return parts.Projection.Rebuild(ctx)
+}
+
+// resetCursors only leaves a note in a member's store, which appends nothing without its cluster.
+func resetCursors(parts *commit.Parts) error {
+	if parts.Dir.InCluster() {
+		return parts.Dir.ChangeMembership(func(m *datadir.Membership) { m.Rebuilt = true })
+	}
+	return parts.Committer.ResetCursors()
+}
+
+// resetCursorsIfRebuilt acts on that note, once the member runs. After an error, call it again.
+func resetCursorsIfRebuilt(parts *commit.Parts) error {
+	if !parts.Dir.Membership().Rebuilt {
+		return nil
+	}
+	if err := parts.Committer.ResetCursors(); err != nil {
+		return fmt.Errorf("expire the cluster's cursors after this node's rebuild: %w", err)
+	}
+	return parts.Dir.ChangeMembership(func(m *datadir.Membership) { m.Rebuilt = false })
 }
 
 // takeUpReturnedRecords deals with records that readers were led past as damaged, and that have been

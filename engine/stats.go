@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"time"
+
+	"github.com/beacon/beacon/engine/event"
 )
 
 // Stats is the engine at a glance. Its counters start at zero with each Open.
@@ -24,6 +26,7 @@ type Stats struct {
 	IndexBytes     int64
 	FreeDiskBytes  int64 // Zero if the file system does not say.
 
+	StoreID       event.StoreID // The nodes of a cluster have the same.
 	Horizon, End  Offset        // The span of the log that has not expired.
 	OldestTellAge time.Duration // Of the oldest publication in it, in running time.
 	RunningTime   time.Duration
@@ -53,6 +56,7 @@ func (e *Engine) Stats() Stats {
 		PendingUnlinks:     parts.Log.Obsolete(),
 		IndexBytes:         projected.IndexBytes,
 		FreeDiskBytes:      parts.Dir.Space.FreeBytes(),
+		StoreID:            parts.Dir.Owner().ID,
 		Horizon:            parts.Projection.Horizon(),
 		End:                parts.Log.End(),
 		OldestTellAge:      projected.OldestTellAge,

@@ -43,7 +43,7 @@ func (e *Engine) Wait(ctx context.Context, q Query, hold time.Duration) (Page, e
 		select {
 		case <-waiter.woken:
 		case <-waiter.ended:
-			return p, e.parts.Journal.CheckFresh(false)
+			return p, e.parts.Journal.CheckFresh()
 		case <-ctx.Done():
 			return p, ctx.Err()
 		}

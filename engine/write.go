@@ -29,3 +29,6 @@ func (e *Engine) Submit(w *Write) error { return e.parts.Committer.Submit(w) }
 // the watchers and calls each Done. With a journal that may have to wait for other nodes, it always
 // leaves that to a goroutine.
 func (e *Engine) Lead() (led bool) { return e.parts.Committer.Lead() }
+
+// KeyGeneration is for Write.CheckedUnder. It is zero on a single beacon, and costs one atomic load.
+func (e *Engine) KeyGeneration() KeyGeneration { return e.parts.Journal.KeyGeneration() }

@@ -1,9 +1,9 @@
 package fuzz
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -14,9 +14,12 @@ import (
 
 // FuzzEntry takes any bytes for an entry of the journal. With signed, the hash is made to hold.
 func FuzzEntry(f *testing.F) {
+	facts := replicated.Facts{Format: replicated.CurrentFormat, Keys: replicated.KeyState{Revision: 300, Mailboxes: 2}, MembersAt: 3}
 	for _, e := range []replicated.Entry{
-		{Kind: replicated.Written, Seq: 7, Writer: 1, Piece: log.Piece{Start: 100, End: 103, Data: []byte("\x00abc")}},
-		{Kind: replicated.Resigned, Seq: 1, Piece: log.Piece{Start: 5, End: 5}},
+		{Facts: replicated.Facts{Format: replicated.FirstFormat}, Kind: replicated.Written, Seq: 7, Writer: 1, Piece: log.Piece{Start: 100, End: 103, Data: []byte("\x00abc")}},
+		{Facts: facts, Kind: replicated.Resigned, Seq: 9, Piece: log.Piece{Start: 5, End: 5}},
+		{Facts: facts, Kind: replicated.Written, Seq: 9, Piece: log.Piece{Start: 5, End: 205, Data: make([]byte, 200)}},
+		{Facts: facts, Kind: replicated.Written, Seq: facts.MembersAt, Members: []string{"one", "two"}},
 	} {
 		f.Add(uint64(e.Seq), e.Encode(), true)
 		f.Add(uint64(e.Seq), e.Encode()[:40], false)
@@ -31,7 +34,9 @@ func FuzzEntry(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if uint64(e.Seq) != seq || e.End < e.Start || !bytes.Equal(e.Encode(), data) {
+		// A piece can be compressed in many ways, so the bytes may differ.
+		again, err := replicated.Decode(replicated.Message{Seq: e.Seq, Data: e.Encode()})
+		if err != nil || uint64(e.Seq) != seq || e.End < e.Start || fmt.Sprint(again) != fmt.Sprint(e) {
 			t.Fatalf("%x at sequence %d decodes to %+v", data, seq, e)
 		}
 		data[seq%uint64(len(data))] ^= 1
@@ -105,7 +110,7 @@ func FuzzNote(f *testing.F) {
 		}
 		encoded, err := json.Marshal(note)
 		must(t, err)
-		if again, ok := replicated.ParseNote(encoded); !ok || again != note || note.ID == 0 {
+		if again, ok := replicated.ParseNote(encoded); !ok || fmt.Sprint(again) != fmt.Sprint(note) || note.ID == 0 {
 			t.Fatalf("%q is %+v, and then %+v", data, note, again)
 		}
 	})

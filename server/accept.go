@@ -103,6 +103,7 @@ func (s *Server) admit(socket poller.Socket, addr netip.Addr) *conn {
 			return nil
 		}
 	}
+	c.dateNewConnection()
 	listed := s.conns.set(socket, c)
 	if !listed {
 		c.close()

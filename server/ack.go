@@ -24,6 +24,8 @@ func (c *conn) ack(who wire.Preamble) {
 	}
 	w.write.Publication = engine.Publication{}
 	w.write.Acknowledgement = engine.Acknowledgement{Mailbox: who.Mailbox, Device: who.Device, Acks: w.acks}
+	w.write.Arrived = c.arrival()
+	w.changes = len(w.acks)
 	c.submit()
 }
 

@@ -19,6 +19,13 @@ func (b *beacon) wantReadiness(status int, saying string) {
 	}
 }
 
+func (b *beacon) wantReadinessForReads(want int) {
+	b.t.Helper()
+	if got, body := b.get("/readyz?for=reads"); got != want {
+		b.t.Fatalf("/readyz?for=reads answers %d %q, want %d", got, body, want)
+	}
+}
+
 func TestHealthyButNotReadyDuringReplay(t *testing.T) {
 	b := listen(t, Options{})
 	for _, path := range []string{"/healthz", "/metrics", "/debug/pprof/heap"} {
@@ -26,6 +33,7 @@ func TestHealthyButNotReadyDuringReplay(t *testing.T) {
 		equal(t, path, status, http.StatusOK)
 	}
 	b.wantReadiness(http.StatusServiceUnavailable, "replaying")
+	b.wantReadinessForReads(http.StatusServiceUnavailable)
 	must(t, b.Open(t.Context()))
 	b.wantReadiness(http.StatusOK, "ready")
 }
@@ -74,7 +82,7 @@ func TestNonDeliveriesSayWhyEachRecipientGotNothingAndAreBounded(t *testing.T) {
 
 	const more = keptNonDeliveries + 10
 	for serial := range qmail.Serial(more) {
-		b.noteNonDelivery(newRecord(alice), box(serial), reasonNotIssued)
+		b.noteNonDelivery(newRecord(alice), miss{to: box(serial), why: reasonNotIssued})
 	}
 	kept := b.NonDeliveries()
 	equal(t, "the number kept", len(kept), keptNonDeliveries)

@@ -15,7 +15,7 @@ import (
 //     (reserveAllowance). Tells that are on their way together therefore cannot overshoot together, and
 //     a Tell beyond the allowance costs no fee.
 //   - Each reservation is settled exactly once, before the reply: by settleAllowance when the write has
-//     its result, or by cancelReservation if it never left.
+//     its result, or by cancelReservation if it never left or is addressed anew.
 //   - In the end a sender is charged only for what was stored. A repeat is stored too, so it counts.
 //
 // Acks add to the log as well. limit.Acks bounds them, by a number that follows from the same option.
@@ -56,17 +56,16 @@ func usageOf(record qmail.Record, deliveries, repeats int) limit.Usage {
 	return limit.Usage{Deliveries: int64(deliveries), LogBytes: int64(logged)}
 }
 
-// reserveAllowance sets aside what the work's publication takes if every recipient gets it.
+// reserveAllowance sets aside what the work's Tell takes if every issued recipient gets it.
 func (s *Server) reserveAllowance(w *work) (reserved bool) {
-	p := &w.write.Publication
-	sender := p.Record.Sender()
-	reservation, ok := s.allowance.Reserve(sender, usageOf(p.Record, len(p.To), 0), w.received)
+	sender := w.tell.Record.Sender()
+	reservation, ok := s.allowance.Reserve(sender, usageOf(w.tell.Record, len(w.recipients), 0), w.received)
 	if ok {
 		w.reservation = reservation
 		return true
 	}
-	for _, m := range p.To {
-		s.noteNonDelivery(p.Record, m, reasonOverAllowance)
+	for _, m := range w.recipients {
+		w.miss(m, reasonOverAllowance)
 	}
 	s.log.Warn("a sender has used its daily allowance; raise --daily-allowance if its mail is wanted", "sender", sender)
 	return false
@@ -89,7 +88,13 @@ func (s *Server) settleAllowance(w *work) {
 			repeats++
 		}
 	}
-	s.allowance.Settle(w.reservation, usageOf(p.Record, deliveries, repeats))
+	s.settleReservation(w, usageOf(p.Record, deliveries, repeats))
 }
 
-func (s *Server) cancelReservation(w *work) { s.allowance.Settle(w.reservation, limit.Usage{}) }
+func (s *Server) cancelReservation(w *work) { s.settleReservation(w, limit.Usage{}) }
+
+// settleReservation does nothing if the work has none.
+func (s *Server) settleReservation(w *work, stored limit.Usage) {
+	s.allowance.Settle(w.reservation, stored)
+	w.reservation = limit.Reservation{}
+}

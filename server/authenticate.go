@@ -38,6 +38,19 @@ func (s *Server) authenticate(request *wire.Request, key qmail.AN) (wire.Preambl
 	return who, wire.StatusOK
 }
 
+// authenticateAgain checks a request that has passed once against the keys of now.
+func (s *Server) authenticateAgain(w *work) (wire.Preamble, wire.Status) {
+	w.write.CheckedUnder = s.writes.KeyGeneration()
+	key, status := s.keyOf(&w.request)
+	if status != wire.StatusOK {
+		return wire.Preamble{}, status
+	}
+	if !key.Equal(w.key) {
+		return wire.Preamble{}, wire.StatusWrongAN
+	}
+	return s.authenticate(&w.request, key)
+}
+
 func (s *Server) lookUpAN(m qmail.Mailbox, ifNotIssued wire.Status) (qmail.AN, wire.Status) {
 	an, err := s.coins.AN(m)
 	return an, s.statusOfCoin(m, err, ifNotIssued)

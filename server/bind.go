@@ -61,7 +61,7 @@ func (s *Server) bindAdminPort() error {
 		return nil
 	}
 	var err error
-	s.monitor, err = monitor.Listen(s.options.Admin, s.writeMetrics, s.readiness)
+	s.monitor, err = monitor.Listen(s.options.Admin, s.writeMetrics, monitor.Readiness{ForAll: s.readiness, ForReads: s.readinessForReads})
 	if err != nil {
 		return listenError("--admin", s.options.Admin, err)
 	}

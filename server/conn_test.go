@@ -161,9 +161,8 @@ func TestWaitThatHasCaughtUpParksAndGetsItsMail(t *testing.T) {
 	client := b.park(r)
 	for c := range b.conns.all {
 		eventually(t, "the connection is at rest", c.claimIfAtRest)
-		behind := pollRequest{query: c.poll.query, hold: time.Hour, keys: pollKeys{key: anOf(bob), mailbox: anOf(bob)}}
+		behind := pollRequest{query: c.poll.query, hold: time.Hour}
 		c.resumePoll()
-		c.work.request.KeyCoin = bob
 		c.unpark()
 		c.beginCatchUp(behind)
 		c.run()

@@ -28,6 +28,9 @@
 //
 // An ack takes the same way, with conn.ack and conn.answerAck (ack.go) in steps 4 and 6.
 //
+// In a cluster, a write also says when it arrived (arrival.go), and may have to be checked again
+// under newer keys (recheck.go).
+//
 // # The way of a poll
 //
 // A poll is a wait, a Ping or a Peek. Steps 1 to 3 are those of a Tell.

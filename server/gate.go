@@ -20,7 +20,7 @@ import (
 // take seconds. So:
 //
 //   - No loop waits for the upstream. A Tell at the gate has a goroutine, which owns the work's write and
-//     verdict until it calls work.done. It publishes with Engine.Publish, and so owes no Lead.
+//     verdict until it calls work.done. It waits for its own commits, and so owes no Lead.
 //   - Nobody is asked about in vain. The engine first previews the Tell, and a recipient whom it would
 //     not reach anyway, such as one whose mailbox is full, costs no fee.
 //   - Attempts at one Tell do not overlap. A retry waits for the attempt before it, so that its preview
@@ -30,12 +30,19 @@ import (
 //   - The Tells at the gate are bounded, in all and for each sender. The upstream takes their questions
 //     one by one, so a sender's share of these Tells is also its share of the upstream. The allowance
 //     would not bound that, since a Tell that the gate refuses costs none of it.
+//   - In a cluster, the time at the gate does not make a write too old, or a slow gate would take the fee
+//     for every attempt at a Tell that could never be published. Its client is still waiting. The time
+//     before the gate does count, and so does a pause of this node.
 
 // docs/server.md states these limits.
 const (
 	maxGatedTells          = 1024
 	maxGatedTellsPerSender = 64
 )
+
+// maxGateCredit is the most time at the gate that is not counted. With the 5 s that a write may take,
+// it makes the 15 s that clients give a Tell.
+const maxGateCredit = 10 * time.Second
 
 // gate keeps track of the Tells that wait for the upstream's answers.
 type gate struct {
@@ -118,83 +125,108 @@ func (g *gate) beginAttempt(record qmail.Record) (end func()) {
 	}
 }
 
-// submitThroughGate gives the Tell in hand to a goroutine. It takes the Tell by value, since the
-// goroutine moves it to the heap, and a Tell that meets no gate must not pay for that.
-func (c *conn) submitThroughGate(tell wire.Tell) {
+// submitThroughGate gives the Tell in hand to a goroutine.
+func (c *conn) submitThroughGate() {
 	s, w := c.server, c.work
-	sender := tell.Record.Sender()
+	sender := w.tell.Record.Sender()
 	if err := s.gate.enter(sender); err != nil {
-		c.refuseAtGate(&tell, err)
+		c.refuseAtGate(err)
 		return
 	}
 	c.state = committing
 	go func() {
-		w.write.Err = s.publishThroughGate(&tell, w)
+		w.write.Err = s.publishThroughGate(w)
 		s.gate.leave(sender)
 		w.done()
 	}()
 }
 
-func (c *conn) refuseAtGate(tell *wire.Tell, err error) {
-	s := c.server
-	s.cancelReservation(c.work)
+func (c *conn) refuseAtGate(err error) {
+	c.server.cancelReservation(c.work)
 	if errors.Is(err, errSenderFillsGate) {
-		s.noteRefusedTell(tell, reasonRateLimited)
-		c.answer(wire.StatusLimited)
+		c.work.missAll(reasonRateLimited)
+		c.endTell(wire.StatusLimited)
 	} else {
-		s.noteRefusedTell(tell, reasonGateDown)
-		c.answer(wire.StatusUpstreamDown)
+		c.work.missAll(reasonGateDown)
+		c.endTell(wire.StatusUpstreamDown)
 	}
+}
+
+// gatedTell is one Tell's time at the gate.
+type gatedTell struct {
+	server  *Server
+	work    *work
+	entered time.Duration                // By lookout.running.
+	answers map[qmail.Mailbox]gateAnswer // Kept, so that a change of keys costs no second fee.
 }
 
 // publishThroughGate narrows the work's publication to the recipients that the upstream accepts, and
 // publishes it. What became of the others is in the work's verdict.
-func (s *Server) publishThroughGate(tell *wire.Tell, w *work) error {
+func (s *Server) publishThroughGate(w *work) error {
+	g := &gatedTell{server: s, work: w, answers: map[qmail.Mailbox]gateAnswer{}}
+	if s.lookout != nil {
+		g.entered = s.lookout.running()
+	}
 	ctx, cancel := s.gate.upstream.Deadline()
 	defer cancel()
-	endAttempt := s.gate.beginAttempt(tell.Record)
+	endAttempt := s.gate.beginAttempt(w.tell.Record)
 	defer endAttempt()
 
-	p := &w.write.Publication
-	preview, err := s.engine.Publish(engine.Publication{Record: p.Record, To: p.To, Preview: true})
+	publish := func() error { return g.publish(ctx) }
+	return s.retryWhileKeysChange(w, publish(), publish)
+}
+
+func (g *gatedTell) publish(ctx context.Context) error {
+	p := &g.work.write.Publication
+	preview, err := g.commit(engine.Publication{Record: p.Record, To: p.To, Preview: true})
 	if err != nil {
 		return err
 	}
-	p.To = s.acceptedRecipients(ctx, tell, p.To, preview, &w.verdict)
+	p.To = g.acceptedRecipients(ctx, p.To, preview)
 	if len(p.To) == 0 {
 		return nil
 	}
-	w.write.Outcomes, err = s.engine.Publish(*p)
+	g.work.write.Outcomes, err = g.commit(*p)
 	return err
 }
 
+func (g *gatedTell) commit(p engine.Publication) ([]engine.Outcome, error) {
+	write := engine.Write{Publication: p, Arrived: g.work.write.Arrived, CheckedUnder: g.work.write.CheckedUnder}
+	if lookout := g.server.lookout; lookout != nil {
+		credit := min(lookout.running()-g.entered, maxGateCredit, time.Since(write.Arrived))
+		write.Arrived = write.Arrived.Add(credit)
+	}
+	err := g.server.commitAndWait(&write)
+	return write.Outcomes, err
+}
+
 // acceptedRecipients asks about each recipient that the preview says the Tell would reach.
-func (s *Server) acceptedRecipients(ctx context.Context, tell *wire.Tell, to []qmail.Mailbox, preview []engine.Outcome, v *verdict) []qmail.Mailbox {
+func (g *gatedTell) acceptedRecipients(ctx context.Context, to []qmail.Mailbox, preview []engine.Outcome) []qmail.Mailbox {
 	var accepted, repeats []qmail.Mailbox
 	for i, m := range to {
 		switch preview[i] {
 		case engine.Repeated:
 			repeats = append(repeats, m)
 		case engine.Delivered, engine.Edited:
-			answer := s.askGate(ctx, tell, m)
+			answer := g.ask(ctx, m)
 			if answer.accepted() {
 				accepted = append(accepted, m)
 			} else {
-				s.noteNotAccepted(v, tell.Record, m, answer)
+				g.addNotAccepted(m, answer)
 			}
 		default:
-			s.noteOutcome(v, tell.Record, m, preview[i])
+			g.work.addOutcome(m, preview[i])
 		}
 	}
 	for _, m := range repeats {
-		answer := s.askGate(ctx, tell, m)
+		answer := g.ask(ctx, m)
 		switch {
 		case answer.accepted():
 			accepted = append(accepted, m)
 		case answer.excusesRepeat():
-			v.reached = true
+			g.work.verdict.reached = true
 		default:
-			s.noteNotAccepted(v, tell.Record, m, answer)
+			g.addNotAccepted(m, answer)
 		}
 	}
 	return accepted
@@ -218,8 +250,12 @@ func (a gateAnswer) excusesRepeat() bool {
 	return feeIsSpent || timeIsUp
 }
 
-// askGate asks about m, which must be among the Tell's recipients.
-func (s *Server) askGate(ctx context.Context, tell *wire.Tell, m qmail.Mailbox) gateAnswer {
+// ask asks at most once about m, which must be among the Tell's recipients.
+func (g *gatedTell) ask(ctx context.Context, m qmail.Mailbox) gateAnswer {
+	if answer, asked := g.answers[m]; asked {
+		return answer
+	}
+	s, tell := g.server, &g.work.tell
 	recipient := 0
 	for tell.Recipient(recipient) != m {
 		recipient++
@@ -229,16 +265,18 @@ func (s *Server) askGate(ctx context.Context, tell *wire.Tell, m qmail.Mailbox) 
 	if !errors.Is(err, upstream.ErrNoTime) {
 		s.metrics.gateSeconds.Update(time.Since(start).Seconds())
 	}
-	return gateAnswer{status: status, err: err}
+	g.answers[m] = gateAnswer{status: status, err: err}
+	return g.answers[m]
 }
 
-func (s *Server) noteNotAccepted(v *verdict, record qmail.Record, m qmail.Mailbox, answer gateAnswer) {
+func (g *gatedTell) addNotAccepted(m qmail.Mailbox, answer gateAnswer) {
+	w := g.work
 	if answer.err != nil {
-		v.gateUnanswered = true
-		s.log.Warn("the upstream's gate gave no answer to believe", "error", answer.err)
-		s.noteNonDelivery(record, m, reasonGateDown)
+		w.verdict.gateUnanswered = true
+		g.server.log.Warn("the upstream's gate gave no answer to believe", "error", answer.err)
+		w.miss(m, reasonGateDown)
 		return
 	}
-	v.addRefusal(answer.status)
-	s.noteGateRefusal(record, m, answer.status)
+	w.verdict.addRefusal(answer.status)
+	w.misses = append(w.misses, miss{to: m, why: reasonGateRefused, gateStatus: answer.status})
 }

@@ -43,7 +43,7 @@ func (s *Server) writeSamples(w io.Writer, stats *engine.Stats) {
 	} else {
 		writeEngineCounters(w, stats)
 		writeEngineGauges(w, stats)
-		writeCluster(w, stats.Cluster)
+		writeCluster(w, stats)
 	}
 	metrics.WriteProcessMetrics(w)
 }
@@ -76,17 +76,24 @@ func writeEngineGauges(w io.Writer, stats *engine.Stats) {
 }
 
 // writeCluster writes nothing for a single beacon.
-func writeCluster(w io.Writer, c *engine.ClusterStats) {
+func writeCluster(w io.Writer, stats *engine.Stats) {
+	c := stats.Cluster
 	if c == nil {
 		return
 	}
+	writeGauge(w, fmt.Sprintf(`beacon_cluster_info{store="%016x"}`, uint64(stats.StoreID)), 1)
 	metrics.WriteGaugeUint64(w, "beacon_cluster_active", oneIf(c.Active))
 	metrics.WriteGaugeUint64(w, "beacon_cluster_settings_differ", oneIf(c.SettingsDiffer))
 	metrics.WriteGaugeUint64(w, "beacon_cluster_lag_entries", c.Lag)
 	writeGauge(w, "beacon_cluster_nodes", c.Nodes)
+	writeGauge(w, "beacon_cluster_members", c.Members)
 	writeGauge(w, "beacon_cluster_silence_seconds", c.Silence.Seconds())
 	writeGauge(w, "beacon_cluster_journal_replicas", c.Replicas)
 	writeGauge(w, "beacon_cluster_journal_current_replicas", c.CurrentReplicas)
+	writeGauge(w, "beacon_cluster_journal_bytes", c.JournalBytes)
+	if c.JournalLimit != nil {
+		writeGauge(w, "beacon_cluster_journal_limit_bytes", *c.JournalLimit)
+	}
 	metrics.WriteCounterUint64(w, "beacon_cluster_claims_total", c.Claims)
 	metrics.WriteCounterUint64(w, "beacon_cluster_forwards_total", c.Forwards)
 	metrics.WriteCounterUint64(w, "beacon_cluster_journal_faults_total", c.JournalFaults)

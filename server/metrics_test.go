@@ -3,11 +3,8 @@
 package server
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -72,30 +69,4 @@ func TestPromtoolFindsNoFaultInOurMetrics(t *testing.T) {
 
 func TestPromtoolPassesTheAlerts(t *testing.T) {
 	wantSuccess(t, promtool(t, "test", "rules", "../deploy/prometheus-alerts_test.yml"))
-}
-
-// A quantile is interpolated within its bucket, and the first one runs from 0 to 1.
-func TestDashboardShowsBatchesOfOneAsOne(t *testing.T) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	must(t, json.Unmarshal([]byte(readText(t, "../deploy/grafana-dashboard.json")), &dashboard))
-	cases := `tests:
-  - interval: 1m
-    input_series:
-      - {series: 'beacon_commit_batch_writes_bucket{le="1"}', values: 0+9x5}
-      - {series: 'beacon_commit_batch_writes_bucket{le="+Inf"}', values: 0+9x5}
-    promql_expr_test:
-`
-	for _, panel := range dashboard.Panels {
-		for _, target := range panel.Targets {
-			if expr := strings.NewReplacer("$instance", ".*", "$__rate_interval", "5m").Replace(target.Expr); strings.Contains(expr, "batch_writes") {
-				cases += fmt.Sprintf("      - {expr: %q, eval_time: 5m, exp_samples: [{value: 1}]}\n", expr)
-			}
-		}
-	}
-	equal(t, "the number of queries", strings.Count(cases, "exp_samples"), 2)
-	path := filepath.Join(t.TempDir(), "cases.yml")
-	must(t, os.WriteFile(path, []byte(cases), 0o600))
-	wantSuccess(t, promtool(t, "test", "rules", path))
 }

@@ -107,33 +107,36 @@ func (s *Server) NonDeliveryCounts() map[string]uint64 {
 	return counts
 }
 
-func newNonDelivery(record qmail.Record, to qmail.Mailbox, why reason) NonDelivery {
-	return NonDelivery{
-		Time:      time.Now(),
-		Sender:    record.Sender(),
-		Recipient: to,
-		GUID:      record.GUID(),
-		Reason:    reasonNames[why],
+// miss is a recipient who got nothing. A Tell's misses become non-deliveries with its reply, since
+// until then it may be addressed anew.
+type miss struct {
+	to         qmail.Mailbox
+	why        reason
+	gateStatus wire.Status
+}
+
+func (w *work) miss(to qmail.Mailbox, why reason) {
+	w.misses = append(w.misses, miss{to: to, why: why})
+}
+
+// missAll gives every recipient of the work's Tell the same reason, and no other.
+func (w *work) missAll(why reason) {
+	w.misses = w.misses[:0]
+	for i := range w.tell.Recipients() {
+		w.miss(w.tell.Recipient(i), why)
 	}
 }
 
-func (s *Server) noteNonDelivery(record qmail.Record, to qmail.Mailbox, why reason) {
-	s.metrics.nonDeliveries[why].Inc()
-	s.nonDeliveries.add(newNonDelivery(record, to, why))
-}
-
-func (s *Server) noteGateRefusal(record qmail.Record, to qmail.Mailbox, status wire.Status) {
-	entry := newNonDelivery(record, to, reasonGateRefused)
-	entry.GateStatus = status
-	s.metrics.nonDeliveries[reasonGateRefused].Inc()
-	s.nonDeliveries.add(entry)
-}
-
-// noteRefusedTell notes the same reason for every recipient.
-func (s *Server) noteRefusedTell(tell *wire.Tell, why reason) {
-	for i := range tell.Recipients() {
-		s.noteNonDelivery(tell.Record, tell.Recipient(i), why)
-	}
+func (s *Server) noteNonDelivery(record qmail.Record, m miss) {
+	s.metrics.nonDeliveries[m.why].Inc()
+	s.nonDeliveries.add(NonDelivery{
+		Time:       time.Now(),
+		Sender:     record.Sender(),
+		Recipient:  m.to,
+		GUID:       record.GUID(),
+		Reason:     reasonNames[m.why],
+		GateStatus: m.gateStatus,
+	})
 }
 
 // noteRateLimited notes nothing unless the request is a well-formed Tell.
@@ -142,7 +145,10 @@ func (s *Server) noteRateLimited(request *wire.Request) {
 		return
 	}
 	tell, status := request.Tell()
-	if status == wire.StatusOK {
-		s.noteRefusedTell(&tell, reasonRateLimited)
+	if status != wire.StatusOK {
+		return
+	}
+	for i := range tell.Recipients() {
+		s.noteNonDelivery(tell.Record, miss{to: tell.Recipient(i), why: reasonRateLimited})
 	}
 }

@@ -29,7 +29,8 @@ type Options struct {
 	Data string
 	// Engine configures the store in it.
 	Engine EngineOptions
-	// OpenEngine, if it is not nil, is called instead of engine.Open. That is how a node joins a cluster.
+	// OpenEngine, if it is not nil, is called instead of engine.Open. That is how a node joins a cluster,
+	// so the server then tells the engine when each write arrived.
 	OpenEngine func(ctx context.Context, dir string, opts engine.Options) (*engine.Engine, error)
 
 	// Coins is a coin folder, which must exist. Empty means the one in the data directory.

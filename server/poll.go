@@ -29,14 +29,14 @@ import (
 //   - A call may come late, when the connection has answered this poll and parked another. It then does
 //     no harm: Arrived checks that the poll is still the connection's, the flag that says that a watch
 //     has ended is the poll's own, and a needless read finds nothing.
-//   - Mail goes only to the owner of the coin. The keys are checked again before each answer, and at
-//     each sweep.
+//   - Mail goes only to the owner of the coin. The keys are checked again between each read and its
+//     answer, so no Tell that came after a change of keys is given out under the old ones. Each sweep
+//     checks them too.
 
 // pollRequest is a Peek, a Ping or a wait that has been parsed.
 type pollRequest struct {
 	query query
 	hold  time.Duration // Zero if it must not park.
-	keys  pollKeys
 }
 
 // pollKeys are the ANs that a poll was made with.
@@ -57,8 +57,6 @@ type poll struct {
 	conn     *conn
 	watch    *engine.Watch
 	received time.Duration
-	keyHash  keyHash
-	keyCoin  qmail.Mailbox
 	query    query
 	ended    atomic.Bool // The watch has ended by itself.
 	exchange wire.Exchange
@@ -95,14 +93,14 @@ func (p *poll) Ended() {
 }
 
 // startPoll answers a Peek, a Ping or a wait, or parks it.
-func (c *conn) startPoll(who wire.Preamble, key qmail.AN) {
-	s := c.server
+func (c *conn) startPoll(who wire.Preamble) {
+	s, w := c.server, c.work
+	keys := pollKeys{key: w.key, mailbox: who.AN}
 	r := pollRequest{
-		query: query{mailbox: who.Mailbox, device: who.Device},
+		query: query{mailbox: who.Mailbox, device: who.Device, keyCoin: w.request.KeyCoin, keyHash: keys.hash()},
 		hold:  s.options.MaxHold,
-		keys:  pollKeys{key: key, mailbox: who.AN},
 	}
-	status := r.parse(&c.work.request)
+	status := r.parse(&w.request)
 	switch {
 	case status != wire.StatusOK:
 		c.answer(status)
@@ -157,8 +155,6 @@ func (c *conn) park(r *pollRequest) {
 	c.poll = &poll{
 		conn:     c,
 		received: w.received,
-		keyHash:  r.keys.hash(),
-		keyCoin:  w.request.KeyCoin,
 		query:    r.query,
 		exchange: w.request.Exchange,
 	}
@@ -194,10 +190,6 @@ func (c *conn) stepParked(n news) (more bool) {
 func (c *conn) lookForMail(source mailSource, rule answerRule) (answered bool) {
 	s, p := c.server, c.poll
 	c.resumePoll()
-	if status := s.checkKeys(p); status != wire.StatusOK {
-		c.answer(status)
-		return true
-	}
 	answered = c.answerQuery(source, &p.query, rule)
 	if answered && rule == unlessEmpty {
 		s.metrics.observeWake(s.now())
@@ -207,7 +199,11 @@ func (c *conn) lookForMail(source mailSource, rule answerRule) (answered bool) {
 
 // resumePoll makes the parked poll the request in hand again, so that it can be answered.
 func (c *conn) resumePoll() {
+	mayHaveOldInput := c.work == nil && c.readable
 	c.borrowWork()
+	if mayHaveOldInput {
+		c.work.inputTimes = inputAfter(c.poll.received)
+	}
 	c.work.request = c.poll.exchange.Resume()
 	c.work.received = c.poll.received
 	c.work.requester = requesterOf(c.poll.query.mailbox)
@@ -216,26 +212,36 @@ func (c *conn) resumePoll() {
 // endPollIfKeysChanged refuses a parked poll whose coin has changed hands. A coin page that cannot be
 // read at this moment is left to fail the poll when it wakes.
 func (c *conn) endPollIfKeysChanged() {
-	if c.server.checkKeys(c.poll) == wire.StatusWrongAN {
+	if c.server.checkKeys(&c.poll.query) == wire.StatusWrongAN {
 		c.resumePoll()
 		c.answer(wire.StatusWrongAN)
 	}
 }
 
+// checkKeysAfterRead spares a poll the look-ups if it has never parked, and the keys' generation is the
+// one under which it was authenticated.
+func (c *conn) checkKeysAfterRead(q *query) wire.Status {
+	s := c.server
+	if c.poll == nil && c.work.write.CheckedUnder == s.writes.KeyGeneration() {
+		return wire.StatusOK
+	}
+	return s.checkKeys(q)
+}
+
 // checkKeys finds out whether both of a poll's coins still have the ANs that it was made with.
-func (s *Server) checkKeys(p *poll) wire.Status {
-	an, status := s.lookUpAN(p.query.mailbox, wire.StatusWrongAN)
+func (s *Server) checkKeys(q *query) wire.Status {
+	an, status := s.lookUpAN(q.mailbox, wire.StatusWrongAN)
 	if status != wire.StatusOK {
 		return status
 	}
 	current := pollKeys{key: an, mailbox: an}
-	if p.keyCoin != p.query.mailbox {
-		current.key, status = s.lookUpAN(p.keyCoin, wire.StatusWrongAN)
+	if q.keyCoin != q.mailbox {
+		current.key, status = s.lookUpAN(q.keyCoin, wire.StatusWrongAN)
 		if status != wire.StatusOK {
 			return status
 		}
 	}
-	if current.hash() != p.keyHash {
+	if current.hash() != q.keyHash {
 		return wire.StatusWrongAN
 	}
 	return wire.StatusOK

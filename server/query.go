@@ -6,8 +6,10 @@ import (
 	"github.com/beacon/beacon/qmail/wire"
 )
 
-// query is the mail that a poll asks for.
+// query is the mail that a poll asks for, and the keys with which it asks.
 type query struct {
+	keyHash keyHash
+	keyCoin qmail.Mailbox
 	mailbox qmail.Mailbox
 
 	// For a Ping or a Peek.
@@ -49,9 +51,13 @@ func (c *conn) answerQuery(source mailSource, q *query, rule answerRule) (answer
 	}
 	command := c.work.request.Command
 	empty := len(memory.page.Tells) == 0
-	switch {
-	case empty && rule == unlessEmpty:
+	if empty && rule == unlessEmpty {
 		return false
+	}
+	keyStatus := c.checkKeysAfterRead(q)
+	switch {
+	case keyStatus != wire.StatusOK:
+		c.answer(keyStatus)
 	case empty && command == wire.CommandPing:
 		c.answer(wire.StatusHoldEnded)
 	case command.Legacy():

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 )
 
@@ -20,16 +21,41 @@ func (s *Server) stats() *engine.Stats {
 func (s *Server) readiness() error { return s.readinessGiven(s.stats()) }
 
 func (s *Server) readinessGiven(stats *engine.Stats) error {
+	if err := s.checkServing(stats != nil); err != nil {
+		return err
+	}
+	if stats.Refusal != nil {
+		return fmt.Errorf("refusing Tells: %w", stats.Refusal)
+	}
+	return s.checkCoins()
+}
+
+// readinessForReads is for a balancer, which must not drop a beacon that only refuses Tells: when all disks
+// are low, nobody would get mail. It tries a read, so it fails whenever a client's would.
+func (s *Server) readinessForReads() error {
+	if err := s.checkServing(s.ready.Load()); err != nil {
+		return err
+	}
+	if _, err := s.engine.Status(qmail.Mailbox{}, 0); err != nil {
+		return fmt.Errorf("refusing reads: %w", err)
+	}
+	return s.checkCoins()
+}
+
+func (s *Server) checkServing(storeIsOpen bool) error {
 	switch {
 	case s.stopping.Load():
 		return errors.New("shutting down")
-	case stats == nil && s.options.OpenEngine != nil:
+	case storeIsOpen:
+		return nil
+	case s.options.OpenEngine != nil:
 		return errors.New("catching up with the cluster")
-	case stats == nil:
+	default:
 		return errors.New("replaying the log")
-	case stats.Refusal != nil:
-		return fmt.Errorf("refusing Tells: %w", stats.Refusal)
 	}
+}
+
+func (s *Server) checkCoins() error {
 	if err := s.retryFailedCoin(); err != nil {
 		return err
 	}

@@ -33,6 +33,7 @@ func TestReadinessFollowsWhatTellsGet(t *testing.T) {
 				b.expect(wire.StatusDiskRefused, tell(newRecord(alice), bob))
 				_ = b.engine.Upkeep()
 				b.wantReadiness(http.StatusServiceUnavailable, "refusing Tells")
+				b.wantReadinessForReads(http.StatusOK)
 				equal(t, "beacon_refusing_tells", b.metric("beacon_refusing_tells"), 1)
 			}
 

@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 
-	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 	"github.com/beacon/beacon/server/internal/poller"
 )
@@ -23,6 +22,7 @@ func (c *conn) receive() (more bool) {
 	case len(input) < routingSize:
 		return c.read(routingSize)
 	case s.relays(wire.CommandOf(input)):
+		c.warnOfUnlistedProxy(input)
 		c.handOverToRelay()
 		return false
 	case !s.ready.Load():
@@ -42,14 +42,15 @@ func (c *conn) receiveRequest(input []byte) (more bool) {
 	c.refreshBacklog()
 	w.received = c.server.now()
 	w.requester = requester{}
+	w.write.CheckedUnder = c.server.writes.KeyGeneration()
 
 	var status wire.Status
-	var key qmail.AN
 	w.request, status = c.parseHeader(input)
 	if status == wire.StatusOK {
-		key, status = c.server.keyOf(&w.request)
+		w.key, status = c.server.keyOf(&w.request)
 	}
 	if status != wire.StatusOK {
+		c.warnOfUnlistedProxy(input)
 		c.refuseAndEnd(status)
 		return true
 	}
@@ -58,7 +59,7 @@ func (c *conn) receiveRequest(input []byte) (more bool) {
 		return c.read(size)
 	}
 	w.consumed += size
-	c.serve(input[wire.HeaderSize:size], key)
+	c.serve(input[wire.HeaderSize:size])
 	return true
 }
 
@@ -82,6 +83,7 @@ func (c *conn) read(size int) (more bool) {
 	}
 	w.buffer = w.buffer[:len(w.buffer)+n]
 	c.readable = n == len(room) // A short read emptied the socket, so no further call need find that out.
+	c.dateRead(n)
 	return true
 }
 

@@ -11,9 +11,9 @@ import (
 
 // serve decrypts and authenticates the request in hand. Then it answers it, parks it, queues it, or
 // submits its write.
-func (c *conn) serve(body []byte, key qmail.AN) {
+func (c *conn) serve(body []byte) {
 	s, w := c.server, c.work
-	status := w.request.Open(body, key)
+	status := w.request.Open(body, w.key)
 	if status != wire.StatusOK {
 		c.answer(status)
 		return
@@ -22,7 +22,7 @@ func (c *conn) serve(body []byte, key qmail.AN) {
 		c.answer(wire.StatusOK)
 		return
 	}
-	who, status := s.authenticate(&w.request, key)
+	who, status := s.authenticate(&w.request, w.key)
 	if status != wire.StatusOK {
 		c.answer(status)
 		return
@@ -36,7 +36,7 @@ func (c *conn) serve(body []byte, key qmail.AN) {
 		c.answer(wire.StatusLimited)
 		return
 	}
-	c.executeOrQueue(who, key)
+	c.executeOrQueue(who)
 }
 
 // allowRequest counts a request against its mailbox's rate in the command's group.
@@ -48,7 +48,7 @@ func (s *Server) allowRequest(m qmail.Mailbox, command wire.Command, now time.Du
 }
 
 // execute carries out the request in hand, which has passed every check that all commands share.
-func (c *conn) execute(who wire.Preamble, key qmail.AN) {
+func (c *conn) execute(who wire.Preamble) {
 	switch c.work.request.Command {
 	case wire.CommandTell:
 		c.tell()
@@ -57,7 +57,7 @@ func (c *conn) execute(who wire.Preamble, key qmail.AN) {
 	case wire.CommandBeaconStatus:
 		c.beaconStatus(who)
 	default:
-		c.startPoll(who, key)
+		c.startPoll(who)
 	}
 }
 
@@ -96,6 +96,9 @@ func (c *conn) beaconStatus(who wire.Preamble) {
 
 // statusOf translates an error of the engine, and logs one that needs the operator.
 func (s *Server) statusOf(err error) wire.Status {
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return wire.Status(refused)
+	}
 	switch {
 	case errors.Is(err, engine.ErrCursorFormat):
 		return wire.StatusBadField

@@ -144,8 +144,9 @@ func (c *conn) canGoOnWithoutNews() bool {
 func (c *conn) takeNews() news {
 	n := news(c.news.Swap(uint32(running)))
 	// The poller reports each change once, so these two are remembered until the state has a use for them.
-	if n.has(socketReady) {
+	if n.has(socketReady) && !c.readable {
 		c.readable = true
+		c.dateNewInput()
 	}
 	if n.has(clientHungUp) {
 		c.hungUp = true

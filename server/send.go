@@ -42,6 +42,7 @@ func (c *conn) send(reply []byte, status wire.Status, spent time.Duration) {
 	c.server.metrics.observeRequest(c.work.request.Command, status, spent, wasParked)
 	c.unpark()
 	c.answered = true
+	c.dateIfEmpty()
 
 	written, err := c.socket.Write(reply)
 	if err != nil && !errors.Is(err, poller.ErrNotReady) {

@@ -26,8 +26,9 @@ type Server struct {
 	wire    wire.Server
 	started time.Time
 
-	// Open sets engine and coins before it sets ready. Nothing reads them until it has seen ready.
+	// Open sets engine, writes and coins before it sets ready. Nothing reads them until it has seen ready.
 	engine *engine.Engine
+	writes writeQueue // The engine.
 	coins  *coins.Folder
 	ready  atomic.Bool
 
@@ -36,6 +37,7 @@ type Server struct {
 	listener listener
 	conns    connTable
 	sweeps   atomic.Uint32   // The number of sweeps so far, which is the clock of connections' deadlines.
+	lookout  *lookout        // Nil on a single beacon.
 	monitor  *monitor.Server // Nil if the admin port is off.
 	relay    *upstream.Relay // Nil without an upstream.
 	gate     *gate           // Nil without an upstream.
@@ -120,6 +122,9 @@ func newServer(o Options) (*Server, error) {
 		s.relay = upstream.NewRelay(node)
 		s.gate = newGate(node, descriptors.gate, &o)
 	}
+	if o.OpenEngine != nil {
+		s.lookout = new(lookout)
+	}
 	s.setLimits()
 	return s, nil
 }
@@ -150,6 +155,9 @@ func (s *Server) setLimits() {
 func (s *Server) start() {
 	s.loops.start(s.poller, s.servePass)
 	s.sweeper.Go(s.sweepUntilStopped)
+	if s.lookout != nil {
+		s.sweeper.Go(s.lookOutUntilStopped)
+	}
 }
 
 // Open opens the store, replays it and starts to answer. It must return before Close is called.
@@ -170,6 +178,7 @@ func (s *Server) Open(ctx context.Context) error {
 	}
 	s.coins.SetCacheSize(s.options.CoinCache)
 	s.engine = e
+	s.writes = e
 	s.ready.Store(true)
 	s.nudgeAll(serverChanged)
 	return nil

@@ -11,57 +11,80 @@ import (
 // tell sends the Tell in hand on its way to the gate or the engine, or refuses it.
 func (c *conn) tell() {
 	s, w := c.server, c.work
-	tell, status := w.request.Tell()
+	var status wire.Status
+	w.tell, status = w.request.Tell()
 	if status != wire.StatusOK {
 		c.answer(status)
 		return
 	}
-	w.recipients, status = s.appendIssuedRecipients(w.recipients[:0], &tell)
+	w.forgetRecipients()
+	status = s.address(w)
 	if status != wire.StatusOK {
-		c.answer(status)
+		c.endTell(status)
 		return
 	}
-	w.verdict = verdict{}
 	w.write.Acknowledgement = engine.Acknowledgement{}
-	w.write.Publication = engine.Publication{Record: tell.Record, To: w.recipients}
-	reserved := s.reserveAllowance(w)
-	if !reserved {
-		c.answer(wire.StatusLimited)
-		return
-	}
+	w.write.Arrived = c.arrival()
+	w.changes = len(w.recipients)
 	if s.gate != nil {
-		c.submitThroughGate(tell)
+		c.submitThroughGate()
 	} else {
 		c.submit()
 	}
 }
 
-// appendIssuedRecipients appends each distinct recipient whose coin is issued here. One coin that
+func (w *work) forgetRecipients() {
+	w.write.Publication = engine.Publication{}
+	w.recipients = w.recipients[:0]
+	w.misses = w.misses[:0]
+	w.verdict = verdict{}
+}
+
+// address makes the publication of the work's Tell, and reserves its sender's allowance. In a cluster,
+// a Tell without an issued recipient succeeds and leaves the write empty: see recheck.go.
+func (s *Server) address(w *work) wire.Status {
+	status := s.findIssuedRecipients(w)
+	if status != wire.StatusOK {
+		return status
+	}
+	if len(w.recipients) == 0 {
+		keysMayBeBehind := w.write.CheckedUnder != 0
+		if keysMayBeBehind {
+			return wire.StatusOK
+		}
+		return wire.StatusNotHere
+	}
+	reserved := s.reserveAllowance(w)
+	if !reserved {
+		return wire.StatusLimited
+	}
+	w.write.Publication = engine.Publication{Record: w.tell.Record, To: w.recipients}
+	return wire.StatusOK
+}
+
+// findIssuedRecipients lists each distinct recipient whose coin is issued here. One coin that
 // cannot be looked up fails the whole Tell, so that nobody is skipped under a status of success.
-func (s *Server) appendIssuedRecipients(to []qmail.Mailbox, tell *wire.Tell) ([]qmail.Mailbox, wire.Status) {
-	for i := range tell.Recipients() {
-		m := tell.Recipient(i)
-		if slices.Contains(to, m) {
+func (s *Server) findIssuedRecipients(w *work) wire.Status {
+	for i := range w.tell.Recipients() {
+		m := w.tell.Recipient(i)
+		if slices.Contains(w.recipients, m) {
 			continue
 		}
 		status := s.statusOfCoin(m, s.coins.Issued(m), wire.StatusNotHere)
 		switch status {
 		case wire.StatusOK:
-			to = append(to, m)
+			w.recipients = append(w.recipients, m)
 		case wire.StatusNotHere:
-			s.noteNonDelivery(tell.Record, m, reasonNotIssued)
+			w.miss(m, reasonNotIssued)
 		default:
-			s.noteRefusedTell(tell, reasonCoinPage)
-			return to, status
+			w.missAll(reasonCoinPage)
+			return status
 		}
 	}
-	if len(to) == 0 {
-		return to, wire.StatusNotHere
-	}
-	return to, wire.StatusOK
+	return wire.StatusOK
 }
 
-// answerTell adds the engine's outcomes to what the gate has found, notes who got nothing, and replies.
+// answerTell adds the engine's outcomes to what the gate has found, and replies.
 func (c *conn) answerTell() {
 	s, w := c.server, c.work
 	s.settleAllowance(w)
@@ -69,19 +92,28 @@ func (c *conn) answerTell() {
 	if w.write.Err != nil {
 		status := s.statusOf(w.write.Err)
 		for _, m := range p.To {
-			s.noteNonDelivery(p.Record, m, reasonOfFailure(status))
+			w.miss(m, reasonOfFailure(status))
 		}
-		c.answer(status)
+		c.endTell(status)
 		return
 	}
 	for i, m := range p.To {
-		s.noteOutcome(&w.verdict, p.Record, m, w.write.Outcomes[i])
+		w.addOutcome(m, w.write.Outcomes[i])
 	}
-	c.answer(w.verdict.status())
+	c.endTell(w.verdict.status())
 }
 
-// noteOutcome adds one recipient's outcome to the verdict and, if it got nothing, to the non-deliveries.
-func (s *Server) noteOutcome(v *verdict, record qmail.Record, m qmail.Mailbox, outcome engine.Outcome) {
+// endTell notes who got nothing, and replies.
+func (c *conn) endTell(status wire.Status) {
+	for _, missed := range c.work.misses {
+		c.server.noteNonDelivery(c.work.tell.Record, missed)
+	}
+	c.answer(status)
+}
+
+// addOutcome adds one recipient's outcome to the verdict and, if it got nothing, to the misses.
+func (w *work) addOutcome(m qmail.Mailbox, outcome engine.Outcome) {
+	v := &w.verdict
 	if outcome.Held() {
 		v.reached = true
 		return
@@ -89,14 +121,14 @@ func (s *Server) noteOutcome(v *verdict, record qmail.Record, m qmail.Mailbox, o
 	switch outcome {
 	case engine.Blocked:
 		v.addRefusal(wire.StatusSenderBlocked)
-		s.noteNonDelivery(record, m, reasonBlocked)
+		w.miss(m, reasonBlocked)
 	case engine.AtQuota:
 		v.mailboxFull = true
-		s.noteNonDelivery(record, m, reasonAtQuota)
+		w.miss(m, reasonAtQuota)
 	case engine.OverShare:
 		v.mailboxFull = true
-		s.noteNonDelivery(record, m, reasonOverShare)
+		w.miss(m, reasonOverShare)
 	default:
-		s.noteNonDelivery(record, m, reasonOtherSender)
+		w.miss(m, reasonOtherSender)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
 )
 
@@ -27,7 +26,7 @@ import (
 const indexTime = 4 * time.Microsecond
 
 // executeOrQueue carries out an authenticated request, unless its mailbox has had its share of the time.
-func (c *conn) executeOrQueue(who wire.Preamble, key qmail.AN) {
+func (c *conn) executeOrQueue(who wire.Preamble) {
 	share := c.server.timeShare
 	span, ok := share.TryBegin(who.Mailbox)
 	if !ok {
@@ -35,26 +34,21 @@ func (c *conn) executeOrQueue(who wire.Preamble, key qmail.AN) {
 		share.Queue(who.Mailbox, func() { c.nudge(dequeued) })
 		return
 	}
-	c.execute(who, key)
+	c.execute(who)
 	share.End(span, c.indexTimeOfWrite())
 }
 
 // leaveQueue carries out a queued request. It authenticates it again, since a coin may have changed
 // hands meanwhile.
 func (c *conn) leaveQueue() {
-	s, request := c.server, &c.work.request
-	key, status := s.keyOf(request)
-	if status != wire.StatusOK {
-		c.answer(status)
-		return
-	}
-	who, status := s.authenticate(request, key)
+	s := c.server
+	who, status := s.authenticateAgain(c.work)
 	if status != wire.StatusOK {
 		c.answer(status)
 		return
 	}
 	span := s.timeShare.Begin(who.Mailbox)
-	c.execute(who, key)
+	c.execute(who)
 	s.timeShare.End(span, c.indexTimeOfWrite())
 }
 
@@ -63,12 +57,7 @@ func (c *conn) indexTimeOfWrite() time.Duration {
 	if c.state != committing {
 		return 0
 	}
-	// The gate may be changing work.write, so the changes are counted in the runner's own fields.
-	changes := len(c.work.acks)
-	if c.work.request.Command == wire.CommandTell {
-		changes = len(c.work.recipients)
-	}
-	return time.Duration(changes) * indexTime
+	return time.Duration(c.work.changes) * indexTime
 }
 
 // chargeDecision charges a write's mailbox for the time that the commit took to decide it.

@@ -19,16 +19,23 @@ type work struct {
 	buffer     []byte      // What has been read. It lies in small, unless a request outgrew that.
 	consumed   int         // How much of buffer belongs to requests that are answered or in hand.
 	bufferPeer *limit.Peer // Whose share a grown buffer counts against. One that grew for a PROXY header has none.
+	inputTimes inputTimes  // Only in a cluster.
 
 	// The request in hand.
 	request   wire.Request
+	key       qmail.AN // That decrypts it.
 	requester requester
 	received  time.Duration // By Server.now.
 
 	// If it is a write.
-	write       engine.Write
+	write   engine.Write
+	changes int // Its recipients or acks. It stays the runner's while the rest is lent.
+	acks    []qmail.Ack
+
+	// If that is a Tell.
+	tell        wire.Tell
 	recipients  []qmail.Mailbox
-	acks        []qmail.Ack
+	misses      []miss
 	verdict     verdict
 	reservation limit.Reservation // Of the sender's allowance.
 
@@ -69,6 +76,7 @@ func (c *conn) borrowWork() {
 	w.hasShutdownDeadline = false
 	w.isLastReply = false
 	c.work = w
+	c.dateNewInput()
 }
 
 func (c *conn) releaseWork() {
@@ -83,6 +91,7 @@ func (c *conn) releaseWork() {
 	w.conn = nil
 	w.buffer = nil
 	w.request = wire.Request{}
+	w.tell = wire.Tell{}
 	w.write.Publication.Record = nil
 
 	c.work = nil

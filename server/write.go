@@ -1,18 +1,43 @@
 package server
 
-import "github.com/beacon/beacon/qmail/wire"
+import (
+	"errors"
+
+	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/qmail/wire"
+)
+
+// writeQueue is the part of the engine that behaves otherwise in a cluster, where a test can stand in for it.
+type writeQueue interface {
+	KeyGeneration() engine.KeyGeneration
+	Submit(*engine.Write) error
+}
 
 // submit queues the work's write, a Tell or an ack, for the next commit. The write points into the
 // work's buffer, which therefore stays as it is until the engine has called work.done.
 func (c *conn) submit() {
 	write := &c.work.write
-	if err := c.server.engine.Submit(write); err != nil {
+	if err := c.server.writes.Submit(write); err != nil {
 		write.Err = err
 		c.answerWrite()
 		return
 	}
 	c.state = committing
 	c.submitted = true
+}
+
+// commitAndWait is for a goroutine that may wait. It does not call the write's own Done.
+func (s *Server) commitAndWait(write *engine.Write) error {
+	ownDone := write.Done
+	defer func() { write.Done = ownDone }()
+	done := make(chan struct{})
+	write.Done = func(*engine.Write) { close(done) }
+	if err := s.writes.Submit(write); err != nil {
+		return err
+	}
+	s.engine.Lead()
+	<-done
+	return write.Err
 }
 
 // done brings the result that the work's connection awaits. The caller is mostly the leader of a
@@ -32,9 +57,12 @@ func (w *work) done() {
 // answerWrite replies once the write in hand is durable or has failed.
 func (c *conn) answerWrite() {
 	c.server.chargeDecision(&c.work.write)
-	if c.work.request.Command == wire.CommandTell {
+	switch {
+	case errors.Is(c.work.write.Err, engine.ErrKeysChanged):
+		c.beginRecheck()
+	case c.work.request.Command == wire.CommandTell:
 		c.answerTell()
-	} else {
+	default:
 		c.answerAck()
 	}
 }

@@ -25,6 +25,8 @@ type backupVerb struct {
 func (*backupVerb) Help() string {
 	return `Works on a running beacon. The backup holds all that was accepted before it began, and the embedded key store, so keep it as private as the store. Repeated, it copies what is new, prunes what expired longer ago than --keep, and renews any copy that has rotted. If it is interrupted, the last complete backup is still there.
 
+A node of a cluster first catches up. One that is stopped or out of touch can only add to the backup, and says up to when that reaches.
+
 Examples:
 
     beacon backup --data /var/lib/beacon --to /var/backups/beacon
@@ -52,11 +54,11 @@ func (v *backupVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return interrupted(ctx, err, consequence)
 	}
-	if err := backup.Record(v.dir(), source.Began); err != nil {
+	if err := backup.Record(v.dir(), done.Began); err != nil {
 		done.Warnings = append(done.Warnings, fmt.Sprintf("the backup is complete, but the store cannot note that for its metric: %v", err))
 	}
 	printWarnings(done)
-	return printReport(backupReport{done, v.To}, v.JSON)
+	return printReport(backupReport{Report: done, Current: source.Behind == "", dir: v.To}, v.JSON)
 }
 
 // hold lets go of a stopped store at once, so that a beacon can start during the backup.
@@ -77,7 +79,8 @@ func printWarnings(r backup.Report) {
 
 type backupReport struct {
 	backup.Report
-	dir dirFlag
+	Current bool `json:"current"` // False if it is from a member that could not catch up.
+	dir     dirFlag
 }
 
 func (r backupReport) describe(w io.Writer) {

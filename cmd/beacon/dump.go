@@ -35,7 +35,7 @@ type dumpVerb struct {
 }
 
 func (*dumpVerb) Help() string {
-	return `Prints one event a line, always as JSON, expired ones included while their segment lasts. It works beside a running beacon and never keeps one from starting. Damage is named on standard error, and makes the exit status 1.
+	return `Prints one event a line, always as JSON, expired ones included while their segment lasts. It works beside a running beacon and never keeps one from starting. Damage is named on standard error, and makes the exit status 1. So does a running node that cannot catch up with its cluster; with --follow, or on a stopped node, that is a warning.
 
 With a filter and --follow or --after, a line of the kind "progress" gives the position of the events that were left out. Resume from the last line, whatever its kind.
 

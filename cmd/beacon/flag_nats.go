@@ -24,6 +24,21 @@ type natsFlags struct {
 	CA           string `name:"nats-ca" env:"BEACON_NATS_CA" placeholder:"FILE" help:"Authorities to trust, in PEM. It makes TLS required, as a tls:// URL does."`
 	Cert         string `name:"nats-cert" env:"BEACON_NATS_CERT" placeholder:"FILE" help:"Client certificate for NATS, in PEM."`
 	Key          string `name:"nats-key" env:"BEACON_NATS_KEY" placeholder:"FILE" help:"That certificate's key, in PEM."`
+
+	Monitors   urlList `name:"nats-monitor" env:"BEACON_NATS_MONITOR" placeholder:"URLS" help:"The NATS servers' monitoring addresses, to ask whether they sync every write."`
+	AssumeSync bool    `name:"nats-assume-sync" env:"BEACON_NATS_ASSUME_SYNC" help:"Vouch that the NATS servers sync every write. Without it, one that is not known to is refused."`
+}
+
+// urlList is URLs that are separated by commas, or given by repeating the flag. Unlike a slice, it lets natsFlags be compared.
+type urlList string
+
+func (l *urlList) UnmarshalText(more []byte) error { //nolint:unparam // It implements encoding.TextUnmarshaler.
+	*l = urlList(strings.Join(append(l.all(), string(more)), ","))
+	return nil
+}
+
+func (l *urlList) all() []string {
+	return strings.FieldsFunc(string(*l), func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 func (f *natsFlags) inCluster() bool { return *f != natsFlags{} }
@@ -42,22 +57,42 @@ func (f *natsFlags) plainOptions() cluster.Options {
 	return cluster.Options{
 		URLs: f.NATS, Name: f.Cluster, User: f.User,
 		CredentialsFile: f.Creds, NKeyFile: f.NKey, CAFile: f.CA, CertFile: f.Cert, KeyFile: f.Key,
+		Monitors: f.Monitors.all(), AssumeSync: f.AssumeSync,
 	}
 }
 
 func (f *natsFlags) clusterOptions() (cluster.Options, error) {
-	password, err := readSecret("--nats-password-file", f.PasswordFile)
+	readPassword, err := secretReader("--nats-password-file", f.PasswordFile)
 	if err != nil {
 		return cluster.Options{}, err
 	}
-	token, err := readSecret("--nats-token-file", f.TokenFile)
+	readToken, err := secretReader("--nats-token-file", f.TokenFile)
 	if err != nil {
 		return cluster.Options{}, err
 	}
 	options := f.plainOptions()
-	options.Password = password
-	options.Token = token
+	options.Secrets = func() (password, token string, err error) {
+		password, err = readPassword()
+		if err != nil {
+			return "", "", err
+		}
+		token, err = readToken()
+		return password, token, err
+	}
 	return options, nil
+}
+
+// secretReader checks a file, and returns what reads it again. A pipe is read only once.
+func secretReader(flag, path string) (func() (string, error), error) {
+	first, err := readSecret(flag, path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().IsRegular() {
+		return func() (string, error) { return readSecret(flag, path) }, nil
+	}
+	return func() (string, error) { return first, nil }, nil
 }
 
 const maxSecretBytes = 64 << 10

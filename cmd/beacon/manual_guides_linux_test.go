@@ -83,7 +83,7 @@ func followGuide(t *testing.T, path, text string, steps []pageStep) {
 // address of a page becomes a reserved port on loopback.
 type guideMachine struct {
 	root string
-	// addresses maps each port of the manual to the HOST:PORT that is used instead.
+	// addresses maps each address of the manual, as pageAddress spells it, to the one that is used instead.
 	addresses map[string]string
 	natsURLs  string
 }
@@ -96,21 +96,23 @@ const (
 var (
 	systemFolder = regexp.MustCompile(`(^|[\s"'=>])(/(etc|var|opt|home)/)`)
 	// A --server without an id takes it from the port, which a reserved port cannot do.
-	serverWithoutID = regexp.MustCompile(`(--server |BEACON_SERVER=)(127\.0\.0\.1:500(\d\d))`)
+	serverWithoutID = regexp.MustCompile(`(--server |BEACON_SERVER=|,)([\d.]+:500(\d\d))`)
 	guideNATS       = regexp.MustCompile(`nats://\S+`)
-	guideAddress    = regexp.MustCompile(`[\w.]*:(5[01]\d\d\d)\b`)
+	guideAddress    = regexp.MustCompile(`[\w.]*:(5[01]\d\d\d|7011)\b`)
+	// Of a cluster's machines, only the first is the reader's.
+	clusterAddress = regexp.MustCompile(`^10\.0\.0\.([23]:|1:7011)`)
 )
 
 func newGuideMachine(t *testing.T, page string) *guideMachine {
 	m := &guideMachine{root: t.TempDir(), addresses: map[string]string{}}
 	var reserved ports.Set
 	t.Cleanup(reserved.Release)
-	for _, match := range guideAddress.FindAllStringSubmatch(page+" :50011 :51011", -1) {
+	for _, match := range guideAddress.FindAllString(page+" :50011 :51011", -1) {
 		address, err := reserved.Reserve()
 		if err != nil {
 			t.Fatal(err)
 		}
-		m.addresses[match[1]] = address.String()
+		m.addresses[pageAddress(match)] = address.String()
 	}
 	if guideNATS.MatchString(page) {
 		servers, err := natstest.Start(func(o *server.Options) { o.Username, o.Password = "beacon", natsPassword })
@@ -123,14 +125,20 @@ func newGuideMachine(t *testing.T, page string) *guideMachine {
 	return m
 }
 
+// pageAddress is the same for all spellings of a port on the reader's machine.
+func pageAddress(address string) string {
+	if clusterAddress.MatchString(address) {
+		return address
+	}
+	_, port, _ := strings.Cut(address, ":")
+	return "127.0.0.1:" + port
+}
+
 // fromPage makes a page's text fit this machine.
 func (m *guideMachine) fromPage(text string) string {
 	text = systemFolder.ReplaceAllString(text, "${1}"+m.root+"${2}")
 	text = serverWithoutID.ReplaceAllString(text, "${1}${3}=${2}")
-	text = guideAddress.ReplaceAllStringFunc(text, func(address string) string {
-		_, port, _ := strings.Cut(address, ":")
-		return m.addresses[port]
-	})
+	text = guideAddress.ReplaceAllStringFunc(text, func(address string) string { return m.addresses[pageAddress(address)] })
 	return guideNATS.ReplaceAllLiteralString(text, m.natsURLs)
 }
 
@@ -138,8 +146,8 @@ func (m *guideMachine) fromPage(text string) string {
 // nearly every verb names the package's store.
 func (m *guideMachine) toPage(text string) string {
 	pairs := []string{m.root, ""}
-	for port, address := range m.addresses {
-		pairs = append(pairs, address, "127.0.0.1:"+port)
+	for shown, address := range m.addresses {
+		pairs = append(pairs, address, shown)
 	}
 	text = strings.NewReplacer(pairs...).Replace(text)
 	return strings.ReplaceAll(text, "beacon: using the store in /var/lib/beacon\n", "")
@@ -163,7 +171,7 @@ func (m *guideMachine) environment() []string {
 	return append(inherited,
 		"TZ=UTC", "LC_ALL=C", "no_proxy=*", "GORACE=atexit_sleep_ms=0",
 		"PACKAGE_ROOT_OF_TEST="+m.root, "NATS_PASSWORD_OF_TEST="+natsPassword,
-		"BEACON_LISTEN="+m.addresses["50011"], "BEACON_ADMIN="+m.addresses["51011"])
+		"BEACON_LISTEN="+m.addresses["127.0.0.1:50011"], "BEACON_ADMIN="+m.addresses["127.0.0.1:51011"])
 }
 
 // guideShell is a bash that takes commands on its standard input, and answers each with a line

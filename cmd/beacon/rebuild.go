@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/server/admin"
 )
 
@@ -14,7 +15,7 @@ type rebuildVerb struct {
 }
 
 func (*rebuildVerb) Help() string {
-	return `The beacon must be stopped. Tells and acks survive. Earlier cursors get cursor_expired, so that each client catches up on whatever a wrong index hid from it. After an interruption the next start finishes the work.
+	return `The beacon must be stopped. Tells and acks survive. Earlier cursors get cursor_expired, so that each client catches up on whatever a wrong index hid from it. After an interruption the next start finishes the work. On a node of a cluster, the cursors expire on all nodes when this one next starts.
 
 Examples:
 
@@ -29,7 +30,7 @@ func (v *rebuildVerb) Run(ctx context.Context) error {
 	bar := newByteBar("rebuilding")
 	err := engine.Rebuild(ctx, v.dir(), engine.Options{OnReplay: bar.set, Logger: warningLogger()}, v.KeepCursors)
 	bar.clear()
-	r := rebuildReport{CursorsKept: v.KeepCursors}
+	r := rebuildReport{CursorsKept: v.KeepCursors, isMember: v.isMember()}
 	if err == nil {
 		r.storeCounts, err = v.count(ctx)
 	}
@@ -57,16 +58,26 @@ func (f *storeFlags) count(ctx context.Context) (c storeCounts, err error) {
 	return c, err
 }
 
+// isMember reports whether the store belongs to a cluster. Opening it says what is wrong with one that cannot tell.
+func (f *storeFlags) isMember() bool {
+	membership, _ := member.ReadMembership(f.dir())
+	return membership.Journal != ""
+}
+
 type rebuildReport struct {
 	storeCounts
 	CursorsKept bool `json:"cursors_kept"`
+	isMember    bool
 }
 
 func (r rebuildReport) describe(w io.Writer) {
 	printRow(w, "Rebuilt the index: %s.", r.storeCounts)
-	if r.CursorsKept {
+	switch {
+	case r.CursorsKept:
 		printRow(w, "Earlier cursors stay valid.")
-	} else {
+	case r.isMember:
+		printRow(w, "Earlier cursors expire on all nodes when this one next starts, so each client catches up once.")
+	default:
 		printRow(w, "Earlier cursors have expired, so each client catches up once.")
 	}
 }

@@ -23,7 +23,7 @@ type restoreVerb struct {
 func (*restoreVerb) Help() string {
 	return `Verifies the whole backup first, and overwrites nothing: --data must be a new or empty directory. All cursors expire, so that no device skips a Tell that comes back. If it is interrupted, run it again.
 
-With --until, all that came later is undone: purges, blocks and expiry, but Tells and acks too. Keys stay the newest. It reaches back as far as the backup's --keep. ` + timeFlagHelp + `
+With --until, all that came later is undone: purges, blocks and expiry, but Tells and acks too. Keys stay the newest. It reaches back as far as the backup's --keep. Such a store joins no cluster: found a new one from it. ` + timeFlagHelp + `
 
 Examples:
 

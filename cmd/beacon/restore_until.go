@@ -44,6 +44,7 @@ type rewindReport struct {
 	Undone           []undoneLine  `json:"undone"`
 	UndoneDeliveries int64         `json:"undone_deliveries"`
 	Partial          bool          `json:"partial"`
+	LeavesCluster    string        `json:"leaves_cluster,omitempty"`
 
 	plan *backup.Rewind
 	zone *time.Location
@@ -66,7 +67,8 @@ func (v *restoreVerb) rewindReport(plan *backup.Rewind) *rewindReport {
 	}
 	r := &rewindReport{
 		End: plan.End, LastEvent: jsonTime(plan.LastEvent), RetentionSeconds: wholeSeconds(cmp.Or(plan.Retention, engine.DefaultRetention)),
-		Undone: []undoneLine{}, UndoneDeliveries: plan.Deliveries, Partial: plan.Partial, plan: plan, zone: time.Local,
+		Undone: []undoneLine{}, UndoneDeliveries: plan.Deliveries, Partial: plan.Partial, LeavesCluster: plan.Cluster,
+		plan: plan, zone: time.Local,
 	}
 	if until := v.Until.Time; !until.IsZero() {
 		r.Time = until.Format(time.RFC3339Nano)
@@ -102,6 +104,9 @@ func (r *rewindReport) describe(w io.Writer, undoes string) {
 	}
 	if r.undoes(engine.PurgeEvent) {
 		printRow(w, "Purged Tells come back. Purge again those that must stay gone, before you start the beacon.")
+	}
+	if r.LeavesCluster != "" {
+		printRow(w, "The restored store cannot rejoin the cluster %s, which would repeat all that. Stop every node, and found a new cluster from it with beacon cluster init.", r.LeavesCluster)
 	}
 }
 

@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 //	[!] halt NAME          send SIGTERM, and expect exit status 0
 //	[!] finish NAME        wait for the end, and expect exit status 0
 //	crash NAME             send SIGKILL
+//	signal NAME SIGNAL     send a signal, such as STOP or CONT
 //	await REGEXP FILE      wait until the file matches
 //	until REGEXP ARG...    repeat "beacon ARG..." until its standard output matches
 //	capture VAR REGEXP     set $VAR to the first group that matches in the last standard output
@@ -61,7 +62,7 @@ func scriptParams(dir string) testscript.Params {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": scriptServe, "spawn": scriptSpawn, "halt": scriptHalt, "finish": scriptFinish,
 			"crash": scriptCrash, "await": scriptAwait, "until": scriptUntil, "capture": scriptCapture,
-			"freeport": scriptFreePort, "oldserver": scriptOldServer,
+			"signal": scriptSignal, "freeport": scriptFreePort, "oldserver": scriptOldServer,
 		},
 	}
 }
@@ -153,6 +154,12 @@ func scriptCrash(ts *testscript.TestScript, _ bool, args []string) {
 	scriptFinish(ts, true, args)
 }
 
+// scriptSignal goes through the shell's kill, since not every system that this file builds for has SIGSTOP.
+func scriptSignal(ts *testscript.TestScript, _ bool, args []string) {
+	pid := scriptProcessesOf(ts)[args[0]].Process.Pid
+	ts.Check(exec.Command("sh", "-c", fmt.Sprintf("kill -%s %d", args[1], pid)).Run())
+}
+
 func scriptFinish(ts *testscript.TestScript, neg bool, args []string) {
 	p := scriptProcessesOf(ts)[args[0]]
 	select {
@@ -182,10 +189,12 @@ func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-func scriptUntil(ts *testscript.TestScript, _ bool, args []string) {
+// scriptUntil runs a verb until its output matches. The verb must then succeed, or fail if it is negated.
+func scriptUntil(ts *testscript.TestScript, fails bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
 	scriptPoll(ts, args[0], func() bool {
-		return ts.Exec("beacon", args[1:]...) == nil && pattern.MatchString(ts.ReadFile("stdout"))
+		failed := ts.Exec("beacon", args[1:]...) != nil
+		return failed == fails && pattern.MatchString(ts.ReadFile("stdout"))
 	})
 }
 

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 
 	"github.com/alecthomas/kong"
 
@@ -19,18 +21,20 @@ Examples:
     beacon serve
     beacon serve --data /var/lib/beacon --raida-id 14 --listen :50014
     beacon serve --listen :50111 --upstream 127.0.0.1:50011 --coins /opt/raidax/Data
+    beacon serve --cluster-file cluster.json --node 10.0.0.1:7011
     beacon serve --nats nats://n1,nats://n2,nats://n3 --cluster raida11`
 }
 
 func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
 	stderr := daemon.Stderr()
 	defer stderr.Flush()
-	options := v.options(v.logger(stderr))
-	options.Version = buildVersion()
-	options.DroppedLogLines = stderr.Dropped
-	slog.SetDefault(options.Logger) // Libraries must not write to standard error themselves.
-	node, err := v.node()
+	logger := v.logger(stderr)
+	slog.SetDefault(logger) // Libraries must not write to standard error themselves.
+	node, err := v.node(command, logger)
 	if err == nil {
+		options := v.options(logger)
+		options.Version = buildVersion()
+		options.DroppedLogLines = stderr.Dropped
 		err = daemon.Run(ctx, options, node, variableWarnings(command.Model))
 	}
 	if err != nil {
@@ -41,12 +45,30 @@ func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
 }
 
 // node is nil for a single beacon.
-func (v *serveVerb) node() (*daemon.Node, error) {
+func (v *serveVerb) node(command *kong.Context, logger *slog.Logger) (*daemon.Node, error) {
 	if !v.inCluster() {
 		return nil, nil
 	}
+	if v.ClusterFile != "" {
+		return v.builtInNode(command, logger)
+	}
 	options, err := v.clusterOptions()
 	return &daemon.Node{Options: options, Name: v.NodeName}, err
+}
+
+// builtInNode also takes the RAIDA id from the cluster file.
+func (v *serveVerb) builtInNode(command *kong.Context, logger *slog.Logger) (*daemon.Node, error) {
+	file, err := v.readClusterFile(logger)
+	if err != nil {
+		return nil, err
+	}
+	flag := findFlag(command, "raida-id")
+	isChosen := isGiven(command, flag) || os.Getenv(flag.Envs[0]) != ""
+	if isChosen && v.RAIDA != raidaFlag(file.RAIDA) {
+		return nil, fmt.Errorf("the cluster %s is RAIDA %d, not %d: correct %s, or leave it out", file.Name, file.RAIDA, v.RAIDA, sourceOf(command, flag))
+	}
+	v.RAIDA = raidaFlag(file.RAIDA)
+	return &daemon.Node{File: file, Address: v.Node, Bind: v.NodeListen, Name: cmp.Or(v.NodeName, v.Node)}, nil
 }
 
 func (v *serveVerb) logger(w io.Writer) *slog.Logger {

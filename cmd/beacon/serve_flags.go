@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/cluster/peer"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server"
 )
@@ -47,8 +48,10 @@ type serveVerb struct {
 	Upstream           string `env:"BEACON_UPSTREAM" placeholder:"HOST:PORT" help:"RAIDA server that gets all other commands, and whose fee and blacklist gate admits each Tell."`
 	LogFormat          string `default:"text" enum:"text,json" env:"BEACON_LOG_FORMAT" help:"Format of the log: text or json."`
 
-	natsFlags
-	NodeName string `env:"BEACON_NODE_NAME" placeholder:"NAME" help:"This node's name in its cluster (default: the host's name and the --listen address)."`
+	clusterFlags
+	Node       string `env:"BEACON_NODE" placeholder:"HOST:PORT" help:"This machine's address among the cluster file's peers. A node that is not among them has no vote."`
+	NodeListen string `env:"BEACON_NODE_LISTEN" placeholder:"HOST:PORT" help:"Where a peer listens for the others, as behind NAT (default: --node, or all interfaces if that is a name)."`
+	NodeName   string `env:"BEACON_NODE_NAME" placeholder:"NAME" help:"This node's name in its cluster (default: --node, or else the host's name and the --listen address)."`
 }
 
 // Validate runs before Run, so a senseless flag changes nothing on disk.
@@ -67,6 +70,8 @@ func (v *serveVerb) Validate() error {
 		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
 		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
 		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
+		{v.Node == "" || v.ClusterFile != "", "--node needs --cluster-file"},
+		{v.NodeListen == "" || v.Node != "", "--node-listen needs --node"},
 	} {
 		if !rule.holds {
 			return errors.New(rule.problem)
@@ -77,7 +82,14 @@ func (v *serveVerb) Validate() error {
 			return err
 		}
 	}
-	return cmp.Or(checkAddressFlag("--listen", v.Listen, 0),
+	if v.Node != "" {
+		address, err := peer.ParseAddress(v.Node)
+		if err != nil {
+			return fmt.Errorf("--node: %w", err)
+		}
+		v.Node = address
+	}
+	return cmp.Or(checkAddressFlag("--listen", v.Listen, 0), checkAddressFlag("--node-listen", v.NodeListen, 1),
 		checkAddressFlag("--admin", v.adminAddress(), 0), checkAddressFlag("--upstream", v.Upstream, 1))
 }
 

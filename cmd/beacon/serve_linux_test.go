@@ -20,6 +20,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/beacon/beacon/internal/ports"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/qmail/wire"
@@ -264,4 +265,31 @@ func TestDailyAllowanceHasAFlagAndGoesWithTheRateLimit(t *testing.T) {
 		w.check(conn.Close())
 		w.stop(s)
 	}
+}
+
+func TestNodeThatWaitsForNATSExtendsItsStartAndTellsTheServiceManagerWhy(t *testing.T) {
+	w := workplace{t, t.TempDir()}
+	name := fmt.Sprintf("@beacon-test-%d-nats", os.Getpid())
+	manager, err := net.ListenPacket("unixgram", name)
+	w.check(err)
+	defer manager.Close()
+	w.check(manager.SetDeadline(time.Now().Add(scriptPatience)))
+	var reserved ports.Set
+	defer reserved.Release()
+	nobody, err := reserved.Reserve()
+	w.check(err)
+
+	node := w.command(fmt.Sprintf("NOTIFY_SOCKET=%s exec beacon serve --nats %s --cluster one", name, nobody))
+	w.check(node.Start())
+	want := regexp.MustCompile(`^EXTEND_TIMEOUT_USEC=\d+\nSTATUS=Waiting: cannot connect to NATS at .*refused$`)
+	message := make([]byte, 1000)
+	for heard := 0; heard < 2; {
+		n, _, err := manager.ReadFrom(message)
+		w.check(err)
+		if want.Match(message[:n]) {
+			heard++
+		}
+	}
+	w.check(node.Process.Signal(syscall.SIGTERM))
+	w.check(node.Wait())
 }

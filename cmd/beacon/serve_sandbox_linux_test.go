@@ -22,6 +22,7 @@ import (
 	seccomp "github.com/elastic/go-seccomp-bpf"
 	"github.com/elastic/go-seccomp-bpf/arch"
 
+	"github.com/beacon/beacon/internal/ports"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/qmail/wire"
@@ -177,6 +178,32 @@ func TestBeaconAndItsBackupMakeNoCallThatTheirUnitsForbid(t *testing.T) {
 	w.stop(s)
 	backUp()
 	w.stop(node)
+}
+
+func TestPeerMakesNoCallThatItsUnitForbids(t *testing.T) {
+	w := workplace{t, t.TempDir()}
+	calls := w.callsOfUnit("beacon.service")
+	var reserved ports.Set
+	t.Cleanup(reserved.Release)
+	var peers []string
+	for range 3 {
+		address, err := reserved.Reserve()
+		w.check(err)
+		peers = append(peers, address.String())
+	}
+	w.run("beacon mailbox add 1@bit --data data0")
+	w.run("beacon cluster init --data data0 --cluster-file cluster.json --peers " + strings.Join(peers, ","))
+	line := func(i int) string {
+		return fmt.Sprintf("exec beacon serve --data data%d --cluster-file cluster.json --node %s", i, peers[i])
+	}
+	for i := 1; i < len(peers); i++ {
+		other := w.command(line(i))
+		w.check(other.Start())
+		t.Cleanup(func() { _ = other.Wait() })
+	}
+	s, _ := w.serveFiltered(line(0), calls, seccomp.ActionKillProcess)
+	w.fillAndRead(s.address)
+	w.stop(s)
 }
 
 func TestLogIsMappedUnderTheUnitsFilterAndTheBeaconSaysIfItIsNot(t *testing.T) {

@@ -28,21 +28,31 @@ import (
 // Source is a store at the moment that a backup begins.
 type Source struct {
 	RAIDA   qmail.RAIDA
-	Began   time.Time
+	Began   time.Time // It has all that was accepted before this.
 	Files   []engine.File
 	Horizon engine.Offset // Tells a segment that expired from one that was lost.
+	// Behind says why a cluster's member could not catch up, and is otherwise empty. Began is then the
+	// time of its last event.
+	Behind string `json:",omitempty"`
 }
 
 // Pin describes an open store for Update, and keeps its files on disk until release is called.
-// An Update that outlasts the pin either fails or is complete.
+// An Update that outlasts the pin either fails or is complete. A member first catches up, if it can.
 func Pin(e *engine.Engine) (source Source, release func(), err error) {
-	source = Source{RAIDA: e.RAIDA(), Began: time.Now()}
+	currency, err := e.CatchUpWithCluster()
+	if err != nil {
+		return source, nil, err
+	}
+	source = Source{RAIDA: e.RAIDA(), Began: currency.AsOf}
+	if currency.Behind != nil {
+		source.Behind = currency.Behind.Error()
+	}
 	source.Files, release, err = e.Pin()
 	source.Horizon = e.Stats().Horizon // After the list, so that all it leaves out as expired lies before it.
 	return source, release, err
 }
 
-// Record notes in the store at dir, open or not, when its latest complete backup began.
+// Record notes in the store at dir, open or not, the Began of its latest Update's report.
 func Record(dir string, began time.Time) error { return datadir.RecordBackup(dir, began) }
 
 // Options configure Update, Check and Restore.

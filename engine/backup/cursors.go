@@ -24,8 +24,9 @@ const (
 // cursorFate must follow the check of the copies.
 func (j *job) cursorFate(m *manifest, damaged bool) CursorFate {
 	rewind := j.report.Rewind
+	_, isOfMember := j.membershipIn(m)
 	switch {
-	case rewind == nil && j.isOfMember(m):
+	case rewind == nil && isOfMember:
 		return CursorsFollowCluster
 	case !j.opts.KeepCursors:
 		return CursorsExpired
@@ -39,14 +40,13 @@ func (j *job) cursorFate(m *manifest, damaged bool) CursorFate {
 	return CursorsKept
 }
 
-func (j *job) isOfMember(m *manifest) bool {
+func (j *job) membershipIn(m *manifest) (membership datadir.Membership, isMember bool) {
 	identity, found := m.find(datadir.IdentityFile)
 	if !found {
-		return false
+		return membership, false
 	}
-	b, _ := j.backup.read(identity.copyPath()) // The check has reported a bad copy.
-	_, isMember := datadir.MembershipIn(b)
-	return isMember
+	b, _ := j.backup.read(identity.copyPath()) // The check reports a bad copy.
+	return datadir.MembershipIn(b)
 }
 
 // wasRepaired reports whether the store has given up on records, of which the copies may be good.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/internal/datadir"
 )
 
 // segmentsOf lists a store's segments in order, and the paths of its other files.
@@ -104,14 +103,10 @@ func (k comparison) isOfAnother(copied, store storeID) bool {
 // storeID is empty for a store of format 1.
 type storeID string
 
-func (d folder) storeID() (storeID, error) {
-	b, err := d.read(datadir.IdentityFile)
-	if err != nil {
-		return "", err
-	}
+func storeIDIn(identityText []byte) storeID {
 	var identity struct{ ID storeID }
-	_ = json.Unmarshal(b, &identity) // The engine has accepted the file.
-	return identity.ID, nil
+	_ = json.Unmarshal(identityText, &identity) // The engine has accepted the file.
+	return identity.ID
 }
 
 // roomUntil is where a segment ends in the log, however much its file has lost.

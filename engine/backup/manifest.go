@@ -37,6 +37,8 @@ type manifest struct {
 	RAIDA      qmail.RAIDA   `json:"raida"`
 	Store      storeID       `json:"store,omitempty"`
 	Began      time.Time     `json:"began"`
+	KeysRead   time.Time     `json:"keys_read,omitzero"` // It has no change of keys that was made after this.
+	Keys       keysVersion   `json:"keys,omitzero"`      // Nor any of a later version.
 	Keep       time.Duration `json:"keep_ns,omitempty"`
 	Surplus    bool          `json:"surplus,omitempty"` // It is known to hold records that the store has lost.
 	Files      []entry       `json:"files"`
@@ -92,6 +94,9 @@ func (e entry) base() engine.Offset {
 // successor is the manifest of the next update, without its files.
 func (m *manifest) successor(source Source, keep *time.Duration) *manifest {
 	next := &manifest{Format: plainManifestFormat, Generation: m.Generation + 1, RAIDA: source.RAIDA, Began: source.Began.UTC()}
+	if source.Behind != "" && next.Began.Before(m.Began) {
+		next.Began = m.Began // The update takes nothing away.
+	}
 	next.Keep = *cmp.Or(keep, &m.Keep)
 	if next.Keep > 0 {
 		next.Format = manifestFormat

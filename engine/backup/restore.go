@@ -74,6 +74,8 @@ func (j *job) selectFiles(m *manifest) (files []entry, err error) {
 	if err != nil {
 		return nil, err
 	}
+	was, _ := j.membershipIn(m)
+	r.Cluster = was.Name
 	j.report.Rewind = r
 	return slices.DeleteFunc(slices.Clone(m.Files), func(c entry) bool {
 		return c.isSegment() && (c.End <= r.Horizon || c.base() >= r.End)
@@ -152,7 +154,7 @@ func (j *job) restore(files []entry, store target) error {
 		}
 	}
 	if r := j.report.Rewind; r != nil {
-		if err := errors.Join(log.Truncate(store.fs, store.path(datadir.LogDir), r.End), store.leaveCluster()); err != nil {
+		if err := errors.Join(log.Truncate(store.fs, store.path(datadir.LogDir), r.End), store.changeIdentity(datadir.AsRewound)); err != nil {
 			return fmt.Errorf("take %s back to %s: %w", store.dir, j.opts.Until, err)
 		}
 	}
@@ -167,7 +169,7 @@ func (j *job) settleCursors(restored []entry, store target) error {
 	case CursorsKept:
 		return nil
 	case CursorsFollowCluster:
-		return store.markRestored()
+		return store.changeIdentity(datadir.AsRestored)
 	default:
 		return store.resetCursors(restored)
 	}

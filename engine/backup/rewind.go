@@ -52,6 +52,7 @@ type Rewind struct {
 	End       event.Offset
 	LastEvent time.Time
 	Retention time.Duration // The one in force then, or zero for the default.
+	Cluster   string        // The one that the store leaves by going back, if it is a member.
 
 	Undone     []Undone
 	Deliveries int64 // Those that are undone.

@@ -44,7 +44,7 @@ func (t target) leftoversIn(dir string, ours map[string]bool) (files []string, e
 		case name == datadir.RestoreMarker, name == datadir.RestoreMarker+durable.TemporarySuffix:
 		case ours[stem(name)]:
 			files = append(files, name)
-		case name == datadir.LogDir, name == datadir.IndexDir, name == datadir.CoinsDir, pageFolderForm.MatchString(name):
+		case name == datadir.LogDir, name == datadir.IndexDir, name == datadir.CoinsDir, name == datadir.ReplicaDir, pageFolderForm.MatchString(name):
 			if err := t.checkLink(name); err != nil {
 				return nil, err
 			}
@@ -152,30 +152,15 @@ func (t target) finish() error {
 	return t.sync(".")
 }
 
-// leaveCluster makes a member's store a single beacon's, since its log now parts from the journal.
-func (t target) leaveCluster() error {
-	return t.changeMembership(func(m *datadir.Membership) { *m = datadir.Membership{} })
-}
-
-// markRestored has a member's cursors expire if it goes on without its journal.
-func (t target) markRestored() error {
-	return t.changeMembership(func(m *datadir.Membership) { m.Restored = true })
-}
-
-// changeMembership leaves a single beacon's store alone.
-func (t target) changeMembership(change func(*datadir.Membership)) error {
-	b, err := t.read(datadir.IdentityFile)
+// changeIdentity replaces the store's identity with what change makes of its text.
+func (t target) changeIdentity(change func([]byte) ([]byte, error)) error {
+	text, err := t.read(datadir.IdentityFile)
 	if err != nil {
 		return err
 	}
-	membership, isMember := datadir.MembershipIn(b)
-	if !isMember {
-		return nil
-	}
-	change(&membership)
-	b, err = datadir.WithMembership(b, membership)
+	text, err = change(text)
 	if err != nil {
 		return err
 	}
-	return t.replace(datadir.IdentityFile, b)
+	return t.replace(datadir.IdentityFile, text)
 }

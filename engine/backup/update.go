@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 
@@ -20,8 +19,8 @@ import (
 // update is one run of Update. It builds the next manifest from the last one and the store:
 //
 //  1. recheck reads the last backup's copies back, and notes their faults.
-//  2. copySegments and copySmallFiles add to the copies, or make new ones. Where the store has lost
-//     what a copy has, the copy stays.
+//  2. copySegments, copySmallFiles and copyKeys add to the copies, or make new ones. Where the store
+//     has lost what a copy has, the copy stays.
 //  3. setAside keeps the last backup as one of its own, if the next lacks something of it.
 //  4. The manifest is written, which is the one step that changes what the backup is.
 //  5. prune removes the copies that the manifest does not name.
@@ -38,7 +37,8 @@ type update struct {
 // Update makes the directory "to" a complete backup of the store in dir, embedded key store
 // included. It copies only what is new, and prunes what has expired longer ago than Options.Keep. A
 // copy that has rotted is made again, and a good copy stays when the store's own file has rotted or
-// gone. After an error the last complete backup is still there.
+// gone. A member that is behind the backup is refused. After an error the last complete backup is
+// still there.
 func Update(ctx context.Context, dir string, source Source, to string, opts Options) (Report, error) {
 	u := &update{job: newJob(ctx, to, opts), store: folder{opts.fileSystem(dir), dir}, faults: map[string]error{}}
 	if opts.Keep != nil && *opts.Keep < 0 {
@@ -99,6 +99,9 @@ func (u *update) run(source Source) error {
 	if err := u.copySmallFiles(smallFiles); err != nil {
 		return err
 	}
+	if err := u.copyKeys(u.hasLaterKeys(source)); err != nil {
+		return err
+	}
 	if err := u.setAside(); err != nil {
 		return err
 	}
@@ -106,6 +109,9 @@ func (u *update) run(source Source) error {
 		return err
 	}
 	u.describe(u.next)
+	if source.Behind != "" {
+		u.warn("%s, so the backup may lack what was accepted since %s", source.Behind, timeText(u.next.Began))
+	}
 	u.prune()
 	return nil
 }
@@ -114,7 +120,8 @@ func (u *update) compare(source Source) comparison {
 	return compareHistories(u.last.Files, u.segments, source.Horizon)
 }
 
-// beginManifest reads the last manifest and begins the next. It refuses the backup of another store.
+// beginManifest reads the last manifest and begins the next. It refuses the backup of another store,
+// and one that is ahead of a member.
 func (u *update) beginManifest(source Source) error {
 	last, err := readManifest(u.backup)
 	if errors.Is(err, errNoBackup) {
@@ -124,12 +131,16 @@ func (u *update) beginManifest(source Source) error {
 	}
 	u.last = last
 	u.next = last.successor(source, u.opts.Keep)
-	u.next.Store, err = u.store.storeID()
+	identity, err := u.store.read(datadir.IdentityFile)
 	if err != nil {
 		return err
 	}
+	u.next.Store = storeIDIn(identity)
 	if last.RAIDA != source.RAIDA || u.compare(source).isOfAnother(last.Store, u.next.Store) {
 		return fmt.Errorf("%s is a backup of another store than %s: restore it, or back up to another directory", u.backup.dir, u.store.dir)
+	}
+	if _, isMember := datadir.MembershipIn(identity); isMember {
+		return u.checkNotBehind(source)
 	}
 	return nil
 }
@@ -202,33 +213,16 @@ func (u *update) keepOrphan(c entry) {
 	u.next.Files = append(u.next.Files, c)
 }
 
-// copySmallFiles copies the coin pages and the named files, each of which is only ever replaced whole.
+// copySmallFiles copies files that are only ever replaced whole.
 func (u *update) copySmallFiles(names []string) error {
-	pages, err := u.store.pagesUnder(datadir.CoinsDir)
-	if err != nil {
-		return err
-	}
-	copies := map[string]entry{}
-	for _, c := range u.last.Files {
-		copies[c.Path] = c
-	}
-	for _, name := range slices.Concat(names, pages) {
+	for _, name := range names {
 		b, err := u.store.read(name)
 		if err != nil {
 			return err
 		}
-		c := copies[name]
-		if isPage(name) && int64(len(b)) < c.Size {
-			continue // It was cut short, so its copy stays.
-		}
+		c, _ := u.last.find(name)
 		if err := u.copySmallFile(name, b, c); err != nil {
 			return err
-		}
-		delete(copies, name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(copies)) {
-		if isPage(name) { // A page never expires or shrinks.
-			u.keepOrphan(copies[name])
 		}
 	}
 	return nil
@@ -258,7 +252,7 @@ func (u *update) setAside() error {
 		return nil
 	}
 	aside := folder{u.backup.fs, u.backup.path(fmt.Sprintf("earlier-%d", u.last.Generation))}
-	u.warn("the backup of %s is kept as %s; delete that when it is of no more use", u.last.Began.Format("2006-01-02 15:04:05 MST"), aside.dir)
+	u.warn("the backup of %s is kept as %s; delete that when it is of no more use", timeText(u.last.Began), aside.dir)
 	if err := aside.fs.RemoveAll(aside.dir); err != nil { // An interrupted update may have begun it.
 		return err
 	}

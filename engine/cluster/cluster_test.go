@@ -178,6 +178,7 @@ func TestLosingAMachineLosesNoTellAndWithoutAQuorumNoneIsAccepted(t *testing.T) 
 	var refusals sync.WaitGroup
 	for _, n := range nodes {
 		refusals.Go(func() {
+			eventually(t, n.keysAreBehind(true))
 			preview := newTell()
 			preview.Preview = true
 			if _, err := n.Publish(preview); !errors.Is(err, engine.ErrCluster) {
@@ -186,7 +187,6 @@ func TestLosingAMachineLosesNoTellAndWithoutAQuorumNoneIsAccepted(t *testing.T) 
 		})
 	}
 	refusals.Wait()
-	eventually(t, nodes[0].keysAreBehind(true))
 	must(t, servers.Restart(leader))
 	sent = append(slices.Concat(sent, later), send(t, nodes[0].Engine))
 	lists(t, nodes[1].Engine, engine.Query{}, sent...)

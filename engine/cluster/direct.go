@@ -45,20 +45,17 @@ func (c *Cluster) getBatch(ctx context.Context, stream string, from uint64, limi
 	if err != nil {
 		return nil, err
 	}
-	replies, err := c.conn.SubscribeSync(c.conn.NewInbox())
+	replies, err := c.askForMany(directGetPrefix+stream, query)
 	if err != nil {
 		return nil, err
 	}
 	defer unsubscribe(replies)
-	if err := c.conn.PublishRequest(directGetPrefix+stream, replies.Subject, query); err != nil {
-		return nil, err
-	}
 
 	var batch []*nats.Msg
 	for {
 		m, err := replies.NextMsgWithContext(ctx)
 		if err != nil {
-			return batch, err
+			return batch, c.link.explain(err)
 		}
 		switch statusOf(m) {
 		case statusMessage:
@@ -74,9 +71,9 @@ func (c *Cluster) getBatch(ctx context.Context, stream string, from uint64, limi
 // getLast returns a stream's last message on a subject. If there is none, the result has no data
 // and its sequence is zero.
 func (c *Cluster) getLast(ctx context.Context, stream, subject string) (*nats.Msg, error) {
-	m, err := c.conn.RequestWithContext(ctx, directGetPrefix+stream+"."+subject, nil)
+	m, err := c.conn().RequestWithContext(ctx, directGetPrefix+stream+"."+subject, nil)
 	if err != nil {
-		return nil, err
+		return nil, c.link.explain(err)
 	}
 	switch statusOf(m) {
 	case statusMessage, statusNotFound:
@@ -84,6 +81,20 @@ func (c *Cluster) getLast(ctx context.Context, stream, subject string) (*nats.Ms
 	default:
 		return nil, errBehind
 	}
+}
+
+// askForMany sends a request, and returns the subscription to its replies.
+func (c *Cluster) askForMany(subject string, query []byte) (*nats.Subscription, error) {
+	conn := c.conn()
+	replies, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return nil, c.link.explain(err)
+	}
+	if err := conn.PublishRequest(subject, replies.Subject, query); err != nil {
+		unsubscribe(replies)
+		return nil, c.link.explain(err)
+	}
+	return replies, nil
 }
 
 func unsubscribe(subscriptions ...*nats.Subscription) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-func TestEngineAndServerNeedNoNATSAndTheProgramHasNoNATSServer(t *testing.T) {
-	for pkg, unwanted := range map[string]string{"..": "nats-io/", "../../server": "nats-io/", "../../cmd/beacon": "nats-io/nats-server"} {
+func TestEngineAndServerNeedNoNATS(t *testing.T) {
+	for pkg, unwanted := range map[string]string{"..": "nats-io/", "../../server": "nats-io/"} {
 		imports, err := exec.Command("go", "list", "-deps", pkg).Output()
 		must(t, err)
 		if strings.Contains(string(imports), unwanted) {

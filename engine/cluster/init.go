@@ -10,6 +10,7 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/engine/cluster/member"
+	"github.com/beacon/beacon/engine/cluster/peer"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -41,13 +42,16 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 	if err != nil && !createsStore {
 		return Founded{}, err
 	}
+	if err := c.requireOfAllServers(ctx); err != nil {
+		return Founded{}, err
+	}
 	f, err := c.planFounding(ctx, founder{dir: dir, cluster: membership.Name, journalID: membership.Journal})
 	if err != nil {
 		return Founded{}, err
 	}
 
 	// Nothing is changed in NATS until the store has passed its checks.
-	prepare := func(raida qmail.RAIDA) error { return f.prepare(ctx, raida, keysDir) }
+	prepare := func(raida qmail.RAIDA) (journal.KeyState, error) { return f.prepare(ctx, raida, keysDir) }
 	config := journal.Config{Stream: f.stream, Cluster: c.name, ID: f.stream.names.id}
 	parts, err := engine.OpenParts(dir, opts)
 	if err != nil {
@@ -61,13 +65,17 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 }
 
 // Leave makes a member's store that is not open a single beacon's, and returns what it was. Its
-// cursors stay valid, unless it was restored and has not caught up since.
+// cursors stay valid, unless it was restored and has not caught up since. A peer's replica is removed.
 func Leave(dir string, opts engine.Options) (was member.Membership, err error) {
 	parts, err := engine.OpenParts(dir, opts)
 	if err != nil {
 		return was, err
 	}
-	was, err = member.Leave(parts)
+	// The replica goes first, so that after an interruption the store is still a member, and can leave again.
+	err = peer.RemoveReplicas(parts.Dir)
+	if err == nil {
+		was, err = member.Leave(parts)
+	}
 	return was, errors.Join(err, parts.Close())
 }
 
@@ -143,18 +151,28 @@ func (c *Cluster) checkNoOtherJournal(ctx context.Context, store founder) error 
 	return nil
 }
 
-// prepare is the first step of Init.
-func (f *founding) prepare(ctx context.Context, raida qmail.RAIDA, keysDir string) error {
+// prepare is the first step of Init. It returns the state of the keys.
+func (f *founding) prepare(ctx context.Context, raida qmail.RAIDA, keysDir string) (journal.KeyState, error) {
 	f.stream.raida = raida
-	if f.resumed {
-		return nil
+	if !f.resumed {
+		if err := f.createStreams(ctx, keysDir); err != nil {
+			return journal.KeyState{}, err
+		}
 	}
+	return f.stream.bucket().foundingState(ctx, keysDir)
+}
+
+func (f *founding) createStreams(ctx context.Context, keysDir string) error {
 	if f.abandoned != nil {
 		if err := f.abandoned.remove(ctx); err != nil {
 			return fmt.Errorf("remove what an interrupted run left: %w", err)
 		}
 	}
 	if err := f.stream.create(ctx); err != nil {
+		return err
+	}
+	// It may lie on a server that did not answer before.
+	if err := f.stream.requireOfReplicas(ctx); err != nil {
 		return err
 	}
 	keys, err := f.stream.bucket().createFrom(ctx, keysDir)

@@ -11,7 +11,7 @@ import (
 // maxLoginFileBytes is several times the bundle of all public authorities.
 const maxLoginFileBytes = 1 << 20
 
-// checkLoginFile comes before the library reads a file, which it does whole and at every connection.
+// checkLoginFile comes before the library reads a file, which it does whole.
 func checkLoginFile(path string) error {
 	info, err := os.Stat(path)
 	switch {
@@ -33,6 +33,13 @@ func loginOptions(o Options) ([]nats.Option, error) {
 		}
 		if err := checkLoginFile(path); err != nil {
 			return nil, fmt.Errorf("a file for the login to NATS: %w", err)
+		}
+	}
+	if o.Secrets != nil {
+		var err error
+		o.Password, o.Token, err = o.Secrets()
+		if err != nil {
+			return nil, err
 		}
 	}
 	options := []nats.Option{nats.UserInfo(o.User, o.Password), nats.Token(o.Token)}

@@ -17,7 +17,6 @@ const anyID = "*"
 //	beacon.NAME.ID.node.NODE   forwarded writes
 //	beacon.NAME.ID.notes       what the nodes say of themselves
 //	$KV.BEACON_NAME_ID.KEY     the keys, in the bucket BEACON_NAME_ID, whose stream is KV_BEACON_NAME_ID
-//	beacon.NAME.ID.keys.KEY    a hint that the bucket has changed
 //
 // The stream takes beacon.NAME.journal.*, so NATS itself refuses a second journal under one name.
 type names struct {
@@ -33,8 +32,12 @@ func (n names) entries() string    { return "beacon." + n.cluster + ".journal." 
 func (n names) allEntries() string { return names{cluster: n.cluster, id: anyID}.entries() }
 func (n names) live() string       { return n.prefix() + "live" }
 func (n names) notes() string      { return n.prefix() + "notes" }
-func (n names) keyHints() string   { return n.prefix() + "keys.>" }
 func (n names) keyPrefix() string  { return "$KV." + n.bucket() + "." }
+
+// elections is where JetStream announces each new leader of the stream.
+func (n names) elections() string {
+	return "$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED." + n.stream()
+}
 
 func (n names) node(id journal.NodeID) string {
 	return fmt.Sprintf("%snode.%016x", n.prefix(), uint64(id))

@@ -18,7 +18,6 @@ func TestNamesInNATSAreThoseThatEveryVersionUses(t *testing.T) {
 		{n.live(), "beacon.raida11.abc.live"},
 		{n.notes(), "beacon.raida11.abc.notes"},
 		{n.node(0x1f), "beacon.raida11.abc.node.000000000000001f"},
-		{n.keyHints(), "beacon.raida11.abc.keys.>"},
 		{keys.subjectOf(qmail.Mailbox{Denomination: 1, Serial: 0x2a}), "$KV.BEACON_raida11_abc.010000002a"},
 	} {
 		if name.got != name.want {

@@ -28,6 +28,36 @@ type Node struct {
 //
 // Close the engine before the Cluster, so that an active node can still hand over.
 func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, node Node) (*engine.Engine, *Keys, error) {
+	if c.builtIn != nil {
+		return c.openBuiltIn(ctx, dir, opts, node)
+	}
+	return c.open(ctx, dir, opts, node)
+}
+
+func (c *Cluster) openBuiltIn(ctx context.Context, dir string, opts engine.Options, node Node) (*engine.Engine, *Keys, error) {
+	b := c.builtIn
+	if b.dir == nil {
+		return nil, nil, errors.New("a node of a cluster with the built-in NATS begins with Join")
+	}
+	opts.Locked = true
+	if err := c.awaitJournal(ctx, dir, opts, node.KeysDir); err != nil {
+		return nil, nil, err
+	}
+	if err := b.appends.watch(c.streamWithID(b.file.Journal)); err != nil {
+		return nil, nil, err
+	}
+	e, keys, err := c.open(ctx, dir, opts, node)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.forgetFormerAddress()
+	if err := b.dir.RemoveOtherReplicas(); err != nil {
+		c.logger.Warn("cannot remove the replica of an earlier journal, which only takes space", "error", err)
+	}
+	return e, keys, nil
+}
+
+func (c *Cluster) open(ctx context.Context, dir string, opts engine.Options, node Node) (*engine.Engine, *Keys, error) {
 	s, info, err := c.findStream(ctx, c.name)
 	if errors.Is(err, errNoCluster) {
 		return nil, nil, fmt.Errorf("%w; check the name, or found it with beacon cluster init", err)
@@ -39,8 +69,12 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 		return nil, nil, fmt.Errorf("the cluster %s is RAIDA %d, not %d: use that id", c.name, s.raida, *opts.RAIDA)
 	}
 	opts.RAIDA = &s.raida
+	if err := s.requireOfReplicas(ctx); err != nil {
+		return nil, nil, err
+	}
+	s.watchServers()
 
-	keys := &Keys{bucket: s.bucket(), dir: node.KeysDir}
+	keys := newKeys(s, node.KeysDir)
 	config := journal.Config{
 		Stream:    s,
 		Cluster:   c.name,
@@ -48,8 +82,9 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 		Node:      node.Name,
 		Version:   node.Version,
 		Replicas:  s.watchReplicas(info).count,
+		Usage:     s.usageGauge().measure,
 		OnFailure: node.OnFailure,
-		OnLease:   keys.noteLease,
+		Keys:      journalKeys{keys},
 		Trouble:   keys.trouble,
 	}
 	opts.Journal = member.Journal(config)
@@ -57,12 +92,6 @@ func (c *Cluster) Open(ctx context.Context, dir string, opts engine.Options, nod
 	if err != nil {
 		return nil, nil, err
 	}
-
-	// Only an open engine has the directory's lock, which also covers a coin folder within it.
-	if node.KeysDir != "" {
-		if err := keys.follow(ctx); err != nil {
-			return nil, nil, errors.Join(fmt.Errorf("load the cluster's keys: %w", err), e.Close())
-		}
-	}
+	keys.startUpkeep()
 	return e, keys, nil
 }

@@ -58,7 +58,7 @@ type replicaWatch struct {
 func (s *stream) watchReplicas(info *jetstream.StreamInfo) *replicaWatch {
 	w := &replicaWatch{configured: info.Config.Replicas}
 	w.latest.Store(new(replicasOf(info)))
-	s.cluster.every(replicaInterval, nil, func(ctx context.Context) {
+	s.cluster.every(replicaInterval, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		var replicas []Replica

@@ -41,20 +41,34 @@ func request[T any](ctx context.Context, c *Cluster, do func(context.Context) (T
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		result, err := do(ctx)
-		if err != nil && !isTransient(err) {
+		err = c.link.explain(err)
+		if err == nil {
+			return result, nil
+		}
+		if !isTransient(err) {
 			return result, backoff.Permanent(err)
 		}
+		err = whyUnanswered(err)
+		c.onWait(err)
 		return result, err
 	}
+	defer c.onWait(nil)
 	result, err := retry(ctx, electionTimeout, attempt)
 	if !isTransient(err) || ctx.Err() != nil {
 		return result, err
 	}
 	if !c.wait {
-		return result, fmt.Errorf("JetStream does not answer; it must be enabled for this account, and have most of its servers up: %w", err)
+		return result, err
 	}
-	c.logger.Warn("waiting for JetStream; it must be enabled for this account, and have most of its servers up", "error", err)
+	c.logger.Warn("waiting for JetStream", "error", err)
 	return retry(ctx, noTimeLimit, attempt)
+}
+
+func whyUnanswered(err error) error {
+	if isDisconnected(err) {
+		return err
+	}
+	return fmt.Errorf("JetStream does not answer; it must be enabled for this account, and have most of its servers up: %w", err)
 }
 
 // JetStream's error codes.
@@ -80,11 +94,11 @@ var transientErrors = []error{
 	context.DeadlineExceeded,
 	nats.ErrNoResponders,
 	nats.ErrTimeout,
-	nats.ErrReconnectBufExceeded,
 	nats.ErrDisconnected,
 	jetstream.ErrNoStreamResponse,
 	jetstream.ErrAsyncPublishTimeout,
 	errBehind,
+	errNoQuorum,
 }
 
 // isTransient reports whether the same request may succeed in a moment. It is false for nil.
@@ -93,15 +107,15 @@ func isTransient(err error) bool {
 	case codeUnavailable, codeOffline, codeInFlight:
 		return true
 	default:
-		return slices.ContainsFunc(transientErrors, func(transient error) bool { return errors.Is(err, transient) })
+		return isDisconnected(err) || slices.ContainsFunc(transientErrors, func(transient error) bool { return errors.Is(err, transient) })
 	}
 }
 
 // streamInfo asks once. A stream without a leader is described by any replica, which may be behind.
 func (c *Cluster) streamInfo(ctx context.Context, name string) (*jetstream.StreamInfo, error) {
-	found, err := c.js.Stream(ctx, name)
+	found, err := c.js().Stream(ctx, name)
 	if err != nil {
-		return nil, err
+		return nil, c.link.explain(err)
 	}
 	return found.CachedInfo(), nil
 }

@@ -26,7 +26,7 @@ func answersAfter(d time.Duration) func(context.Context) (string, error) {
 
 func TestRequestOutlastsAnElectionAndThenGivesUp(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		c := new(Cluster)
+		c := &Cluster{onWait: func(error) {}}
 		_, err := request(t.Context(), c, answersAfter(electionTimeout-time.Second))
 		must(t, err)
 		_, err = request(t.Context(), c, answersAfter(electionTimeout+time.Second))
@@ -36,7 +36,7 @@ func TestRequestOutlastsAnElectionAndThenGivesUp(t *testing.T) {
 
 func TestRequestThatIsRefusedIsNotRepeated(t *testing.T) {
 	attempts := 0
-	_, err := request(t.Context(), new(Cluster), func(context.Context) (string, error) {
+	_, err := request(t.Context(), &Cluster{onWait: func(error) {}}, func(context.Context) (string, error) {
 		attempts++
 		return "", nats.ErrAuthorization
 	})
@@ -48,7 +48,7 @@ func TestRequestThatIsRefusedIsNotRepeated(t *testing.T) {
 func TestWaitingClusterWarnsOnceAndWaitsUntilItsContextEnds(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		var logged strings.Builder
-		c := &Cluster{wait: true, logger: slog.New(slog.NewTextHandler(&logged, nil))}
+		c := &Cluster{wait: true, onWait: func(error) {}, logger: slog.New(slog.NewTextHandler(&logged, nil))}
 		_, err := request(t.Context(), c, answersAfter(time.Hour))
 		must(t, err)
 		if warnings := strings.Count(logged.String(), "waiting for JetStream"); warnings != 1 {

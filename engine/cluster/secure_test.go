@@ -7,8 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
-	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -43,7 +41,7 @@ func TestCredentialsAndTLSWorkAndNoErrorShowsASecret(t *testing.T) {
 	cert, key, config := selfSigned(t)
 	servers := ownServers(t, func(o *server.Options) {
 		o.Username, o.Password, o.TLSConfig, o.TLS, o.TLSVerify, o.TLSTimeout = "beacon", password, config, true, true, 30
-		o.AuthTimeout, o.HTTPHost, o.HTTPPort, o.SyncAlways = 30, "127.0.0.1", server.RANDOM_PORT, o.ServerName != "nats2"
+		o.AuthTimeout = 30
 	})
 	good := Options{URLs: servers.URLs(), Name: "secure", User: "beacon", Password: password, CAFile: cert, CertFile: cert, KeyFile: key}
 	dir := t.TempDir()
@@ -61,22 +59,11 @@ func TestCredentialsAndTLSWorkAndNoErrorShowsASecret(t *testing.T) {
 		"URL 2 is not like": func(o *Options) { o.URLs = host + ",beacon:" + password + "/@" + host },
 	} {
 		bad := good
-		bad.Wait = true
 		spoil(&bad)
 		_, err := Connect(t.Context(), bad)
 		refused(t, err, words)
 		if strings.Contains(err.Error(), password) {
 			t.Fatalf("an error shows the password: %v", err)
 		}
-	}
-
-	var monitors []string
-	for _, s := range servers.Servers {
-		monitors = append(monitors, fmt.Sprint(s.MonitorAddr()))
-	}
-	synced, err := connect(t, good).SyncSettings(t.Context(), monitors)
-	must(t, err)
-	if !maps.Equal(synced, map[string]bool{"nats1": true, "nats2": false, "nats3": true}) {
-		t.Fatalf("the servers that sync: %v", synced)
 	}
 }

@@ -28,15 +28,19 @@ const (
 
 // Status is a cluster at a glance.
 type Status struct {
-	Name     string       `json:"name"`
-	Journal  string       `json:"journal"`
-	Stream   string       `json:"stream"`
-	RAIDA    qmail.RAIDA  `json:"raida"`
-	Entries  uint64       `json:"entries"`
-	Bytes    uint64       `json:"bytes"`
-	Replicas []Replica    `json:"replicas"`
-	Nodes    []NodeStatus `json:"nodes"`    // Those that are running and have their log, by name.
-	Problems []string     `json:"problems"` // Empty if all is well.
+	Name    string      `json:"name"`
+	Journal string      `json:"journal"`
+	Stream  string      `json:"stream"`
+	RAIDA   qmail.RAIDA `json:"raida"`
+	Entries uint64      `json:"entries"`
+	Bytes   uint64      `json:"bytes"`
+	Limit   *int64      `json:"limit_bytes"` // The size at which Tells are refused, or nil if none is known.
+	// Format is that of the journal's entries. It is raised once all members know the next.
+	Format   journal.Format `json:"format"`
+	Replicas []Replica      `json:"replicas"`
+	Nodes    []NodeStatus   `json:"nodes"`    // Those that are running and have their log, by name.
+	Down     []string       `json:"down"`     // The names of the other members.
+	Problems []string       `json:"problems"` // Empty if all is well.
 }
 
 // NodeStatus is what a node says of itself.
@@ -55,14 +59,16 @@ type NodeStatus struct {
 // does not answer.
 func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	// The lists are empty and not nil, so that they are arrays in JSON.
-	status := Status{Name: c.name, Replicas: []Replica{}, Nodes: []NodeStatus{}, Problems: []string{}}
+	status := Status{Name: c.name, Replicas: []Replica{}, Nodes: []NodeStatus{}, Down: []string{}, Problems: []string{}}
 	asking, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	s, info, findErr := c.findStream(asking, c.name)
 	isGone := errors.Is(findErr, errNoCluster)
+	var members []string
 	switch {
 	case findErr == nil:
 		status.describeJournal(asking, s, info)
+		members = status.describeFacts(asking, s)
 	case isGone:
 		status.addProblem("%v", journal.ErrGone)
 	case asking.Err() != nil:
@@ -81,8 +87,10 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	last := furthest(notes)
 	if findErr == nil {
 		last = journal.Seq(info.State.LastSeq)
+		status.describeSpace(ctx, s, info, notes)
 	}
 	status.describeNodes(notes, last)
+	status.describeMembers(members, notes, c.Peers())
 	return status, nil
 }
 
@@ -103,16 +111,33 @@ func (s *Status) describeJournal(ctx context.Context, found *stream, info *jetst
 	if current < info.Config.Replicas {
 		s.addProblem("only %d of the journal's %d replicas are current", current, info.Config.Replicas)
 	}
-	founded, err := found.isFounded(ctx)
-	if err == nil && !founded {
-		s.addProblem("%v", journal.ErrUnfinished)
+	if err := found.cluster.replicaFault(ctx, info); err != nil {
+		s.addProblem("%v", err)
 	}
+}
+
+// describeFacts reads the journal's last entry, and returns the members that it lists.
+func (s *Status) describeFacts(ctx context.Context, found *stream) []string {
+	facts, members, err := journal.ReadFacts(ctx, found)
+	switch {
+	case errors.Is(err, journal.ErrUnfinished):
+		s.addProblem("%v", err)
+	case err != nil:
+		s.addProblem("the journal cannot be read: %v", err)
+	default:
+		s.Format = facts.Format
+		s.describeKeys(ctx, found, facts.Keys)
+	}
+	return members
 }
 
 // describeNodes counts each node's lag from the sequence last.
 func (s *Status) describeNodes(notes []journal.Note, last journal.Seq) {
 	for _, note := range notes {
 		s.Nodes = append(s.Nodes, nodeStatusOf(note, last))
+		if note.LeftBehind {
+			s.addProblem("%s has a history that the journal has lost; keep a copy of its data directory, empty that, and start it again", note.Name)
+		}
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 
@@ -166,7 +191,7 @@ func furthest(notes []journal.Note) journal.Seq {
 // hearNotes returns one note of each running node of a journal. It is the first, which is the
 // nearest in time to what JetStream has just said.
 func (c *Cluster) hearNotes(ctx context.Context, journalID string) ([]journal.Note, error) {
-	subscription, err := c.conn.SubscribeSync(names{cluster: c.name, id: journalID}.notes())
+	subscription, err := c.conn().SubscribeSync(names{cluster: c.name, id: journalID}.notes())
 	if err != nil {
 		return nil, err
 	}

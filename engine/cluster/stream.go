@@ -14,11 +14,9 @@ import (
 )
 
 const (
-	// replicaCount is that of the journal, and of the bucket.
+	// replicaCount is that of the journal, and of the bucket, unless the cluster has five peers.
 	replicaCount = 3
 	maxEntrySize = 1 << 20
-	// maxPendingBytes bounds what waits for each subscription. More is dropped, which the protocol allows.
-	maxPendingBytes = 16 << 20
 
 	// The keys of the stream's metadata.
 	metaID    = "beacon.journal"
@@ -43,7 +41,7 @@ func (c *Cluster) streamWithID(id string) *stream {
 // findStream returns the journal of the cluster that has the given name on these servers.
 func (c *Cluster) findStream(ctx context.Context, name string) (*stream, *jetstream.StreamInfo, error) {
 	info, err := request(ctx, c, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		streamName, err := c.js.StreamNameBySubject(ctx, names{cluster: name}.allEntries())
+		streamName, err := c.js().StreamNameBySubject(ctx, names{cluster: name}.allEntries())
 		if err != nil {
 			return nil, err
 		}
@@ -60,12 +58,15 @@ func (c *Cluster) findStream(ctx context.Context, name string) (*stream, *jetstr
 	if err != nil || found.stream() != info.Config.Name {
 		return nil, nil, fmt.Errorf("the stream %s takes the subjects of the cluster %s, and is not its journal", info.Config.Name, name)
 	}
+	if name == c.name {
+		c.quorum.stream.Store(&info.Config.Name)
+	}
 	return &stream{cluster: c, names: found, raida: qmail.RAIDA(raida)}, info, nil
 }
 
 // create makes the stream, which is then empty.
 func (s *stream) create(ctx context.Context) error {
-	maxPayload := s.cluster.conn.MaxPayload()
+	maxPayload := s.cluster.conn().MaxPayload()
 	if maxPayload < maxEntrySize {
 		return fmt.Errorf("these NATS servers take messages of up to %d bytes: raise their max_payload to 1MB", maxPayload)
 	}
@@ -74,7 +75,7 @@ func (s *stream) create(ctx context.Context) error {
 		Description: "The journal of the beacon " + s.names.cluster,
 		Subjects:    []string{s.names.allEntries()},
 		Storage:     jetstream.FileStorage,
-		Replicas:    replicaCount,
+		Replicas:    s.cluster.replicas(),
 		Retention:   jetstream.LimitsPolicy,
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
@@ -83,7 +84,7 @@ func (s *stream) create(ctx context.Context) error {
 		Metadata:    map[string]string{metaID: s.names.id, metaRAIDA: strconv.Itoa(int(s.raida))},
 	}
 	_, err := request(ctx, s.cluster, func(ctx context.Context) (jetstream.Stream, error) {
-		return s.cluster.js.CreateStream(ctx, config)
+		return s.cluster.js().CreateStream(ctx, config)
 	})
 	if err == nil {
 		return nil
@@ -102,7 +103,7 @@ func (s *stream) create(ctx context.Context) error {
 func (s *stream) remove(ctx context.Context) error {
 	for _, name := range []string{s.names.bucketStream(), s.names.stream()} {
 		_, err := request(ctx, s.cluster, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, s.cluster.js.DeleteStream(ctx, name)
+			return struct{}{}, s.cluster.js().DeleteStream(ctx, name)
 		})
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
@@ -118,12 +119,17 @@ func (s *stream) isFounded(ctx context.Context) (bool, error) {
 
 // Append implements journal.Stream. The expected last sequence is the fence.
 func (s *stream) Append(ctx context.Context, after journal.Seq, entry []byte) error {
-	ack, err := s.cluster.js.Publish(ctx, s.names.entries(), entry,
+	if s.cluster.builtIn != nil {
+		var done func()
+		ctx, done = s.cluster.builtIn.appends.untilElection(ctx)
+		defer done()
+	}
+	ack, err := s.cluster.js().Publish(ctx, s.names.entries(), entry,
 		jetstream.WithExpectLastSequence(uint64(after)),
 		jetstream.WithExpectStream(s.names.stream()),
 		jetstream.WithRetryAttempts(0))
 	if err != nil {
-		return err
+		return s.cluster.link.explain(err)
 	}
 	if journal.Seq(ack.Sequence) != after+1 {
 		return fmt.Errorf("JetStream put the entry for place %d at %d", after+1, ack.Sequence)
@@ -162,7 +168,7 @@ func (s *stream) Bounds(ctx context.Context) (first, last journal.Seq, err error
 
 // Purge implements journal.Stream.
 func (s *stream) Purge(ctx context.Context, before journal.Seq) error {
-	found, err := s.cluster.js.Stream(ctx, s.names.stream())
+	found, err := s.cluster.js().Stream(ctx, s.names.stream())
 	if err != nil {
 		return err
 	}
@@ -172,45 +178,50 @@ func (s *stream) Purge(ctx context.Context, before journal.Seq) error {
 // Listen implements journal.Stream.
 func (s *stream) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
 	handlers := map[string]nats.MsgHandler{
-		s.names.live():  func(m *nats.Msg) { inbox.Entry(journalMessage(m)) },
+		s.names.live(): func(m *nats.Msg) {
+			s.cluster.quorum.noteEntry()
+			inbox.Entry(journalMessage(m))
+		},
 		s.names.notes(): func(m *nats.Msg) { inbox.Note(m.Data) },
 		s.names.node(id): func(m *nats.Msg) {
 			// If the reply cannot be sent, the request's sender times out.
 			inbox.Request(m.Data, func(reply []byte) { _ = m.Respond(reply) })
 		},
 	}
-	var subscriptions []*nats.Subscription
-	stop := func() { unsubscribe(subscriptions...) }
+	var stops []func()
+	stop := func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
 	for subject, handler := range handlers {
-		subscription, err := s.cluster.conn.Subscribe(subject, handler)
+		stopOne, err := s.cluster.link.subscribe(subject, handler)
 		if err != nil {
 			stop()
 			return nil, err
 		}
-		subscriptions = append(subscriptions, subscription)
-		if err := subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, maxPendingBytes); err != nil {
-			stop()
-			return nil, err
-		}
+		stops = append(stops, stopOne)
 	}
 	return stop, nil
 }
 
 // Ask implements journal.Stream.
 func (s *stream) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]byte, error) {
-	reply, err := s.cluster.conn.RequestWithContext(ctx, s.names.node(id), request)
-	nobodyListens := errors.Is(err, nats.ErrNoResponders)
-	neverSent := errors.Is(err, nats.ErrReconnectBufExceeded)
-	if nobodyListens || neverSent {
+	conn := s.cluster.conn()
+	if conn.IsClosed() {
+		return nil, journal.ErrNotTaken
+	}
+	reply, err := conn.RequestWithContext(ctx, s.names.node(id), request)
+	if errors.Is(err, nats.ErrNoResponders) {
 		return nil, journal.ErrNotTaken
 	}
 	if err != nil {
-		return nil, err
+		return nil, s.cluster.link.explain(err)
 	}
 	return reply.Data, nil
 }
 
 // Broadcast implements journal.Stream.
 func (s *stream) Broadcast(note []byte) {
-	_ = s.cluster.conn.Publish(s.names.notes(), note) // The next one follows soon.
+	_ = s.cluster.conn().Publish(s.names.notes(), note) // The next one follows soon.
 }

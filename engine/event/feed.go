@@ -11,6 +11,7 @@ import (
 var (
 	ErrTrimmed      = errors.New("events were trimmed from the log before they were read")
 	ErrOtherHistory = errors.New("the position is not in this log's history")
+	ErrBehind       = errors.New("this node may be behind its cluster")
 )
 
 // Feed says which of the log's events to visit. The zero value is all that the log still has.
@@ -26,7 +27,8 @@ type Feed struct {
 	// OnDamage is told of events that cannot be read, and the feed goes on. Without it the feed
 	// fails with the *Damage.
 	OnDamage func(*Damage)
-	// OnWarning, if set, is told when From lies before the log's start or past its end.
+	// OnWarning, if set, is told when From lies before the log's start or past its end. It is also told
+	// of ErrBehind where the feed can go on, and when that is over.
 	OnWarning func(error)
 
 	// FS holds the directory of ReadFeed. Nil is the real file system.

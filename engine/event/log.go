@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/beacon/beacon/log"
 	"github.com/beacon/beacon/qmail"
@@ -162,6 +163,20 @@ func (l *Log) LoadState() (Owner, State, bool, error) {
 		return header.Owner, state, true, err
 	}
 	return Owner{}, State{}, false, nil
+}
+
+// LastEventTime is the wall time of the last event that can be read, or zero if there is none.
+func (l *Log) LastEventTime() (last time.Time, err error) {
+	for _, segment := range slices.Backward(l.Segments()) {
+		err = l.Scan(Span{From: segment.Base, To: segment.End}, func(ev *Event, _ Offset) error {
+			last = ev.Time
+			return nil
+		}, nil)
+		if err != nil || !last.IsZero() {
+			break
+		}
+	}
+	return last, err
 }
 
 // stateAt is the state in the header of the segment that begins at an offset, if there is one.

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/client"
+	"github.com/beacon/beacon/qmail/coins"
 )
 
 // The names that the manual's prose has gained since the latest release, with their signatures.
@@ -23,6 +25,14 @@ var (
 	_ = client.Listener{Device: new(qmail.Device), Fallback: true, NoFallback: true}
 	_ = client.Options{Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}
 	_ = []error{client.ErrFallbackNotAllowed}
+
+	_ func(coins.Key, qmail.RAIDA, []string, client.Options) (*client.Client, error) = client.NewCluster
+	_ func(coins.Key, []client.Server, client.Options) ([]*client.Client, error)     = client.NewBeacons
+
+	_ = client.Options{OnFailover: func(error) {}}
+
+	_ = []error{engine.ErrBehind}
+	_ = engine.Feed{OnWarning: func(error) {}}
 )
 
 // The pages that show Go, and the files that compile what they show.

@@ -82,6 +82,9 @@ func (c *Cluster) configure() error {
 	return nil
 }
 
+// Options are what Restart gives a server. A test may change them.
+func (c *Cluster) Options(i int) *server.Options { return c.options[i] }
+
 // URLs are those of all three servers, separated by commas.
 func (c *Cluster) URLs() string {
 	var urls []string
@@ -111,7 +114,7 @@ func (c *Cluster) Restart(i int) error {
 	s.Start()
 	for start := time.Now(); time.Since(start) < startTimeout; {
 		if s.ReadyForConnections(100 * time.Millisecond) {
-			return nil
+			return shareVarz(s)
 		}
 		select {
 		case err := <-log.first:
@@ -120,6 +123,15 @@ func (c *Cluster) Restart(i int) error {
 		}
 	}
 	return fmt.Errorf("NATS server %d did not start in %v", i+1, startTimeout)
+}
+
+// shareVarz lets clients ask whether the server syncs, as deploy/nats.conf does.
+func shareVarz(s *server.Server) error {
+	const subject = "$SYS.REQ.SERVER.PING.VARZ"
+	if err := s.SystemAccount().AddServiceExportWithResponse(subject, server.Streamed, nil); err != nil {
+		return err
+	}
+	return s.GlobalAccount().AddServiceImport(s.SystemAccount(), subject, subject)
 }
 
 // Close ends the servers and removes their files.

@@ -24,8 +24,8 @@ type Feed struct {
 	// has followed it: within about a second, and before Read returns. It never runs beside Visit.
 	Progress func(engine.Position)
 
-	progress feedProgress
-	warned   bool
+	progress    feedProgress
+	lastWarning string
 }
 
 // Read returns at the end of the log of a store or a backup, or with Follow when ctx ends.
@@ -81,10 +81,10 @@ func (f *Feed) onDamage(d *engine.Damage) {
 	}
 }
 
-// onWarning passes on the first, since each reconnection would repeat it.
+// onWarning leaves out a repetition, which each reconnection would bring.
 func (f *Feed) onWarning(err error) {
-	if !f.warned {
-		f.warned = true
+	if err.Error() != f.lastWarning {
+		f.lastWarning = err.Error()
 		f.Warn(err)
 	}
 }

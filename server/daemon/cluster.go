@@ -10,13 +10,18 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster"
+	"github.com/beacon/beacon/engine/cluster/peer"
 	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/server"
 )
 
 // Node makes a beacon a member of a cluster.
 type Node struct {
+	// File is that of a cluster with the built-in NATS. Without it, Options name the operator's own.
+	File          *peer.File
+	Address, Bind string // See cluster.Machine.
 	cluster.Options
+
 	Name string // Empty means the host's name with the beacon's address.
 
 	// These are set by open.
@@ -29,10 +34,10 @@ var errRestart = errors.New("start this node again, and it begins afresh with wh
 
 // open joins the cluster, and returns once the node has caught up and has the keys.
 func (n *Node) open(ctx context.Context, o *server.Options, opts engine.Options, addr netip.AddrPort, fail func(error)) (*engine.Engine, error) {
-	options := n.Options
-	options.Wait = true
-	options.Logger = o.Logger
-	c, err := cluster.Connect(ctx, options)
+	wait := extendStart(o.Logger)
+	defer wait.end()
+	n.OnWait = wait.setCause
+	c, err := n.connect(ctx, o)
 	if err != nil {
 		return nil, err
 	}
@@ -51,8 +56,25 @@ func (n *Node) open(ctx context.Context, o *server.Options, opts engine.Options,
 		return nil, err
 	}
 	n.keys = keys
-	o.Logger.Info("caught up with the cluster", "cluster", options.Name, "node", node.Name)
+	o.Logger.Info("caught up with the cluster", "cluster", n.clusterName(), "node", node.Name)
 	return e, nil
+}
+
+func (n *Node) connect(ctx context.Context, o *server.Options) (*cluster.Cluster, error) {
+	if n.File != nil {
+		return cluster.Join(ctx, cluster.Machine{File: n.File, Dir: o.Data, Address: n.Address, Bind: n.Bind, OnWait: n.OnWait, Logger: o.Logger})
+	}
+	options := n.Options
+	options.Wait = true
+	options.Logger = o.Logger
+	return cluster.Connect(ctx, options)
+}
+
+func (n *Node) clusterName() string {
+	if n.File != nil {
+		return n.File.Name
+	}
+	return n.Options.Name
 }
 
 func defaultName(addr netip.AddrPort) string {

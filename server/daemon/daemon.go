@@ -134,7 +134,7 @@ func (p *process) replayReporter() func(done, total int64) {
 		}
 		sometimes.Do(func() {
 			p.log.Info("replaying the log", "percent", 100*done/total)
-			notify(p.log, "EXTEND_TIMEOUT_USEC=120000000")
+			notify(p.log, extendTimeout)
 		})
 	}
 }

@@ -15,6 +15,9 @@ eventually() {
 
 sudo() { "$@"; }
 
+# scp FILE HOST: copies to a folder that stands for that machine's home.
+scp() { mkdir -p "machine${2: -2:1}" && cp "$1" "machine${2: -2:1}/"; }
+
 systemctl() {
 	case "$*" in
 	"start beacon" | "enable --now beacon")
@@ -81,6 +84,11 @@ start_node() {
 		exec beacon serve --data "$1" --node-name "$1" --listen 127.0.0.1:0 --admin off 2>"$1.log"
 	) &
 	eventually grep -qs msg=ready "$1.log"
+}
+
+# start_peer NUMBER NODE LISTEN is a peer on another machine. It leaves $! as it is.
+start_peer() {
+	(cd "machine$1" && { beacon serve --data data --cluster-file cluster.json --node "$2" --listen "$3" --admin off 2>beacon.log & })
 }
 
 cluster_is_well() {

@@ -9,7 +9,7 @@ package journal
 //
 // Two nodes can both believe that they are active, but only the later one can append. The other
 // learns of it at its next append, which is at most a heartbeat away. So "active" is never a reason
-// to answer a client; only a committed entry is.
+// to answer a client; only a committed entry is, or a confirmation (confirm.go).
 //
 // A node steps down whenever an append does not end with the entry in its own log, since its tip
 // may then be short of the journal's. It goes back to following. If that entry is committed after
@@ -20,7 +20,7 @@ package journal
 //
 //   - It has every entry that it knows of, also from its peers' notes. If a peer has more than the
 //     stream can give, the stream has lost its end, and a claim would continue it without the
-//     writes that were accepted there.
+//     writes that were accepted there. A peer that the journal has gone on without does not count.
 //   - The journal has been silent for claimSilence. There is no need to wait if the last entry is a
 //     resignation, or the node's own, since then nobody else is active.
 //   - It is fit, or it is strained and knows of no node that is fit.
@@ -95,8 +95,8 @@ func (n *Node) claim(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
 	e := n.current().tip.next(Written, n.id, log.Piece{})
-	began := time.Now()
-	if err := appendEntry(ctx, n.stream, &e); err != nil {
+	began := n.beginAppend()
+	if err := appendEntry(ctx, n.stream, &e, false); err != nil {
 		return err
 	}
 	n.served.Activate()
@@ -126,7 +126,7 @@ func (n *Node) stayActive(ctx context.Context) {
 			return
 		case !n.mayBeActive(n.served.Report().Fitness):
 			n.resign(slog.LevelWarn, "its store is in trouble")
-		case untilHeartbeat <= 0:
+		case untilHeartbeat <= 0, !s.hasTenure():
 			_ = n.heartbeat(ctx) // After a failure the node has stepped down, and has logged why.
 		default:
 			sleep(ctx, min(untilHeartbeat, fitnessInterval))
@@ -134,9 +134,14 @@ func (n *Node) stayActive(ctx context.Context) {
 	}
 }
 
-// heartbeat commits an empty entry. When running ends, the append gets a moment more: on a sound
-// journal it then finishes, so that the node is still active and can resign.
+// heartbeat commits an empty entry.
 func (n *Node) heartbeat(running context.Context) error {
+	return withGrace(running, func(ctx context.Context) error { return n.Append(ctx, log.Piece{}, nil) })
+}
+
+// withGrace runs an append of the node's own. When running ends, the append gets a moment more: on a
+// sound journal it then finishes, so that the node is still active and can resign.
+func withGrace(running context.Context, appendOne func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(running), WriteTimeout)
 	defer cancel()
 	stopWatching := context.AfterFunc(running, func() {
@@ -144,7 +149,7 @@ func (n *Node) heartbeat(running context.Context) error {
 		cancel()
 	})
 	defer stopWatching()
-	return n.Append(ctx, log.Piece{}, nil)
+	return appendOne(ctx)
 }
 
 // resign steps down and says so in the journal, which spares the standbys the wait for a silence.
@@ -163,7 +168,7 @@ func (n *Node) resign(level slog.Level, why string) {
 	}
 	n.stepDown(level, why)
 	e := s.tip.next(Resigned, n.id, log.Piece{})
-	if err := appendEntry(ctx, n.stream, &e); err != nil {
+	if err := appendEntry(ctx, n.stream, &e, s.hasTenure()); err != nil {
 		return // The standbys claim after a silence.
 	}
 	n.advance(e.tip())

@@ -15,7 +15,8 @@ func TestOnlyTheActiveNodeCommitsAndItsHeartbeatsKeepItActive(t *testing.T) {
 		time.Sleep(time.Minute)
 		c.wantActive(active)
 		wantErr(t, standby.tryCommit("two"), journal.ErrStandby)
-		equal(t, "the active node's name", standby.ActiveName(), "node0")
+		writer, _ := standby.Writer()
+		equal(t, "the active node's name", writer.Name, "node0")
 		equal(t, "claims", active.Status().Claims+standby.Status().Claims, 1)
 		c.wantLogs("one")
 	})
@@ -112,6 +113,54 @@ func TestNodeDoesNotClaimWhileAPeerHasMoreOfTheJournal(t *testing.T) {
 		ahead.Stop()
 		time.Sleep(failover)
 		c.wantActive(behind)
+	})
+}
+
+// withLostHistory runs a test on a node that has 20 entries which the journal has lost, and one that
+// has gone on without them. The first has just come back.
+func withLostHistory(t *testing.T, test func(t *testing.T, c *cluster, lost, sound *node)) {
+	t.Helper()
+	withTwoNodes(t, func(t *testing.T, c *cluster, lost, sound *node) {
+		lost.commit("one")
+		time.Sleep(100 * time.Millisecond)
+		sound.link.Cut.Store(true)
+		end := c.last()
+		for range 20 {
+			lost.commit("x")
+		}
+		lost.link.Cut.Store(true)
+		time.Sleep(2 * journal.WriteTimeout)
+		c.truncate(end)
+		sound.link.Cut.Store(false)
+		time.Sleep(failover)
+		sound.commit("two")
+		lost.link.Cut.Store(false)
+		test(t, c, lost, sound)
+	})
+}
+
+func TestNodeFromALostHistoryHoldsNoClaimBack(t *testing.T) {
+	withLostHistory(t, func(t *testing.T, c *cluster, _, sound *node) {
+		time.Sleep(3 * time.Second)
+		sound.Stop()
+		next := c.newNode("")
+		must(t, next.download(t.Context(), false))
+		next.replica.setFitness(journal.Strained) // It claims only after it has heard the other.
+		must(t, next.Start(timeout(t, time.Minute), next.replica))
+	})
+}
+
+func TestNodeFromALostHistoryNeverClaims(t *testing.T) {
+	withLostHistory(t, func(t *testing.T, c *cluster, lost, sound *node) {
+		time.Sleep(time.Minute) // The heartbeats pass its tip.
+		c.wantActive(sound)
+		wantErrText(t, lost.Status().Trouble, "has gone on without them")
+		equal(t, "it says that it is left behind", lost.Status().LeftBehind, true)
+
+		sound.Stop()
+		time.Sleep(time.Minute)
+		c.wantActive()
+		equal(t, "the log of a new node", c.join().replica.text(), "onetwo")
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 // ends before the purged journal begins, so that the two cannot be compared: such a log has only
 // expired Tells, and is then taken on trust. progress is given bytes.
 func (n *Node) Download(ctx context.Context, local Log, sameJournal bool, progress func(done, total int64)) error {
-	d := download{stream: n.stream, log: local, sameJournal: sameJournal, progress: progress}
+	d := download{stream: n.stream, log: local, reachKeys: n.reachKeys, sameJournal: sameJournal, progress: progress}
 	for {
 		began := time.Now()
 		reached, err := d.attempt(ctx)
@@ -45,6 +45,7 @@ func isFinal(err error) bool {
 type download struct {
 	stream      Stream
 	log         Log
+	reachKeys   func(context.Context, KeyState) error
 	sameJournal bool
 	progress    func(done, total int64)
 
@@ -88,12 +89,18 @@ func (d *download) attempt(ctx context.Context) (tip, error) {
 		return tip{}, err
 	}
 
+	// The keys come first, so that a store which is stopped meanwhile never has a log without them.
+	if err := d.reachKeys(ctx, goal.facts.Keys); err != nil {
+		return tip{}, err
+	}
+
 	start := at.end
 	for at.seq < goal.seq {
 		entries, err := d.readAfter(ctx, at)
 		if err != nil {
 			return tip{}, err
 		}
+		entries = entries[:min(Seq(len(entries)), goal.seq-at.seq)] // Later ones may need other keys.
 		if err := d.apply(entries); err != nil {
 			return tip{}, err
 		}

@@ -94,7 +94,7 @@ func TestDownloadDoesNotWaitForWhatWaitingCannotMend(t *testing.T) {
 		n.replica.failWith(diskFull)
 		wantErr(t, n.download(timeout(t, time.Minute), false), diskFull)
 
-		c.replace(c.last(), []byte{2})
+		c.replace(c.last(), []byte{byte(journal.CurrentFormat + 1)})
 		wantErrText(t, c.newNode("").download(timeout(t, time.Minute), false), "upgrade this node")
 	})
 }

@@ -12,11 +12,11 @@ import (
 
 // An entry has these fields, with their sizes in bytes. Integers are big-endian.
 //
-//	| format (1) | kind (1) | sequence (8) | writer (8) | start (8) | end (8) | previous hash (16) | body | hash (16) |
+//	| format (1) | kind (1) | sequence (8) | writer (8) | start (8) | end (8) | previous hash (16) | contents | hash (16) |
 //
-// The body is the piece of the log from the offset start to end. The hash covers all before it.
+// In format 1 the contents are the piece of the log from the offset start to end. contents.go has
+// those of format 2. The hash covers all before it.
 const (
-	entryFormat     = 1
 	hashSize        = 16
 	entryHeaderSize = 1 + 1 + 4*8 + hashSize
 
@@ -24,6 +24,15 @@ const (
 	MaxBody = 1<<20 - 4096
 	// FullBody is the size at which a batch should end.
 	FullBody = 512 << 10
+)
+
+// Format is the version of an entry. A journal keeps to one until all its members know the next.
+type Format uint8
+
+// The formats.
+const (
+	FirstFormat   Format = 1 // It has neither facts nor compression.
+	CurrentFormat Format = 2
 )
 
 // Kind says who wrote an entry, and so who may write the next.
@@ -39,12 +48,21 @@ const (
 // Hash is the start of the SHA-256 of an entry, and so of all before it.
 type Hash [hashSize]byte
 
-// Entry is one message of the journal. Its piece is empty in a claim, a heartbeat and a resignation.
+// Facts are what the journal says besides the log. Each entry repeats them, so they outlive a purge.
+type Facts struct {
+	Format    Format
+	Keys      KeyState // A node has these keys before it applies the entry.
+	MembersAt Seq      // The latest entry that lists the members, or zero.
+}
+
+// Entry is one message of the journal. Its piece is empty unless it holds a batch of events.
 type Entry struct {
 	log.Piece
+	Facts
 	Kind     Kind
 	Seq      Seq
-	Writer   NodeID // Zero for the founder.
+	Writer   NodeID   // Zero for the founder.
+	Members  []string // Only in the entry at MembersAt.
 	Previous Hash
 	Hash     Hash
 }
@@ -56,43 +74,47 @@ var (
 
 // Encode sets the entry's Hash and returns its bytes.
 func (e *Entry) Encode() []byte {
-	b := make([]byte, 0, entryHeaderSize+len(e.Data)+hashSize)
-	b = append(b, entryFormat, byte(e.Kind))
+	b := make([]byte, 0, entryHeaderSize+e.maxContentsSize()+hashSize)
+	b = append(b, byte(e.Format), byte(e.Kind))
 	b = binary.BigEndian.AppendUint64(b, uint64(e.Seq))
 	b = binary.BigEndian.AppendUint64(b, uint64(e.Writer))
 	b = binary.BigEndian.AppendUint64(b, uint64(e.Start))
 	b = binary.BigEndian.AppendUint64(b, uint64(e.End))
 	b = append(b, e.Previous[:]...)
-	b = append(b, e.Data...)
+	b = e.appendContents(b)
 	e.Hash = hashOf(b)
 	return append(b, e.Hash[:]...)
 }
 
 // Decode checks that a message is a whole entry, written for the sequence at which it lies. The
-// entry's Data shares the message's memory.
+// entry's Data may share the message's memory.
 func Decode(m Message) (Entry, error) {
 	r := binread.New(m.Data)
-	format := r.Byte()
-	if format > entryFormat {
+	var e Entry
+	e.Format = Format(r.Byte())
+	if e.Format > CurrentFormat {
 		return Entry{}, errNewerEntry
 	}
-	bodySize := len(m.Data) - entryHeaderSize - hashSize
-	if format != entryFormat || bodySize < 0 {
+	contentsSize := len(m.Data) - entryHeaderSize - hashSize
+	if e.Format < FirstFormat || contentsSize < 0 {
 		return Entry{}, garbledAt(m.Seq)
 	}
 
-	var e Entry
 	e.Kind = Kind(r.Byte())
 	e.Seq = Seq(r.Uint64())
 	e.Writer = NodeID(r.Uint64())
 	e.Start = log.Offset(r.Uint64())
 	e.End = log.Offset(r.Uint64())
 	e.Previous = Hash(r.Take(hashSize))
-	e.Data = r.Take(bodySize)
+	contents := r.Take(contentsSize)
 	e.Hash = Hash(r.Take(hashSize))
 
-	intact := e.Hash == hashOf(m.Data[:entryHeaderSize+bodySize])
-	if !intact || e.Seq != m.Seq || !e.isWellFormed() {
+	intact := e.Hash == hashOf(m.Data[:entryHeaderSize+contentsSize])
+	if !intact || e.Seq != m.Seq {
+		return Entry{}, garbledAt(m.Seq)
+	}
+	decoded := e.decodeContents(contents)
+	if !decoded || !e.isWellFormed() {
 		return Entry{}, garbledAt(m.Seq)
 	}
 	return e, nil

@@ -6,14 +6,16 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/log"
 )
 
 func sampleEntry() journal.Entry {
-	return journal.Entry{Piece: piece(0x100, "abc"), Kind: journal.Written, Seq: 7, Writer: 0x21, Previous: journal.Hash{0xaa, 15: 0xbb}}
+	return journal.Entry{Piece: piece(0x100, "abc"), Facts: journal.Facts{Format: journal.FirstFormat}, Kind: journal.Written, Seq: 7, Writer: 0x21, Previous: journal.Hash{0xaa, 15: 0xbb}}
 }
 
 func TestEntryHasTheBytesThatEveryVersionReads(t *testing.T) {
@@ -29,6 +31,35 @@ func TestEntryHasTheBytesThatEveryVersionReads(t *testing.T) {
 	decoded, err := journal.Decode(journal.Message{Seq: 7, Data: want})
 	must(t, err)
 	equal(t, "the decoded entry", fmt.Sprint(decoded), fmt.Sprint(e))
+}
+
+func TestEntryOfTheCurrentFormatHasItsFactsBeforeItsBody(t *testing.T) {
+	e := sampleEntry()
+	e.Facts = journal.Facts{Format: journal.CurrentFormat, Keys: journal.KeyState{Revision: 300, Mailboxes: 2, Refills: 1}, MembersAt: 5}
+	list := e
+	list.Piece = log.Piece{Start: 0x100, End: 0x100}
+	list.MembersAt = list.Seq
+	list.Members = []string{"a", "bc"}
+
+	for contents, e := range map[string]journal.Entry{"ac02020105" + "00" + "616263": e, "ac02020107" + "02" + "0161" + "026263": list} {
+		data := e.Encode()
+		equal(t, "the format", data[0], 2)
+		equal(t, "the contents", hex.EncodeToString(data[50:len(data)-len(e.Hash)]), contents)
+		decoded, err := journal.Decode(journal.Message{Seq: e.Seq, Data: data})
+		must(t, err)
+		equal(t, "the decoded entry", fmt.Sprint(decoded), fmt.Sprint(e))
+	}
+}
+
+func TestEntriesAreCompressed(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, active, _ *node) {
+		text := strings.Repeat("a Tell with much padding        ", 1000)
+		active.commit(text)
+		if size := len(c.message(c.last()).Data); size > len(text)/10 {
+			t.Fatalf("%d bytes that repeat themselves take %d", len(text), size)
+		}
+		c.wantLogs(text)
+	})
 }
 
 func TestEntryThatIsCutOrHasAFlippedBitIsRefused(t *testing.T) {
@@ -63,7 +94,7 @@ func TestEntryThatMakesNoSenseIsRefusedDespiteItsHash(t *testing.T) {
 }
 
 func TestEntryOfANewerFormatAsksForAnUpgrade(t *testing.T) {
-	_, err := journal.Decode(journal.Message{Seq: 1, Data: []byte{2}})
+	_, err := journal.Decode(journal.Message{Seq: 1, Data: []byte{byte(journal.CurrentFormat + 1)}})
 	wantErrText(t, err, "upgrade this node")
 }
 

@@ -45,13 +45,12 @@ func (n *Node) followOnce(ctx context.Context, jitter jitter) (time.Duration, er
 // the node has every entry that it knows of. That can be so beside an error, if the stream did not
 // answer whether there are more.
 func (n *Node) catchUp(ctx context.Context) (bool, error) {
-	began := time.Now()
 	from := n.current().tip.seq
 	arrived, latestArrival := n.inbound.take()
 	goal := max(latestArrival, n.peers.latest())
 
 	// Inbound entries may be out of order, so a break in their chain is no fault. The rest is read below.
-	moved, err := n.apply(arrived)
+	moved, err := n.apply(ctx, arrived)
 	if isLogError(err) {
 		return false, err
 	}
@@ -66,7 +65,6 @@ func (n *Node) catchUp(ctx context.Context) (bool, error) {
 	if err := n.readUpTo(ctx, goal); err != nil {
 		return false, err
 	}
-	n.lease.extend(began)
 	return true, nil
 }
 
@@ -82,7 +80,7 @@ func (n *Node) readUpTo(ctx context.Context, goal Seq) error {
 			// A full read suggests that there is more.
 			goal = max(goal, messages[readLimit-1].Seq+1)
 		}
-		moved, applyErr := n.apply(messages)
+		moved, applyErr := n.apply(ctx, messages)
 		if !moved {
 			return errors.Join(readErr, applyErr, fmt.Errorf("this node has the journal up to place %d of %d", at, goal))
 		}
@@ -91,16 +89,39 @@ func (n *Node) readUpTo(ctx context.Context, goal Seq) error {
 
 // apply gives the log as many messages as continue the chain. It reports whether the tip has
 // moved, and if not, why.
-func (n *Node) apply(messages []Message) (bool, error) {
-	entries, err := n.current().tip.chain(messages)
+func (n *Node) apply(ctx context.Context, messages []Message) (bool, error) {
+	from := n.current().tip
+	entries, err := from.chain(messages)
 	if len(entries) == 0 {
 		return false, err
+	}
+	to := tipOf(entries)
+	changesKeys := to.facts.Keys != from.facts.Keys
+	if changesKeys {
+		if err := n.reachKeys(ctx, to.facts.Keys); err != nil {
+			return false, logError{err}
+		}
+		// A reader that is given a Tell from after the change must find the later generation.
+		n.generation.Store(uint64(to.facts.Keys.Generation()))
 	}
 	if err := n.served.Apply(entries); err != nil {
 		return false, logError{err}
 	}
-	n.advance(tipOf(entries))
+	n.advanceOver(entries)
+	if changesKeys {
+		n.broadcast() // Whoever changed them waits for this.
+	}
 	return true, nil
+}
+
+// advanceOver moves the tip past entries that the node has applied.
+func (n *Node) advanceOver(entries []Entry) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for i := range entries {
+		n.members.noteEntry(&entries[i])
+	}
+	n.advanceLocked(tipOf(entries))
 }
 
 // diagnose returns the best explanation of a failure to follow or to claim. Once the node has been
@@ -116,6 +137,8 @@ func (n *Node) diagnose(ctx context.Context, failure error) error {
 		return err
 	case err != nil:
 		return failure
+	case n.isLeftBehind(ctx, s.tip, last):
+		return errLostHistory
 	case last < s.tip.seq:
 		return fmt.Errorf("%w: it ends at place %d, and the log at %d", ErrShorter, last, s.tip.seq)
 	case first > s.tip.seq+1:
@@ -124,6 +147,16 @@ func (n *Node) diagnose(ctx context.Context, failure error) error {
 	default:
 		return failure
 	}
+}
+
+// isLeftBehind reports whether the journal, which ends at last, has lost the node's tip and gone on
+// without it. While the journal is still shorter than the node's log, that shows by its growing.
+func (n *Node) isLeftBehind(ctx context.Context, own tip, last Seq) bool {
+	if last < own.seq {
+		return n.noteShortJournal(last)
+	}
+	messages, _ := read(ctx, n.stream, own.seq, 1, probeTimeout) // Without an answer nothing is known.
+	return errors.Is(checkTip(messages, own), errLostHistory)
 }
 
 // fail reports an error that only a new start can mend, unless one is waiting already.

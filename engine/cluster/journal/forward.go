@@ -12,7 +12,7 @@ package journal
 //   - Its caller can read what it wrote. The reply names an entry that includes the outcome, and
 //     Forward returns only once the standby has applied that.
 //
-// A request without a body asks for nothing but an append, which renews its sender's lease.
+// A request without a body asks for nothing but a confirmation, which renews its sender's lease.
 
 import (
 	"context"
@@ -37,6 +37,10 @@ var errNoReply = errors.New("the active node did not answer")
 // the outcome. It waits for a node to become active, and returns ErrActive if that is this one.
 // ctx must have a deadline.
 func (n *Node) Forward(ctx context.Context, body []byte) ([]byte, error) {
+	return n.forward(ctx, request{subject: aboutLog, body: body})
+}
+
+func (n *Node) forward(ctx context.Context, req request) ([]byte, error) {
 	for {
 		s, changed := n.watch()
 		if s.isActive() {
@@ -44,7 +48,7 @@ func (n *Node) Forward(ctx context.Context, body []byte) ([]byte, error) {
 		}
 		anotherIsActive := s.tip.kind == Written && s.tip.writer != n.id
 		if anotherIsActive {
-			answer, err := n.forwardOnce(ctx, s.tip, body)
+			answer, err := n.forwardOnce(ctx, s.tip, req)
 			if !errors.Is(err, ErrNotTaken) {
 				return answer, err
 			}
@@ -59,10 +63,12 @@ func (n *Node) Forward(ctx context.Context, body []byte) ([]byte, error) {
 }
 
 // forwardOnce sends a request to the writer of the node's tip, and waits for the outcome.
-func (n *Node) forwardOnce(ctx context.Context, seen tip, body []byte) ([]byte, error) {
+func (n *Node) forwardOnce(ctx context.Context, seen tip, req request) ([]byte, error) {
 	sentAt := time.Now()
 	deadline, _ := ctx.Deadline()
-	r, err := n.ask(ctx, seen.writer, request{seen: seen.seq, timeout: max(0, deadline.Sub(sentAt)), body: body})
+	req.seen = seen.seq
+	req.timeout = max(0, deadline.Sub(sentAt))
+	r, err := n.ask(ctx, seen.writer, req)
 	if err != nil {
 		return nil, err
 	}
@@ -70,9 +76,10 @@ func (n *Node) forwardOnce(ctx context.Context, seen tip, body []byte) ([]byte, 
 	if !hasOutcome {
 		return nil, errors.New("this node did not catch up with the active one in time")
 	}
-	// Only an append that began after the request proves that the other node was still active.
-	if len(body) == 0 {
+	// Only a confirmation proves that the other node was still active.
+	if len(req.body) == 0 {
 		n.lease.renew(sentAt)
+		return nil, nil
 	}
 	n.mu.Lock()
 	n.counts.Forwards++
@@ -130,18 +137,51 @@ func (n *Node) receiveRequest(data []byte, send func([]byte)) {
 		refuse()
 		return
 	}
-	if len(req.body) == 0 {
-		go func() {
-			if err := n.heartbeat(context.Background()); err != nil {
-				refuse()
-				return
-			}
-			answer(nil)
-		}()
+	if req.subject == aboutLog && len(req.body) > 0 {
+		taken := n.served.Serve(req.body, ticket, answer)
+		if !taken {
+			refuse()
+		}
 		return
 	}
-	taken := n.served.Serve(req.body, ticket, answer)
-	if !taken {
-		refuse()
+	go func() {
+		body, isDone := n.serveOwn(req)
+		if !isDone {
+			refuse()
+			return
+		}
+		answer(body)
+	}()
+}
+
+// serveOwn serves a request that is not for the ServedLog. Doing any of those twice does no harm, so
+// one that is not done can be refused whatever became of it.
+func (n *Node) serveOwn(req request) (reply []byte, isDone bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), max(req.timeout, WriteTimeout))
+	defer cancel()
+	var err error
+	switch req.subject {
+	case aboutLog:
+		return nil, n.Confirm(ctx) == nil
+	case aboutKeys:
+		err = n.serveKeys(ctx, req.body)
+	case aboutMember:
+		err = n.removeMember(ctx, string(req.body))
 	}
+	switch {
+	case err == nil:
+		return nil, true
+	case n.Active():
+		return []byte(err.Error()), true
+	default:
+		return nil, false
+	}
+}
+
+// errorIn returns the error of a reply from serveOwn, or nil.
+func errorIn(reply []byte) error {
+	if len(reply) == 0 {
+		return nil
+	}
+	return errors.New(string(reply))
 }

@@ -66,7 +66,7 @@ func TestMalformedRequestIsRefusedAndSoIsAnyOnAStandby(t *testing.T) {
 		for length := range whole {
 			active.wantRefuses(whole[:length])
 		}
-		active.wantRefuses(append([]byte{2}, whole[1:]...))
+		active.wantRefuses(append([]byte{99}, whole[1:]...))
 		standby.wantRefuses(rawRequest(c.last(), time.Minute, "ask"))
 	})
 }

@@ -12,11 +12,12 @@ import (
 // Source visits a log's bytes from an offset on, in pieces of at most MaxBody.
 type Source func(from log.Offset, visit func(log.Piece) error) error
 
-// Found copies a log into a stream, and then opens the journal to claims by resigning.
+// Found copies a log into a stream, and then opens the journal to claims by resigning. keys is
+// the state of the keys that the founder has stored.
 //
 // Called again after an interruption, it goes on where the stream ends. An append of the
 // interrupted run may still land then. It has the same bytes as the new one, so that does no harm.
-func Found(ctx context.Context, s Stream, source Source) error {
+func Found(ctx context.Context, s Stream, source Source, keys KeyState) error {
 	at, err := backoff.Retry(ctx, func() (tip, error) { return streamTip(ctx, s) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(pollInterval)), backoff.WithMaxElapsedTime(electionTimeout))
 	if err != nil {
@@ -26,12 +27,16 @@ func Found(ctx context.Context, s Stream, source Source) error {
 		return errors.New("the journal is founded already")
 	}
 
+	if at.seq == 0 {
+		at.facts.Format = CurrentFormat
+	}
+
 	const founder NodeID = 0
 	add := func(kind Kind, piece log.Piece) error {
 		ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 		defer cancel()
 		e := at.next(kind, founder, piece)
-		if err := appendEntry(ctx, s, &e); err != nil {
+		if err := appendEntry(ctx, s, &e, true); err != nil {
 			return err
 		}
 		at = e.tip()
@@ -40,6 +45,7 @@ func Found(ctx context.Context, s Stream, source Source) error {
 	if err := source(at.end, func(piece log.Piece) error { return add(Copied, piece) }); err != nil {
 		return err
 	}
+	at.facts.Keys = keys // A founding that began in the first format leaves them out.
 	return add(Resigned, log.Piece{})
 }
 

@@ -24,7 +24,7 @@ func TestFoundingCopiesTheLogOnceAndOpensTheJournalToClaims(t *testing.T) {
 		for i, kind := range []journal.Kind{journal.Copied, journal.Copied, journal.Resigned} {
 			equal(t, "the kind", c.entry(journal.Seq(i+1)).Kind, kind)
 		}
-		wantErrText(t, journal.Found(t.Context(), c.journal.Link(), source()), "founded already")
+		wantErrText(t, journal.Found(t.Context(), c.journal.Link(), source(), journal.KeyState{}), "founded already")
 
 		c.join().commit("three")
 		c.wantLogs("onetwothree")
@@ -38,7 +38,7 @@ func TestInterruptedFoundingAdmitsNoNodeAndGoesOnWhereItStopped(t *testing.T) {
 		err := journal.Found(t.Context(), c.journal.Link(), func(_ log.Offset, visit func(log.Piece) error) error {
 			must(t, visit(piece(0, "one")))
 			return interrupted
-		})
+		}, journal.KeyState{})
 		wantErr(t, err, interrupted)
 		c.wantFounded(false)
 		wantErr(t, c.newNode("").download(t.Context(), false), journal.ErrUnfinished)
@@ -53,9 +53,9 @@ func TestFoundingOutlastsAShortOutageAndGivesUpOnALongOne(t *testing.T) {
 	onJournal(t, func(t *testing.T, c *cluster) {
 		link := c.journal.Link()
 		link.Cut.Store(true)
-		wantErrText(t, journal.Found(t.Context(), link, source()), "deadline exceeded")
+		wantErrText(t, journal.Found(t.Context(), link, source(), journal.KeyState{}), "deadline exceeded")
 
 		time.AfterFunc(20*time.Second, func() { link.Cut.Store(false) })
-		must(t, journal.Found(t.Context(), link, source()))
+		must(t, journal.Found(t.Context(), link, source(), journal.KeyState{}))
 	})
 }

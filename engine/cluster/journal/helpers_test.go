@@ -137,6 +137,8 @@ func (r *replica) Apply(entries []journal.Entry) error {
 	return nil
 }
 
+func (r *replica) BetweenCommits(do func()) { do() }
+
 func (r *replica) Activate()     { r.activations.Add(1) }
 func (r *replica) LeaseExpired() { r.leaseExpiries.Add(1) }
 
@@ -156,8 +158,10 @@ type link struct {
 	*model.Link
 	inbox journal.Inbox
 
-	appendsFail atomic.Bool // Each append takes effect, and is then reported as refused.
-	lastRequest atomic.Pointer[[]byte]
+	appendsFail    atomic.Bool // Each append takes effect, and is then reported as refused.
+	appendsAreLost atomic.Bool
+	replicaEnd     atomic.Uint64 // Unless it is zero, reads find nothing after this sequence.
+	lastRequest    atomic.Pointer[[]byte]
 }
 
 func (l *link) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
@@ -166,11 +170,24 @@ func (l *link) Listen(id journal.NodeID, inbox journal.Inbox) (func(), error) {
 }
 
 func (l *link) Append(ctx context.Context, after journal.Seq, entry []byte) error {
+	if l.appendsAreLost.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	err := l.Link.Append(ctx, after, entry)
 	if err == nil && l.appendsFail.Load() {
 		return errors.New("refused")
 	}
 	return err
+}
+
+func (l *link) Read(ctx context.Context, from journal.Seq, limit int) ([]journal.Message, error) {
+	found, err := l.Link.Read(ctx, from, limit)
+	end := journal.Seq(l.replicaEnd.Load())
+	if end != 0 && from > end {
+		return nil, err
+	}
+	return found, err
 }
 
 func (l *link) Ask(ctx context.Context, id journal.NodeID, request []byte) ([]byte, error) {
@@ -204,7 +221,7 @@ type node struct {
 	logged  logbook
 
 	failures chan error
-	leases   chan bool
+	keys     keyCopy
 }
 
 func (n *node) download(ctx context.Context, sameJournal bool) error {
@@ -253,7 +270,7 @@ func withTwoNodes(t *testing.T, test func(t *testing.T, c *cluster, active, stan
 
 func (c *cluster) found(pieces ...log.Piece) {
 	c.t.Helper()
-	must(c.t, journal.Found(c.t.Context(), c.journal.Link(), source(pieces...)))
+	must(c.t, journal.Found(c.t.Context(), c.journal.Link(), source(pieces...), journal.KeyState{}))
 }
 
 // newNode returns a node that has the given log, and has yet to download.
@@ -263,14 +280,13 @@ func (c *cluster) newNode(text string) *node {
 		replica:  newReplica(text),
 		link:     &link{Link: c.journal.Link()},
 		failures: make(chan error, 16),
-		leases:   make(chan bool, 16),
 	}
 	config := journal.Config{
 		Stream:    n.link,
 		Node:      fmt.Sprint("node", len(c.nodes)),
 		Version:   "v1",
 		OnFailure: func(err error) { n.failures <- err },
-		OnLease:   func(held bool) { n.leases <- held },
+		Keys:      &n.keys,
 	}
 	n.Node = journal.New(config, slog.New(slog.NewTextHandler(&n.logged, nil)))
 	c.t.Cleanup(n.Stop)

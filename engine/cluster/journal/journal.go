@@ -19,10 +19,14 @@
 //
 //	chain.go    the chain of hashes, and the fence that keeps it from forking
 //	claim.go    how a node becomes active, and stops being so
+//	confirm.go  how the active node makes sure of its role without an append
 //	lease.go    how a node knows that its log is recent
 //	forward.go  how a standby has the active node decide a write
 //	ticket.go   why a forwarded write is never decided too late
+//	keys.go     how changes of keys are ordered with the log
+//	members.go  who the members are, and when the journal takes a new format
 //	purge.go    when old entries are removed
+//	space.go    which writes stop when space runs out
 package journal
 
 import (
@@ -58,6 +62,8 @@ type ServedLog interface {
 	// Serve takes a forwarded request and calls reply once, later; or it returns false, having done
 	// nothing. It does not block.
 	Serve(request []byte, ticket Ticket, reply func([]byte)) bool
+	// BetweenCommits calls do while no batch is between its decision and its Append.
+	BetweenCommits(do func())
 	// LeaseExpired is called when the node has stopped knowing that its log is recent.
 	LeaseExpired()
 	// Report describes the node. It does not block.
@@ -70,6 +76,9 @@ type Report struct {
 	Keep      log.Offset    // The base of the oldest segment that a new node needs.
 	Retention time.Duration // As its log has it. It is only shown.
 	Quota     int           // It is only shown, and compared with that of other nodes.
+
+	Disk        *Disk         // Nil if it does not say.
+	UntilExpiry time.Duration // Of its oldest Tell, or of one that came now.
 }
 
 // Fitness is how well a node would do as the active one.

@@ -2,29 +2,22 @@ package journal
 
 // The lease
 //
-// A node's log is always the start of the true log, but it may be an old start. What a node lists
-// is committed however old it is. To answer "there is nothing", it must know that it has not been
-// cut off for long. The lease is that knowledge: a node holds it while it has all that was
-// committed until LeaseDuration ago. It gives no right to write, and every node has one.
+// A node's log is always the start of the true log, but it may be an old start. To answer a reader
+// it must know that it has not been cut off for long, or it might miss mail, or take a key that was
+// changed. The lease is that knowledge: a node holds it while it has all that was committed until
+// LeaseDuration ago. It gives no right to write, and every node has one.
 //
 // The lease is renewed as of a moment on the node's own clock, and that moment only moves forward.
-// There are three ways to renew it:
+// There are two ways to renew it:
 //
 //  1. The node's own append is committed. It passed the fence, so the node had all that was
 //     committed when it began the append. This is how the active node keeps its lease.
-//  2. A standby has the active node append for it, and applies the journal up to that entry. The
-//     append began after the request was sent, so the standby has all that was committed before
-//     then. This is how a standby gets its first lease, and gets back one that has expired.
-//  3. A standby that still holds its lease applies new entries, and knows of no later one. This
-//     costs no message, and heartbeats make it happen each second.
+//  2. A standby has the active node confirm its role, and applies the journal as far as that node
+//     had it then. So it has all that was committed before it asked. It asks each second.
 //
-// The first two are proofs. The third takes an entry to be about as new as its arrival, which is
-// reasonable only while entries keep coming. One that arrives after a long pause may be as old as
-// the pause, so it never restores a lease that has expired.
-//
-// A read that finds nothing new renews nothing, since a replica that is cut off from the others
-// goes on answering. Nor does the reply to a forwarded write, since that may be a refusal which
-// took no append.
+// Nothing else is a proof. An entry that arrives may have been under way for any time. A read that
+// finds nothing new may come from a replica that is cut off. And the reply to a forwarded write may
+// be a refusal for which nothing was confirmed.
 
 import (
 	"context"
@@ -37,12 +30,12 @@ const (
 	// LeaseDuration is how long a lease lasts after the moment as of which it was renewed.
 	LeaseDuration = 15 * time.Second
 	// renewalAge is the age of its lease at which a standby starts to ask the active node.
-	renewalAge = 5 * time.Second
+	renewalAge = time.Second
 	// startPollInterval is how often Start looks whether the first lease has come.
 	startPollInterval = 10 * time.Millisecond
 )
 
-// lease takes no lock, since every read that finds nothing asks for it.
+// lease takes no lock, since every read asks for it.
 type lease struct {
 	origin time.Time
 	// renewed is the moment of the last renewal, in nanoseconds after origin. It is zero before the first.
@@ -61,13 +54,6 @@ func (l *lease) renew(asOf time.Time) {
 		if swapped {
 			return
 		}
-	}
-}
-
-// extend renews a lease only if it is still held.
-func (l *lease) extend(asOf time.Time) {
-	if l.isHeld() {
-		l.renew(asOf)
 	}
 }
 
@@ -99,7 +85,7 @@ func (n *Node) awaitLease(ctx context.Context) error {
 	return nil
 }
 
-// keepLease asks for a renewal whenever entries alone have not kept the lease young.
+// keepLease asks for a renewal whenever the node's own appends have not kept the lease young.
 func (n *Node) keepLease(ctx context.Context) {
 	for {
 		if !n.lease.isYoungerThan(renewalAge) {
@@ -111,7 +97,7 @@ func (n *Node) keepLease(ctx context.Context) {
 	}
 }
 
-// requestRenewal forwards an empty request, which has the active node append for this one.
+// requestRenewal forwards an empty request, which has the active node confirm its role.
 func (n *Node) requestRenewal(ctx context.Context) {
 	attempt, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
@@ -125,13 +111,7 @@ func (n *Node) requestRenewal(ctx context.Context) {
 	}
 }
 
-// reportLease tells those who depend on the lease that it has come or expired.
-func (n *Node) reportLease(held bool) {
-	if !held {
-		n.logger.Error("out of touch with the cluster, and not ready", "cluster", n.config.Cluster, "cause", n.lastTrouble())
-		n.served.LeaseExpired()
-	}
-	if n.config.OnLease != nil {
-		n.config.OnLease(held)
-	}
+func (n *Node) reportLeaseExpiry() {
+	n.logger.Error("out of touch with the cluster, and not ready", "cluster", n.config.Cluster, "cause", n.lastTrouble())
+	n.served.LeaseExpired()
 }

@@ -15,15 +15,18 @@ func (n *node) wantLease(want bool) {
 	}
 }
 
-func TestIdleClusterKeepsItsLeasesWithoutAsking(t *testing.T) {
-	withTwoNodes(t, func(t *testing.T, c *cluster, _, standby *node) {
-		asked := standby.Status().Forwards
+func TestIdleClusterKeepsItsLeasesWithHeartbeatsAlone(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, _, _ *node) {
+		before := c.last()
 		time.Sleep(4 * journal.LeaseDuration)
 		for _, n := range c.nodes {
 			n.wantLease(true)
 			equal(t, "expiries", n.replica.leaseExpiries.Load(), 0)
 		}
-		equal(t, "requests", standby.Status().Forwards, asked)
+		const heartbeats, listsOfMembers = 60, 1
+		if added := c.last() - before; added > heartbeats+listsOfMembers {
+			t.Fatalf("the journal got %d entries in a minute", added)
+		}
 	})
 }
 
@@ -32,18 +35,18 @@ func TestCutOffNodeLosesItsLeaseSaysSoAndRegainsIt(t *testing.T) {
 		t.Run(role, func(t *testing.T) {
 			withTwoNodes(t, func(t *testing.T, c *cluster, active, _ *node) {
 				n := c.nodes[i]
-				equal(t, "OnLease after the start", <-n.leases, true)
 				active.commit("one")
 				n.link.Cut.Store(true)
-				time.Sleep(journal.LeaseDuration - 100*time.Millisecond)
+				time.Sleep(journal.LeaseDuration - 1500*time.Millisecond)
 				n.wantLease(true)
-				time.Sleep(200 * time.Millisecond)
+				time.Sleep(1600 * time.Millisecond)
 				n.wantLease(false)
-				equal(t, "OnLease after the expiry", <-n.leases, false)
+				time.Sleep(journal.NoteInterval)
 				equal(t, "expiries", n.replica.leaseExpiries.Load(), 1)
 
 				n.link.Cut.Store(false)
-				equal(t, "OnLease after the outage", <-n.leases, true)
+				time.Sleep(2 * journal.WriteTimeout)
+				n.wantLease(true)
 			})
 		})
 	}
@@ -74,7 +77,7 @@ func TestJournalThatOnlyAnswersReadsRenewsNoLease(t *testing.T) {
 	})
 }
 
-func TestReplyThatNeededNoAppendRestoresNoLease(t *testing.T) {
+func TestReplyThatWasNotConfirmedRestoresNoLease(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, _ *cluster, active, standby *node) {
 		standby.link.Delay.Store(int64(time.Hour)) // Its own requests for a lease get nowhere.
 		standby.link.Cut.Store(true)
@@ -87,6 +90,23 @@ func TestReplyThatNeededNoAppendRestoresNoLease(t *testing.T) {
 		(<-active.replica.requests).reply(nil)
 		must(t, (<-result).err)
 		standby.wantLease(false)
+	})
+}
+
+func TestClaimThatLandedLongAgoRestoresNoLease(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, c *cluster, old, successor *node) {
+		time.Sleep(2 * time.Second)
+		old.commit("one")
+		old.link.replicaEnd.Store(uint64(c.last()))
+		old.link.Deaf.Store(true) // Its next heartbeat lands unnoticed.
+		time.Sleep(2 * journal.LeaseDuration)
+		successor.commit("two")
+		successor.Stop()
+
+		old.link.Deaf.Store(false)
+		time.Sleep(2 * failover)
+		equal(t, "its log", old.replica.text(), "one")
+		old.wantLease(false)
 	})
 }
 

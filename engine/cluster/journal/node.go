@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/beacon/beacon/log"
@@ -17,18 +18,22 @@ type Config struct {
 	ID      string // The journal's, which is random and never used again.
 	Node    string // This node's name, which should stay the same from one run to the next.
 	Version string
+	Keys    Keys // Nil if the node keeps no copy of the cluster's keys.
+
+	// Usage measures the stream. Without it, the stream counts as unlimited.
+	Usage func(context.Context) (Usage, error)
 
 	// Each of these may be nil, and none may block.
 	Replicas  func() (current, all int) // Counts the stream's replicas.
 	OnFailure func(error)               // Gets the error that only a new start can mend.
-	OnLease   func(held bool)           // Is told when the node gets its lease, and when that expires.
 	Trouble   func() error              // Says what else keeps the node from being ready.
 }
 
 // Node is one member's part in the protocol.
 //
-// Its only lock that is held for long is appendLock. The others are taken for a moment, one at a
-// time, and never around a call of the Stream or the ServedLog.
+// Its only lock that is held for long is appendLock, which is taken after the ServedLog's commit lock
+// and never before. The others are taken for a moment, one at a time,
+// and never around a call of the Stream or the ServedLog.
 type Node struct {
 	config Config
 	stream Stream
@@ -44,6 +49,10 @@ type Node struct {
 	lease   lease
 	inbound inbound
 	peers   peers
+	meter   *meter // It wraps the stream.
+	review  atomic.Pointer[review]
+	// generation is that of the tip's keys, or of the entries that are being applied. Every request reads it, so it takes no lock.
+	generation atomic.Uint64
 
 	mu      sync.Mutex // Guards the fields in this group.
 	state   state
@@ -51,7 +60,9 @@ type Node struct {
 	appends appendTimes   // Of this term.
 	trouble *trouble      // Nil unless something has gone wrong since the tip last moved.
 	counts  Counts
+	members memberList
 
+	running context.Context // Set by Start. It ends with Stop.
 	stop    func()
 	workers sync.WaitGroup
 	failed  chan error // Holds the error that only a new start can mend.
@@ -62,6 +73,10 @@ type state struct {
 	tip     tip       // The last entry that it has applied.
 	movedAt time.Time // When tip last changed.
 	term    Seq       // The sequence of its claim while it is active, and otherwise zero.
+	// appendedAt is when it began its last append that succeeded.
+	appendedAt time.Time
+	// triedAt is when it first began an append after tip, or zero.
+	triedAt time.Time
 }
 
 func (s state) isActive() bool { return s.term != 0 }
@@ -71,9 +86,11 @@ func (s state) silence() time.Duration { return time.Since(s.movedAt) }
 
 // New returns a node that has yet to Download and Start.
 func New(config Config, logger *slog.Logger) *Node {
-	return &Node{
+	meter := newMeter(config)
+	n := &Node{
 		config:     config,
-		stream:     config.Stream,
+		stream:     meter,
+		meter:      meter,
 		id:         NodeID(rand.Uint64() | 1),
 		logger:     logger,
 		appendLock: make(chan struct{}, 1),
@@ -83,6 +100,11 @@ func New(config Config, logger *slog.Logger) *Node {
 		stop:       func() {},
 		failed:     make(chan error, 1),
 	}
+	n.review.Store(new(reviewOf(nil)))
+	if config.Keys != nil {
+		config.Keys.Attach(n)
+	}
+	return n
 }
 
 // Start has the node follow the journal, and claim it when that is due. It returns once the
@@ -93,11 +115,14 @@ func (n *Node) Start(ctx context.Context, served ServedLog) error {
 	// The time that the log took to open was no silence of the journal, so count from here.
 	n.advance(n.current().tip)
 
+	running, stopWorkers := context.WithCancel(context.Background())
+	n.running = running
 	unlisten, err := n.stream.Listen(n.id, Inbox{Entry: n.receiveEntry, Request: n.receiveRequest, Note: n.receiveNote})
 	if err != nil {
+		stopWorkers()
 		return err
 	}
-	running, stopWorkers := context.WithCancel(context.Background())
+	n.meter.measure(ctx, firstMeasureTimeout)
 	n.stop = sync.OnceFunc(func() {
 		stopWorkers()
 		n.workers.Wait()
@@ -109,6 +134,9 @@ func (n *Node) Start(ctx context.Context, served ServedLog) error {
 	n.workers.Go(func() { n.keepLease(running) })
 	n.workers.Go(func() { n.keepAnnouncing(running) })
 	n.workers.Go(func() { n.keepStream(running) })
+	n.workers.Go(func() { n.keepMembers(running) })
+	n.workers.Go(func() { n.keepReviewing(running) })
+	n.workers.Go(func() { n.meter.keepMeasuring(running) })
 	return n.awaitLease(ctx)
 }
 
@@ -117,6 +145,9 @@ func (n *Node) Stop() { n.stop() }
 
 // Active reports whether the node believes that it is the active one. Only an append proves it.
 func (n *Node) Active() bool { return n.current().isActive() }
+
+// Upgraded reports whether the journal is in the current format, which all its members then know.
+func (n *Node) Upgraded() bool { return n.current().tip.facts.Format == CurrentFormat }
 
 // alternateRoles alternates between the two roles. Since one goroutine does both, the node never
 // applies another's entries while it is active.
@@ -130,19 +161,13 @@ func (n *Node) alternateRoles(ctx context.Context) {
 // upkeepInterval is how often the active node looks after the stream.
 const upkeepInterval = time.Second
 
-// keepStream has the node, whenever it is active, purge the stream and audit what is left.
+// keepStream has the node purge the stream and audit what is left, whenever that falls to it.
 func (n *Node) keepStream(ctx context.Context) {
-	purger := purger{node: n}
-	auditor := auditor{node: n}
+	purger := newPurger(n)
+	auditor := newAuditor(n)
 	for sleep(ctx, upkeepInterval) {
 		purger.schedule(n.served.Report().Keep)
-		if !n.Active() {
-			continue
-		}
-		purged := purger.purgeIfDue(ctx)
-		if purged {
-			auditor.endPass()
-		}
+		purger.purgeIfDue(ctx)
 		auditor.step(ctx)
 	}
 }
@@ -193,7 +218,9 @@ func (n *Node) advance(to tip) {
 // advanceLocked is advance for a caller that holds mu.
 func (n *Node) advanceLocked(to tip) {
 	n.state.tip = to
+	n.generation.Store(uint64(to.facts.Keys.Generation()))
 	n.state.movedAt = time.Now()
+	n.state.triedAt = time.Time{}
 	n.trouble = nil
 	n.wakeWatchersLocked()
 }

@@ -32,6 +32,17 @@ type Note struct {
 	End       log.Offset    `json:"end"`
 	Quota     int           `json:"quota"`
 	Retention time.Duration `json:"retention"`
+
+	Format     Format     `json:"format,omitempty"` // The latest that it knows. Zero stands for the first.
+	Keys       Generation `json:"keys,omitempty"`
+	LeftBehind bool       `json:"left_behind,omitempty"` // The journal lost its last entries, and has gone on.
+	Removed    bool       `json:"removed,omitempty"`     // The active node sends this in the name of a member that is removed.
+	// Awaited are the nodes of an older version that it has heard, while the journal waits for their upgrade.
+	Awaited []string `json:"awaited,omitempty"`
+
+	Disk        *Disk         `json:"disk,omitempty"` // Nil from a version that does not say.
+	UntilExpiry time.Duration `json:"until_expiry,omitempty"`
+	StreamIsLow bool          `json:"stream_is_low,omitempty"`
 }
 
 // ParseNote returns false for what is no note.
@@ -60,6 +71,15 @@ func (n *Node) note() Note {
 		End:       s.tip.end,
 		Quota:     report.Quota,
 		Retention: report.Retention,
+
+		Format:     CurrentFormat,
+		Keys:       s.tip.facts.Keys.Generation(),
+		LeftBehind: n.wasLeftBehind(),
+		Awaited:    n.awaitedMembers(),
+
+		Disk:        report.Disk,
+		UntilExpiry: report.UntilExpiry,
+		StreamIsLow: n.streamIsLow(),
 	}
 }
 
@@ -69,10 +89,10 @@ func (n *Node) keepAnnouncing(ctx context.Context) {
 	for {
 		n.broadcast()
 		hasLease := n.HasLease()
-		if hasLease != hadLease {
-			n.reportLease(hasLease)
-			hadLease = hasLease
+		if hadLease && !hasLease {
+			n.reportLeaseExpiry()
 		}
+		hadLease = hasLease
 		if !sleep(ctx, NoteInterval) {
 			return
 		}
@@ -100,6 +120,7 @@ func (n *Node) receiveNote(b []byte) {
 		return
 	}
 	isFirst := n.peers.add(note)
+	n.peers.remember(note.Awaited)
 	ownQuota := n.served.Report().Quota
 	if isFirst && note.Quota != ownQuota {
 		n.logger.Warn("another node has another quota; the active node's holds", "node", note.Name, "its_quota", note.Quota, "own_quota", ownQuota)
@@ -131,13 +152,28 @@ func (p *peers) add(note Note) bool {
 	return old.note.ID != note.ID
 }
 
+// remember adds nodes of an older version that only another has heard.
+func (p *peers) remember(names []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, name := range names {
+		_, known := p.byName[name]
+		if !known && len(p.byName) < maxPeers {
+			p.byName[name] = peer{note: Note{Name: name, Stopped: true}}
+		}
+	}
+}
+
 // live returns the notes of the nodes that are running, by name.
-func (p *peers) live() []Note {
+func (p *peers) live() []Note { return p.notes(peer.isLive) }
+
+// notes returns the last notes of the peers that meet a condition, by name.
+func (p *peers) notes(wanted func(peer) bool) []Note {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var notes []Note
 	for _, peer := range p.byName {
-		if peer.isLive() {
+		if wanted(peer) {
 			notes = append(notes, peer.note)
 		}
 	}
@@ -145,11 +181,13 @@ func (p *peers) live() []Note {
 	return notes
 }
 
-// latest is the highest sequence that a live peer has applied.
+// latest is the highest sequence that a live peer has applied, unless the journal has gone on without it.
 func (p *peers) latest() Seq {
 	var latest Seq
 	for _, note := range p.live() {
-		latest = max(latest, note.Seq)
+		if !note.LeftBehind {
+			latest = max(latest, note.Seq)
+		}
 	}
 	return latest
 }

@@ -37,7 +37,8 @@ func TestNodeKnowsItsPeersUntilTheyFallSilent(t *testing.T) {
 		active.link.Cut.Store(true)
 		time.Sleep(2 * time.Second)
 		equal(t, "peers after a silence", len(standby.Status().Peers), 0)
-		equal(t, "the active node's name", standby.ActiveName(), "unknown")
+		_, heard := standby.Writer()
+		equal(t, "the active node is heard", heard, false)
 	})
 }
 

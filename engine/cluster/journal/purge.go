@@ -17,48 +17,85 @@ package journal
 //
 // A standby notes those times too, so that a change of the active node does not restart the delay.
 // Purging an offset twice does no harm.
+//
+// A full journal may have no later segment, so no purge is given up. It is tried until the stream is
+// seen to begin there, or a later one is due. And since a full stream takes no claim, a standby
+// purges while no node is active.
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/beacon/beacon/log"
 )
 
-const purgeDelay = 2 * LeaseDuration
+const (
+	purgeDelay      = 2 * LeaseDuration
+	purgeRetryPause = 3 * time.Second
+)
 
-// purger has one purge scheduled at a time. It belongs to the goroutine of keepStream.
+// purger belongs to the goroutine of keepStream.
 type purger struct {
-	node   *Node
-	done   log.Offset // The last purge went up to here.
-	target log.Offset // The next goes up to here. It equals done if none is scheduled.
-	dueAt  time.Time
+	node       *Node
+	seen       log.Offset       // The highest Report.Keep.
+	scheduled  []scheduledPurge // Oldest first. At most the first is due.
+	retryAt    time.Time
+	complaints rate.Sometimes
 }
 
-func (p *purger) isScheduled() bool { return p.target > p.done }
+type scheduledPurge struct {
+	base  log.Offset
+	dueAt time.Time
+}
 
-// schedule leaves a purge that is scheduled as it is, or a busy log would put it off for ever.
+func (s scheduledPurge) isDue() bool { return !time.Now().Before(s.dueAt) }
+
+func newPurger(n *Node) *purger {
+	return &purger{node: n, complaints: rate.Sometimes{Interval: time.Minute}}
+}
+
+// schedule also drops the purges that a later one has overtaken.
 func (p *purger) schedule(keep log.Offset) {
-	if !p.isScheduled() && keep > p.done {
-		p.target = keep
-		p.dueAt = time.Now().Add(purgeDelay)
+	if keep > p.seen {
+		p.seen = keep
+		p.scheduled = append(p.scheduled, scheduledPurge{base: keep, dueAt: time.Now().Add(purgeDelay)})
+	}
+	for len(p.scheduled) > 1 && p.scheduled[1].isDue() {
+		p.scheduled = p.scheduled[1:]
 	}
 }
 
-// purgeIfDue reports whether it has finished the scheduled purge.
-func (p *purger) purgeIfDue(ctx context.Context) bool {
-	if !p.isScheduled() || time.Now().Before(p.dueAt) {
+func (p *purger) purgeIfDue(ctx context.Context) {
+	isDue := len(p.scheduled) > 0 && p.scheduled[0].isDue()
+	if !isDue || time.Now().Before(p.retryAt) || !p.node.mayPurge(ctx) {
+		return
+	}
+	err := purgeBefore(ctx, p.node.stream, p.scheduled[0].base)
+	if err == nil {
+		p.scheduled = p.scheduled[1:]
+		return
+	}
+	p.retryAt = time.Now().Add(purgeRetryPause)
+	if ctx.Err() == nil {
+		p.complaints.Do(func() { p.node.logger.Warn("cannot purge the journal; it is tried again", "error", err) })
+	}
+}
+
+// mayPurge lets a standby purge only if the stream has its tip. An expiry in a history that the
+// stream has lost is none for the other nodes.
+func (n *Node) mayPurge(ctx context.Context) bool {
+	s := n.current()
+	if s.isActive() {
+		return true
+	}
+	if s.silence() < 2*claimSilence {
 		return false
 	}
-	if err := purgeBefore(ctx, p.node.stream, p.target); err != nil {
-		p.dueAt = time.Now().Add(purgeDelay)
-		if ctx.Err() == nil {
-			p.node.logger.Warn("cannot purge the journal; it is tried again", "error", err)
-		}
-		return false
-	}
-	p.done = p.target
-	return true
+	stored, err := readEntry(ctx, n.stream, s.tip.seq)
+	return err == nil && stored.Hash == s.tip.hash
 }
 
 // purgeBefore removes the entries before the one that begins the segment at base.
@@ -68,15 +105,55 @@ func purgeBefore(ctx context.Context, s Stream, base log.Offset) error {
 		return err
 	}
 	// Heartbeats may start at base too, but they come before the entry that has the bytes.
-	e, err := search(ctx, s, first, last, base+1)
-	if err != nil {
+	e, err := lastStartingBy(ctx, s, first, last, base)
+	switch {
+	case err != nil:
 		return err
-	}
-	beginsSegment := e.Start == base && len(e.Data) > 0
-	if !beginsSegment || e.Seq == first {
+	case e.Seq == 0:
+		return nil // It is purged already, or all lies in the first entry.
+	case e.End <= base:
+		return fmt.Errorf("the replica that answered has no entry with the log's offset %d yet", base)
+	case e.Start != base:
 		return nil
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
-	return s.Purge(ctx, e.Seq)
+	if err := s.Purge(ctx, e.Seq); err != nil {
+		return err
+	}
+	first, _, err = bounds(ctx, s, readTimeout)
+	if err == nil && first < e.Seq {
+		return fmt.Errorf("the journal still begins at place %d, and not at %d", first, e.Seq)
+	}
+	return err
+}
+
+// lastStartingBy returns the last entry after the first that starts at or before an offset, or the
+// zero Entry. Unlike search it never reads the first, so a purge removes that even if it is garbled.
+func lastStartingBy(ctx context.Context, s Stream, first, last Seq, offset log.Offset) (Entry, error) {
+	var best Entry
+	for first < last {
+		middle, err := fetch(ctx, s, last-(last-first)/2)
+		if err != nil {
+			return Entry{}, err
+		}
+		if middle.Start <= offset {
+			best = middle
+			first = middle.Seq
+		} else {
+			last = middle.Seq - 1
+		}
+	}
+	return best, nil
+}
+
+// PurgedBefore returns the offset at which the stream begins. All of the log before it has expired.
+func (n *Node) PurgedBefore(ctx context.Context) (log.Offset, error) {
+	first, _, err := bounds(ctx, n.stream, readTimeout)
+	if err != nil {
+		return 0, err
+	}
+	e, err := fetch(ctx, n.stream, first)
+	return e.Start, err
 }

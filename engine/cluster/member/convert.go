@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,20 +15,22 @@ import (
 // This file turns writes and their results into the form in which they travel, and back, in the order
 // of a round trip.
 
-// requestFor makes a barrier a write of no acks.
-func requestFor(w *commit.Write) forward.Write {
+// requestFor makes a barrier a write of no acks. A write that names no generation of keys gets the current one.
+func requestFor(w *commit.Write, current commit.KeyGeneration) forward.Write {
+	keys := forward.Generation(cmp.Or(w.CheckedUnder, current))
 	if w.IsPublication() {
 		p := &w.Publication
-		return forward.Write{Record: p.Record, To: p.To, Preview: p.Preview, FileTime: p.FileTime}
+		return forward.Write{CheckedUnder: keys, Record: p.Record, To: p.To, Preview: p.Preview, FileTime: p.FileTime}
 	}
 	a := &w.Acknowledgement
-	return forward.Write{Mailbox: a.Mailbox, Device: a.Device, Acks: a.Acks}
+	return forward.Write{CheckedUnder: keys, Mailbox: a.Mailbox, Device: a.Device, Acks: a.Acks}
 }
 
 func writeFor(sent forward.Write, routing commit.Routing) commit.Write {
 	w := commit.Write{
 		Publication:     commit.Publication{Record: sent.Record, To: sent.To, Preview: sent.Preview, FileTime: sent.FileTime},
 		Acknowledgement: commit.Acknowledgement{Mailbox: sent.Mailbox, Device: sent.Device, Acks: sent.Acks},
+		CheckedUnder:    commit.KeyGeneration(sent.CheckedUnder),
 	}
 	routing.Barrier = sent.Record == nil && len(sent.Acks) == 0
 	*commit.RoutingOf(&w) = routing
@@ -46,6 +49,8 @@ func resultOf(w *commit.Write) forward.Result {
 	switch {
 	case errors.Is(w.Err, errNotDecided):
 		return forward.Result{Code: forward.NotDecided}
+	case errors.Is(w.Err, commit.ErrKeysChanged):
+		return forward.Result{Code: forward.KeysChanged}
 	case errors.Is(w.Err, commit.ErrBusy):
 		return forward.Result{Code: forward.Busy}
 	case errors.Is(w.Err, datadir.ErrDisk):
@@ -75,6 +80,11 @@ func takeResult(w *commit.Write, result forward.Result) error {
 		return takeValues(w, result.Values)
 	case forward.NotDecided:
 		return errNotDecided
+	case forward.KeysChanged:
+		if w.CheckedUnder == 0 {
+			return errNotDecided // It depends on no key, so it goes again under the new generation.
+		}
+		return commit.ErrKeysChanged
 	case forward.Busy:
 		return commit.ErrBusy
 	case forward.Disk:

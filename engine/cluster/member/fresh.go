@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -14,7 +15,7 @@ import (
 const arrivalWait = 25 * time.Millisecond
 
 var (
-	errDamaged = fmt.Errorf("%w: this node's log is damaged; stop it, empty its data directory and start it again", commit.ErrCluster)
+	errDamaged = fmt.Errorf("%w: this node's log is damaged; stop it, run beacon repair --apply and start it again", commit.ErrCluster)
 	errNoLease = fmt.Errorf("%w: this node has been out of touch with the journal for over %v", commit.ErrCluster, journal.LeaseDuration)
 )
 
@@ -33,13 +34,37 @@ func (m *member) CatchUp(at event.Offset) error {
 	return m.parts.Committer.SubmitAndWait(&barrier)
 }
 
-// CheckFresh needs the lease only to say "no mail". Tells that were found are committed, however far
-// behind the node is.
-func (m *member) CheckFresh(foundTells bool) error {
-	if !foundTells && !m.node.HasLease() {
-		return errNoLease
+// Barrier is for the operator, so it goes past the queue, which a flood may have filled.
+func (m *member) Barrier() error {
+	if err := m.CheckInTouch(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), journal.WriteTimeout)
+	defer cancel()
+	if err := m.node.Sync(ctx); err != nil {
+		return unavailable(err)
+	}
+	return nil
+}
+
+func (m *member) KeyGeneration() commit.KeyGeneration {
+	return commit.KeyGeneration(m.node.Generation())
+}
+
+// CheckFresh refuses even Tells that were found. They are committed, but the reader's key may have been
+// changed, or they may have been purged.
+func (m *member) CheckFresh() error {
+	if err := m.CheckInTouch(); err != nil {
+		return err
 	}
 	return m.checkDamage()
+}
+
+func (m *member) CheckInTouch() error {
+	if !m.node.HasLease() {
+		return errNoLease
+	}
+	return nil
 }
 
 func (m *member) checkDamage() error {
@@ -51,7 +76,7 @@ func (m *member) checkDamage() error {
 
 func (m *member) Health(ownRefusal error) (*commit.ClusterStats, error) {
 	status := m.node.Status()
-	return m.stats(status), m.refusal(status, ownRefusal)
+	return m.stats(status), m.refusal(status, cmp.Or(ownRefusal, m.RefusesTells(0)))
 }
 
 func (m *member) stats(status journal.Status) *commit.ClusterStats {
@@ -60,6 +85,7 @@ func (m *member) stats(status journal.Status) *commit.ClusterStats {
 		Node:          status.Name,
 		Active:        status.Active,
 		Nodes:         1 + len(status.Peers),
+		Members:       status.Members,
 		Silence:       status.LeaseAge,
 		Claims:        status.Claims,
 		Forwards:      status.Forwards,
@@ -76,6 +102,9 @@ func (m *member) stats(status journal.Status) *commit.ClusterStats {
 	if m.config.Replicas != nil {
 		stats.CurrentReplicas, stats.Replicas = m.config.Replicas()
 	}
+	space := m.node.Space(0)
+	stats.JournalBytes = space.Bytes
+	stats.JournalLimit = space.Limit()
 	return stats
 }
 

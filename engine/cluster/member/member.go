@@ -6,7 +6,8 @@
 //   - The active node decides writes as a single beacon does. Its Append puts each batch on a quorum
 //     of the journal before it goes into the node's own log (this file).
 //   - A standby forwards its writes to the active node (route.go), which serves them with its own
-//     (serve.go). It applies what others have decided by the same steps as a commit (follow.go).
+//     (serve.go), and the operator's changes too (operator.go). It applies what others have decided
+//     by the same steps as a commit (follow.go).
 //   - Any node serves reads, as long as it can answer for them (fresh.go).
 //
 // # Invariants
@@ -14,7 +15,8 @@
 //   - A node's log holds only what the journal has committed. A write is answered only after it is in
 //     both, and visible on the node that answers.
 //   - A node may have been replaced without knowing it. So even a batch that adds no event, such as a
-//     refused Tell or a preview, is confirmed by an append before it is answered.
+//     refused Tell or a preview, is confirmed before it is answered.
+//   - A write is decided only under the generation of keys under which it was checked.
 //   - Each claim begins a new epoch. A journal that has lost its end may give the same offsets to other
 //     events, and the epoch keeps a cursor of the lost history from passing for one of the new.
 //   - A write is tried again, here or elsewhere, only while it is certain that no node has decided it.
@@ -36,10 +38,6 @@ import (
 	"github.com/beacon/beacon/engine/internal/datadir"
 )
 
-// maxSegmentAge is when a quiet cluster begins a segment anyway. The journal is purged by whole
-// segments, and gets a heartbeat each second.
-const maxSegmentAge = 24 * time.Hour
-
 // Journal returns the value of engine.Options.Journal that makes a store a member.
 func Journal(config journal.Config) commit.NewJournal {
 	return func(parts *commit.Parts) commit.Journal {
@@ -59,8 +57,10 @@ type member struct {
 
 	pending []*commit.Write // Scratch memory of the queue's leader.
 
-	segmentBegan atomic.Int64 // The running time at which this node last saw a segment begin.
-	kept         atomic.Pointer[keptSegment]
+	segmentBegan   atomic.Int64 // The running time at which this node last saw a segment begin.
+	grownAtSegment atomic.Int64 // What Node.Grown said then.
+	diskWasLow     atomic.Bool
+	kept           atomic.Pointer[keptSegment]
 }
 
 // Start returns once the node has caught up with the cluster.
@@ -82,12 +82,6 @@ func (m *member) Next() event.Offset {
 
 func (m *member) Seal() { m.mirror.Seal() }
 
-func (m *member) WantsNewSegment() bool {
-	return m.parts.Clock.Now()-time.Duration(m.segmentBegan.Load()) >= maxSegmentAge
-}
-
-func (m *member) noteNewSegment() { m.segmentBegan.Store(int64(m.parts.Clock.Now())) }
-
 // Append is where a cluster's events become durable: first on a quorum, and then in the node's own log.
 // They travel as a piece, which is the bytes that they add to a segment.
 func (m *member) Append(b *commit.Batch) error {
@@ -96,14 +90,16 @@ func (m *member) Append(b *commit.Batch) error {
 	if err != nil {
 		return err
 	}
-	return m.replicate(b, piece, func() error { return m.store(piece) })
+	return m.replicate(b, func(ctx context.Context) error {
+		return m.node.Append(ctx, piece, func() error { return m.store(piece) })
+	})
 }
 
 // confirm proves that the node is still active, for a batch that has no event.
-func (m *member) confirm(b *commit.Batch) error { return m.replicate(b, event.Piece{}, nil) }
+func (m *member) confirm(b *commit.Batch) error { return m.replicate(b, m.node.Confirm) }
 
-// replicate appends a piece to the journal by the batch's deadline, and then calls store.
-func (m *member) replicate(b *commit.Batch, piece event.Piece, store func() error) error {
+// replicate has the journal do its part for a batch, by the batch's deadline.
+func (m *member) replicate(b *commit.Batch, do func(context.Context) error) error {
 	if err := m.checkDamage(); err != nil {
 		return err
 	}
@@ -114,13 +110,12 @@ func (m *member) replicate(b *commit.Batch, piece event.Piece, store func() erro
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 
-	err := m.node.Append(ctx, piece, store)
+	err := do(ctx)
 	switch {
 	case err == nil, errors.Is(err, datadir.ErrDisk):
 		return err
 	case errors.Is(err, journal.ErrStandby):
-		return fmt.Errorf("%w, and changed nothing: run this on the active node (%s), which beacon cluster status shows",
-			commit.ErrStandby, m.node.ActiveName())
+		return commit.ErrStandby
 	default:
 		return unavailable(err)
 	}
@@ -129,7 +124,8 @@ func (m *member) replicate(b *commit.Batch, piece event.Piece, store func() erro
 // store makes committed pieces durable in the node's own log.
 func (m *member) store(pieces ...event.Piece) error {
 	space := m.parts.Dir.Space
-	if err := m.mirror.Append(pieces...); err != nil {
+	err := space.RetryOnReserve(func() error { return m.mirror.Append(pieces...) })
+	if err != nil {
 		return space.NoteFailure(err)
 	}
 	m.stored = pieces[len(pieces)-1].End

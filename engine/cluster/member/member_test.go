@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -39,10 +38,7 @@ func TestEveryMemberTakesWritesAndServesThemUnderTheSameCursors(t *testing.T) {
 		for _, n := range c.nodes {
 			n.Want(UnackedBy(Phone), sent[1:]...)
 		}
-		if _, err := b.Retire(Bob, Phone); err == nil || !strings.Contains(err.Error(), "active node (node0)") {
-			t.Fatalf("a standby retires a device: %v", err)
-		}
-		_, err := a.Retire(Bob, Phone)
+		_, err := b.Retire(Bob, Phone)
 		Must(t, err)
 		time.Sleep(time.Second)
 		d.Want(UnackedBy(Phone), sent...)
@@ -72,7 +68,7 @@ func TestWritesGoOnWithinASecondOfAStopAndFiveOfALoss(t *testing.T) {
 	})
 }
 
-func TestCutOffMemberAcceptsNothingAndAfter15SecondsNeverSaysNoMail(t *testing.T) {
+func TestCutOffMemberAcceptsNothingAndAfter15SecondsGivesOutNoMail(t *testing.T) {
 	inCluster(t, engine.Options{MaxTellsPerMailbox: 1}, func(t *testing.T, c *testCluster, a, b, _ *node) {
 		sent := a.Send(Bob, 1)
 		a.link.Cut.Store(true)
@@ -91,11 +87,34 @@ func TestCutOffMemberAcceptsNothingAndAfter15SecondsNeverSaysNoMail(t *testing.T
 		for _, err := range []error{err, a.Stats().Refusal, a.Read(engine.Query{Mailbox: Carol}, new(engine.Page)), a.ReadSince(Carol, 0, engine.Limit{}, new(engine.Page))} {
 			WantErr(t, err, errNoLease)
 		}
-		a.Want(OfBob, sent...)
+		WantErr(t, a.Read(OfBob, new(engine.Page)), errNoLease)
 		a.link.Cut.Store(false)
 		time.Sleep(6 * time.Second)
 		Must(t, a.Stats().Refusal)
 		c.wantEverywhere(sent...)
+	})
+}
+
+// arrivalReader notes what the reads of a commit's arrivals return.
+type arrivalReader struct{ errs chan error }
+
+func (arrivalReader) Changed() {}
+func (arrivalReader) Ended()   {}
+func (r arrivalReader) Arrived(a *engine.Arrivals) {
+	r.errs <- a.Read(OfBob, new(engine.Page))
+	r.errs <- a.ReadSince(Bob, 0, engine.Limit{}, new(engine.Page))
+}
+
+func TestMemberThatCatchesUpWithoutItsLeaseGivesAWatcherNoMail(t *testing.T) {
+	inCluster(t, engine.Options{}, func(t *testing.T, _ *testCluster, a, b, _ *node) {
+		b.link.Cut.Store(true)
+		a.Send(Bob, 1)
+		time.Sleep(journal.LeaseDuration + 2*time.Second)
+		reader := arrivalReader{errs: make(chan error, 2)}
+		defer b.Watch(Bob, time.Hour, reader).Cancel()
+		b.link.Cut.Store(false)
+		WantErr(t, <-reader.errs, errNoLease)
+		WantErr(t, <-reader.errs, errNoLease)
 	})
 }
 
@@ -234,9 +253,7 @@ func TestMembersStoreAppendsNothingAloneUntilItLeaves(t *testing.T) {
 		Must(t, b.Close())
 		alone := engine.Options{FS: b.Opts.FS}
 		_, err := engine.Open(t.Context(), "data", alone)
-		for _, err := range []error{err, engine.Rebuild(t.Context(), "data", alone, false), engine.Repair(t.Context(), "data", alone, nil)} {
-			WantErr(t, err, ErrMember)
-		}
+		WantErr(t, err, ErrMember)
 		Must(t, engine.Rebuild(t.Context(), "data", alone, true))
 		b.Open()
 		c.wantEverywhere(sent...)
@@ -306,8 +323,6 @@ func TestPurgesBlocksAndFeedPositionsHoldOnEveryMember(t *testing.T) {
 		Must(t, err)
 		d.WantPublish(engine.Delivered, sent[1], Bob)
 		_, err = d.Block(engine.Block{Sender: Alice})
-		WantErr(t, err, commit.ErrStandby)
-		_, err = a.Block(engine.Block{Sender: Alice})
 		Must(t, err)
 		var last engine.Position
 		Must(t, a.Feed(t.Context(), engine.Feed{}, func(ev *engine.Event) error { last = ev.Position; return nil }))

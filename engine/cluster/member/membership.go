@@ -24,7 +24,8 @@ func ReadMembership(dir string) (Membership, error) { return datadir.ReadMembers
 type Founding struct {
 	Journal journal.Config
 	// Prepare, unless it is nil, is called once the store has passed its checks and before it becomes a member.
-	Prepare func(qmail.RAIDA) error
+	// It returns the state of the keys that it has stored.
+	Prepare func(qmail.RAIDA) (journal.KeyState, error)
 	// Progress, unless it is nil, is told how many bytes of the log are copied.
 	Progress func(done, total int64)
 }
@@ -42,16 +43,22 @@ func Found(ctx context.Context, parts *commit.Parts, f Founding) error {
 			return err
 		}
 	}
-	if f.Prepare != nil {
-		if err := f.Prepare(parts.Dir.Owner().RAIDA); err != nil {
-			return err
-		}
+	keys, err := f.prepare(parts.Dir.Owner().RAIDA)
+	if err != nil {
+		return err
 	}
 	membership := Membership{Name: f.Journal.Cluster, Journal: f.Journal.ID}
 	if err := parts.Dir.ChangeMembership(func(m *Membership) { *m = membership }); err != nil {
 		return err
 	}
-	return journal.Found(ctx, f.Journal.Stream, f.source(ctx, parts.Log, start))
+	return journal.Found(ctx, f.Journal.Stream, f.source(ctx, parts.Log, start), keys)
+}
+
+func (f Founding) prepare(raida qmail.RAIDA) (journal.KeyState, error) {
+	if f.Prepare == nil {
+		return journal.KeyState{}, nil
+	}
+	return f.Prepare(raida)
 }
 
 // source reads the log from start on.
@@ -73,7 +80,11 @@ func (f Founding) source(ctx context.Context, log *event.Log, start event.Offset
 func checkSound(ctx context.Context, log *event.Log, start event.Offset) error {
 	var damage *event.Damage
 	onEvent := func(*event.Event, event.Offset) error { return ctx.Err() }
-	onDamage := func(d *event.Damage) { damage = d }
+	onDamage := func(d *event.Damage) {
+		if d.CostsRecords() {
+			damage = d
+		}
+	}
 	if err := log.Scan(event.Span{From: start, To: log.End()}, onEvent, onDamage); err != nil {
 		return err
 	}
@@ -86,7 +97,7 @@ func checkSound(ctx context.Context, log *event.Log, start event.Offset) error {
 // endOwnHistory ends the log in an epoch of its own, which no other survivor of a lost journal has.
 // It leaves no segment open for Close to add to.
 func endOwnHistory(parts *commit.Parts) error {
-	if err := resetCursorsIfRestored(parts); err != nil {
+	if err := resetCursorsIfDue(parts); err != nil {
 		return err
 	}
 	if err := parts.Retention.DropTentative(); err != nil {
@@ -99,20 +110,21 @@ func endOwnHistory(parts *commit.Parts) error {
 	return parts.Dir.SaveIdentity(parts.Log)
 }
 
-// resetCursorsIfRestored must come before a store's membership ends.
-func resetCursorsIfRestored(parts *commit.Parts) error {
-	if !parts.Dir.Membership().Restored {
+// resetCursorsIfDue must come before a store's membership ends.
+func resetCursorsIfDue(parts *commit.Parts) error {
+	was := parts.Dir.Membership()
+	if !was.Restored && !was.Rebuilt {
 		return nil
 	}
 	return parts.Committer.ResetCursors()
 }
 
 // Leave makes a member's store a single beacon's, and returns what it was. The parts come from
-// engine.OpenParts. Its cursors stay valid, unless it was Restored. Once it has been opened for
-// writing it cannot join its cluster again.
+// engine.OpenParts. Its cursors stay valid, unless it was Restored or Rebuilt. Once it has been
+// opened for writing it cannot join its cluster again.
 func Leave(parts *commit.Parts) (was Membership, err error) {
 	was = parts.Dir.Membership()
-	if err := resetCursorsIfRestored(parts); err != nil {
+	if err := resetCursorsIfDue(parts); err != nil {
 		return was, err
 	}
 	return was, parts.Dir.ChangeMembership(func(m *Membership) { *m = Membership{} })

@@ -23,11 +23,8 @@ func TestPurgesAndBlocksReachEveryMemberAndOneThatJoinsAfterTheirExpiry(t *testi
 		Retention: time.Minute, ReapInterval: time.Second, SegmentSize: engine.MinSegmentSize,
 		Logger: slog.New(slog.NewTextHandler(&complaints, &slog.HandlerOptions{Level: slog.LevelError})),
 	}
-	inCluster(t, opts, func(t *testing.T, c *testCluster, a, b, _ *node) {
-		if _, err := b.Block(engine.Block{Sender: Carol}); err == nil || !strings.Contains(err.Error(), "active node") {
-			t.Fatalf("a standby blocks: %v", err)
-		}
-		a.MustBlock(engine.Block{Sender: Carol})
+	inCluster(t, opts, func(_ *testing.T, c *testCluster, a, b, _ *node) {
+		b.MustBlock(engine.Block{Sender: Carol})
 		a.Send(Bob, 300) // More than one event of a purge holds.
 		time.Sleep(30 * time.Second)
 		a.MustPurge(engine.Purge{Mailbox: Bob})

@@ -3,7 +3,6 @@ package member
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -22,34 +21,41 @@ var errNotDecided = unavailable(journal.ErrNoActive)
 func (m *member) Decides() bool               { return m.node.Active() }
 func (m *member) WriteTimeout() time.Duration { return journal.WriteTimeout }
 
-// Route has the writes decided by whichever node is active. They share the deadline of the oldest
-// that still has time, and each keeps errNotDecided until it gets another result.
+// Route has the writes decided by whichever node is active. Those that still have time share the
+// earliest of their deadlines, and each keeps errNotDecided until it gets another result.
 func (m *member) Route(writes []*commit.Write) {
 	markUndecided(writes)
-	first := slices.IndexFunc(writes, func(w *commit.Write) bool { return hasTime(commit.RoutingOf(w).Deadline) })
-	if first < 0 {
-		return
-	}
-	deadline := commit.RoutingOf(writes[first]).Deadline
-	m.pending = append(m.pending[:0], writes[first:]...)
+	m.pending = append(m.pending[:0], writes...)
 	defer clear(m.pending)
 
-	pending := m.pending
-	for len(pending) > 0 && hasTime(deadline) {
+	pending := withoutLate(m.pending)
+	for len(pending) > 0 {
+		deadline := earliestDeadline(pending)
 		if m.node.Active() {
 			m.commitHere(pending, deadline)
 		} else {
 			pending = slices.DeleteFunc(pending, isForwarded) // The standby that sent them is told that they are not decided.
 			m.forward(pending, deadline)
 		}
-		pending = slices.DeleteFunc(pending, isSettled)
+		pending = withoutLate(slices.DeleteFunc(pending, isSettled))
 	}
+}
+
+// withoutLate drops the writes that have too little time left for a commit.
+func withoutLate(writes []*commit.Write) []*commit.Write {
+	limit := time.Now().Add(minCommitTime)
+	return slices.DeleteFunc(writes, func(w *commit.Write) bool { return commit.RoutingOf(w).Deadline.Before(limit) })
+}
+
+func earliestDeadline(writes []*commit.Write) time.Time {
+	byDeadline := func(a, b *commit.Write) int {
+		return commit.RoutingOf(a).Deadline.Compare(commit.RoutingOf(b).Deadline)
+	}
+	return commit.RoutingOf(slices.MinFunc(writes, byDeadline)).Deadline
 }
 
 // markUndecided sets the result that stands if no attempt reaches a write in time.
 func markUndecided(writes []*commit.Write) { commit.Fail(writes, errNotDecided) }
-
-func hasTime(deadline time.Time) bool { return time.Until(deadline) >= minCommitTime }
 
 func isForwarded(w *commit.Write) bool { return commit.RoutingOf(w).Ticket != nil }
 
@@ -64,7 +70,7 @@ func (m *member) commitHere(writes []*commit.Write, deadline time.Time) {
 	taken := 0
 	err := m.parts.Committer.Commit(func(b *commit.Batch) error {
 		b.Deadline = deadline
-		taken = fillBatch(b, writes)
+		taken = fillBatch(b, writes, m.KeyGeneration())
 		if b.Events.Empty() {
 			return m.confirm(b)
 		}
@@ -79,7 +85,7 @@ func (m *member) commitHere(writes []*commit.Write, deadline time.Time) {
 }
 
 // fillBatch returns how many writes it has dealt with. An abandoned one stays undecided.
-func fillBatch(b *commit.Batch, writes []*commit.Write) (taken int) {
+func fillBatch(b *commit.Batch, writes []*commit.Write, keys commit.KeyGeneration) (taken int) {
 	fullAt := b.End() + journal.FullBody
 	for i, w := range writes {
 		if b.End() >= fullAt || b.Draft.Full() {
@@ -87,7 +93,9 @@ func fillBatch(b *commit.Batch, writes []*commit.Write) (taken int) {
 		}
 		switch {
 		case isAbandoned(w):
-		case commit.RoutingOf(w).Barrier:
+		case w.CheckedUnder != 0 && w.CheckedUnder < keys:
+			w.Err = commit.ErrKeysChanged
+		case w.IsEmpty():
 			w.Err = nil
 		default:
 			b.Decide(writes[i : i+1])
@@ -105,10 +113,11 @@ func (m *member) forward(writes []*commit.Write, deadline time.Time) {
 		commit.Fail(writes, errNoLease)
 		return
 	}
+	keys := m.KeyGeneration()
 	var request []byte
 	count := 0
 	for count < len(writes) && len(request) < journal.FullBody {
-		request = requestFor(writes[count]).Append(request)
+		request = requestFor(writes[count], keys).Append(request)
 		count++
 	}
 	results, err := m.ask(request, count, deadline)
@@ -133,19 +142,4 @@ func (m *member) ask(request []byte, count int, deadline time.Time) ([]forward.R
 		return nil, err
 	}
 	return forward.ParseResults(reply, count)
-}
-
-func (m *member) RouteRetention(request commit.RetentionRequest) error {
-	sent := forward.Retention{To: request.To, ByOption: request.ByOption}
-	results, err := m.ask(sent.Append(nil), 1, time.Now().Add(journal.WriteTimeout))
-	if errors.Is(err, journal.ErrActive) {
-		return m.parts.Retention.CommitHere(request)
-	}
-	if err != nil {
-		return unavailable(err)
-	}
-	if results[0].Code != forward.Done {
-		return fmt.Errorf("%w: the active node could not log the retention", commit.ErrCluster)
-	}
-	return nil
 }

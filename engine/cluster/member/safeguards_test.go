@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/engine/cluster/member/internal/forward"
 	"github.com/beacon/beacon/engine/internal/commit"
 	. "github.com/beacon/beacon/engine/internal/enginetest"
 	"github.com/beacon/beacon/qmail"
@@ -69,11 +68,11 @@ func TestForwardedRequestIsNotDecidedOnceItsSenderMayHaveGivenUp(t *testing.T) {
 	inCluster(t, engine.Options{}, func(t *testing.T, c *testCluster, a, _, _ *node) {
 		WantErr(t, a.submitForwarded(false), errNotDecided)
 		c.wantEverywhere()
-		a.member.serveRetention(forward.Retention{To: time.Hour}, ticket(false))
+		a.member.serveChange(commit.RetentionRequest{To: time.Hour}, ticket(false))
 		c.wantRetention(engine.DefaultRetention)
 
 		Must(t, a.submitForwarded(true))
-		a.member.serveRetention(forward.Retention{To: time.Hour}, ticket(true))
+		a.member.serveChange(commit.RetentionRequest{To: time.Hour}, ticket(true))
 		c.wantRetention(time.Hour)
 		Equal(t, "the Tells held", a.BobsStatus().Retained, 1)
 	})

@@ -13,8 +13,8 @@ import (
 
 // Serve takes a standby's request. It must not block, so a goroutine does the work.
 func (s servedLog) Serve(request []byte, ticket journal.Ticket, reply func([]byte)) bool {
-	if retention, ok := forward.ParseRetention(request); ok {
-		return s.parts.Config.Go(func() { reply(s.serveRetention(retention, ticket)) })
+	if change, ok := forward.ParseChange(request); ok {
+		return s.parts.Config.Go(func() { reply(s.serveChange(change, ticket)) })
 	}
 	writes, err := forward.ParseWrites(request)
 	if err != nil || len(writes) > commit.MaxQueuedWrites {
@@ -58,18 +58,4 @@ func (m *member) serveWrites(sent []forward.Write, routing commit.Routing, reply
 		}
 	}
 	committer.Lead()
-}
-
-// serveRetention decides a standby's request, unless that standby has given up on it.
-func (m *member) serveRetention(sent forward.Retention, ticket commit.Ticket) []byte {
-	err := m.parts.Committer.Commit(func(b *commit.Batch) error {
-		if !ticket.Valid() {
-			return errNotDecided
-		}
-		return b.DecideRetention(commit.RetentionRequest{To: sent.To, ByOption: sent.ByOption})
-	})
-	if err != nil {
-		return forward.Result{Code: forward.Failed}.Append(nil)
-	}
-	return forward.Result{Code: forward.Done}.Append(nil)
 }

@@ -20,6 +20,13 @@ func (s servedLog) Activate() {
 	s.parts.Clock.Resume(draft.State.Running)
 }
 
+// BetweenCommits holds the commit lock.
+func (s servedLog) BetweenCommits(do func()) {
+	s.parts.Projection.Begin()
+	defer s.parts.Projection.End()
+	do()
+}
+
 // LeaseExpired ends the parked polls, which then fail, so that their clients go to another node.
 func (s servedLog) LeaseExpired() { s.parts.Config.EndWatches() }
 
@@ -29,6 +36,9 @@ func (s servedLog) Report() journal.Report {
 		Keep:      s.oldestNeededSegment(),
 		Quota:     s.parts.Config.MaxTellsPerMailbox,
 		Retention: s.parts.Retention.Current(),
+
+		Disk:        new(s.disk()),
+		UntilExpiry: s.untilExpiry(),
 	}
 }
 

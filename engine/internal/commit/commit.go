@@ -103,7 +103,7 @@ func (c *Committer) Commits() uint64 { return c.commits.Load() }
 // Submit queues a write; a call of Lead must follow. If it returns an error, Done is not called.
 func (c *Committer) Submit(w *Write) error {
 	if timeout := c.parts.Journal.WriteTimeout(); timeout > 0 {
-		w.routing.Deadline = time.Now().Add(timeout)
+		w.routing.Deadline = w.arrivedOrNow().Add(timeout)
 	}
 	if err := c.Prepare(w); err != nil {
 		return err
@@ -215,6 +215,9 @@ func (b *Batch) refusal() error {
 		return ErrReadOnly
 	}
 	if err := b.parts.Dir.Space.RefusesAll(); err != nil {
+		return err
+	}
+	if err := b.parts.Journal.RefusesAll(b.Events.Size()); err != nil {
 		return err
 	}
 	return b.Draft.Pace()

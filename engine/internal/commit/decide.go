@@ -52,6 +52,9 @@ func (b *Batch) decidePublication(w *Write) error {
 	if err := b.parts.Dir.Space.RefusesTells(); err != nil {
 		return err
 	}
+	if err := b.parts.Journal.RefusesTells(b.Events.Size()); err != nil {
+		return err
+	}
 	p := &w.Publication
 	ev := &b.event
 	ev.Reuse(event.Publication)

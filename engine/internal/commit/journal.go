@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/beacon/beacon/engine/event"
@@ -13,9 +14,17 @@ var (
 	// ErrCluster is wrapped by the errors of a node that cannot reach its cluster, or cannot speak for
 	// it. The request is worth another try, on any node. A write that got it may still take effect.
 	ErrCluster = errors.New("the cluster is unavailable here")
-	// ErrStandby is wrapped by the refusal of a change that only the deciding node can make.
+	// ErrKeysChanged wraps ErrCluster, and says that a write was not decided. This node has the new
+	// keys by then, so the request can be checked and submitted again.
+	ErrKeysChanged = fmt.Errorf("%w: the keys changed after the request was checked", ErrCluster)
+	// ErrOlderActive is wrapped by the refusal of an operator's change on a standby during an upgrade.
+	ErrOlderActive = errors.New("the active node is of an older version, which takes this change from no other node")
+	// ErrStandby says that a batch was not committed, since this node no longer decides.
 	ErrStandby = errors.New("this node is not the active one")
 )
+
+// KeyGeneration grows with each change of a cluster's keys. It is zero on a single beacon.
+type KeyGeneration uint64
 
 // NewJournal makes the journal of a store. It must not use the parts before its Download is called.
 type NewJournal func(*Parts) Journal
@@ -51,8 +60,8 @@ type Router interface {
 	WriteTimeout() time.Duration
 	// Route has the writes decided and committed, and sets their results. Only the queue's leader calls it.
 	Route(writes []*Write)
-	// RouteRetention has the request decided, and returns once this node has the outcome.
-	RouteRetention(RetentionRequest) error
+	// RouteChange has a change decided, and returns what it counts once this node has the outcome.
+	RouteChange(Change) (count int, err error)
 }
 
 // Appender makes batches durable. It is called under the commit lock.
@@ -63,6 +72,10 @@ type Appender interface {
 	Seal()
 	// WantsNewSegment reports whether the next batch is due to begin a segment, however small the last is.
 	WantsNewSegment() bool
+	// RefusesTells says why there is no space for Tells beyond this node's disk, once a batch has so
+	// many bytes. RefusesAll says the same of acks and the operator's changes. Both wrap datadir.ErrDisk.
+	RefusesTells(pending int64) error
+	RefusesAll(pending int64) error
 	// Append returns nil once the batch is durable, in this node's log too.
 	Append(*Batch) error
 }
@@ -73,8 +86,14 @@ type Freshness interface {
 	MayBeBehind(event.Offset) bool
 	// CatchUp returns once this node has the offset, or else all that any node had at the call.
 	CatchUp(event.Offset) error
+	// Barrier returns once this node has all that was committed before the call.
+	Barrier() error
+	// CheckInTouch says why this node may have been behind for long, or is nil. It does not wait.
+	CheckInTouch() error
 	// CheckFresh refuses the result of a read that this node cannot answer for.
-	CheckFresh(foundTells bool) error
+	CheckFresh() error
+	// KeyGeneration is the latest one that this node's keys are sure to have reached.
+	KeyGeneration() KeyGeneration
 	// Health describes the cluster, if there is one. It is given the node's own reason to refuse
 	// Tells, or nil, and returns the reason that matters most.
 	Health(refusal error) (*ClusterStats, error)
@@ -85,6 +104,7 @@ type ClusterStats struct {
 	Name, Node       string
 	Active           bool
 	Nodes            int           // That it hears, itself included.
+	Members          int           // That the cluster has, running or not.
 	SettingsDiffer   bool          // One of them has another quota.
 	Lag              uint64        // Entries that another node has and it lacks.
 	Silence          time.Duration // Since it last knew that it had all that was committed.
@@ -92,4 +112,6 @@ type ClusterStats struct {
 	CurrentReplicas  int
 	Claims, Forwards uint64 // Times that it became active; batches that it had the active node decide.
 	JournalFaults    uint64 // Times that it found a replica to lack an entry, or to have one garbled.
+	JournalBytes     int64  // Of one replica.
+	JournalLimit     *int64 // The size at which Tells are refused. Nil if no limit is known.
 }

@@ -39,8 +39,15 @@ func (j *localJournal) Route(writes []*Write) {
 	}
 }
 
-func (j *localJournal) RouteRetention(request RetentionRequest) error {
-	return j.parts.Retention.CommitHere(request)
+func (j *localJournal) RouteChange(change Change) (count int, err error) {
+	err = j.parts.Committer.CommitChange(change, func(b *Batch) (err error) {
+		count, err = b.DecideChange(change)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return count, nil
 }
 
 // Append is where a single beacon's events become durable: Log.Append returns after the sync.
@@ -64,8 +71,13 @@ func (*localJournal) Stop()                          {}
 func (*localJournal) Decides() bool                  { return true }
 func (*localJournal) WriteTimeout() time.Duration    { return 0 }
 func (*localJournal) WantsNewSegment() bool          { return false }
+func (*localJournal) RefusesTells(int64) error       { return nil }
+func (*localJournal) RefusesAll(int64) error         { return nil }
 func (*localJournal) MayBeBehind(event.Offset) bool  { return false }
 func (*localJournal) CatchUp(event.Offset) error     { return nil }
-func (*localJournal) CheckFresh(bool) error          { return nil }
+func (*localJournal) Barrier() error                 { return nil }
+func (*localJournal) CheckInTouch() error            { return nil }
+func (*localJournal) CheckFresh() error              { return nil }
+func (*localJournal) KeyGeneration() KeyGeneration   { return 0 }
 
 func (*localJournal) Health(refusal error) (*ClusterStats, error) { return nil, refusal }

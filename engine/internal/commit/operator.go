@@ -9,7 +9,8 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// This file decides the operator's changes. Each has a commit to itself.
+// This file decides the operator's changes. Each has a commit to itself, on the node that
+// Journal.RouteChange finds.
 
 const (
 	// MaxBlocks is the most blocks that a store can have.
@@ -21,82 +22,105 @@ const (
 // ErrTooManyBlocks is wrapped by the refusal of blocks past MaxBlocks.
 var ErrTooManyBlocks = errors.New("the block list is full")
 
-// commitChange is Commit for a change that is refused whenever an ack would be.
-func (c *Committer) commitChange(decide func(*Batch) (count int, err error)) (count int, err error) {
-	err = c.Commit(func(b *Batch) error {
-		if err := b.refusal(); err != nil {
-			return err
-		}
-		count, err = decide(b)
-		return err
-	})
-	if err != nil {
+// Change is one of the operator's: a Retirement, Purge, Blocking, Unblocking, CursorReset or RetentionRequest.
+type Change interface {
+	// decide adds the change's events to an empty batch, and counts what they change. It leaves the
+	// Change as it is, since an attempt that the journal did not take is repeated.
+	decide(*Batch) (count int, err error)
+}
+
+// DecideChange adds a change's events to an empty batch, and returns what the change counts.
+func (b *Batch) DecideChange(change Change) (count int, err error) { return change.decide(b) }
+
+// CommitChange is Commit for a decide that calls DecideChange. A shorter retention may spend the
+// ballast, since that is how a full disk is freed. decide is then called a second time.
+func (c *Committer) CommitChange(change Change, decide func(*Batch) error) error {
+	commit := func() error { return c.Commit(decide) }
+	request, isRetention := change.(RetentionRequest)
+	if isRetention && request.To < c.parts.Retention.Current() {
+		return c.parts.Dir.Space.RetryOnBallast(commit)
+	}
+	return commit()
+}
+
+// Retirement forgets a device's acks in one mailbox, and counts them.
+type Retirement struct {
+	Mailbox qmail.Mailbox
+	Device  qmail.Device
+}
+
+func (r Retirement) decide(b *Batch) (int, error) {
+	if err := b.refusal(); err != nil {
 		return 0, err
 	}
-	return count, nil
+	if err := b.Add(&event.Event{Kind: event.Retirement, Mailbox: r.Mailbox, Device: r.Device}); err != nil {
+		return 0, err
+	}
+	acks := b.Draft.Rows()
+	if acks > maxRetiredAcks {
+		return 0, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", r.Device, acks, maxRetiredAcks)
+	}
+	return acks, nil
 }
 
-// Retire forgets a device's acks in one mailbox, and returns how many there were.
-func (c *Committer) Retire(m qmail.Mailbox, device qmail.Device) (int, error) {
-	return c.commitChange(func(b *Batch) (int, error) {
-		if err := b.Add(&event.Event{Kind: event.Retirement, Mailbox: m, Device: device}); err != nil {
+// Purge removes those of its Tells that have not been replaced, purged or expired since they were
+// read, and counts them.
+type Purge struct {
+	Mailbox   qmail.Mailbox
+	Tells     []event.PurgedTell
+	UpTo      event.Offset // Unless it is zero, every Tell up to it goes too. A damaged one has no GUID.
+	Continues bool         // It is a later part of a large purge.
+}
+
+func (p Purge) decide(b *Batch) (int, error) {
+	if err := b.refusal(); err != nil {
+		return 0, err
+	}
+	purge := event.Event{Kind: event.Purge, Mailbox: p.Mailbox, PurgesUpTo: p.UpTo, ContinuesPurge: p.Continues}
+	for _, tell := range p.Tells {
+		held, err := b.Draft.Lookup(p.Mailbox, tell.GUID)
+		if err != nil {
 			return 0, err
 		}
-		acks := b.Draft.Rows()
-		if acks > maxRetiredAcks {
-			return 0, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", device, acks, maxRetiredAcks)
+		if held.Offset == tell.Publication {
+			purge.Purged = append(purge.Purged, tell)
 		}
-		return acks, nil
-	})
+	}
+	if len(purge.Purged) == 0 && purge.PurgesUpTo == 0 {
+		return 0, nil
+	}
+	if err := b.Add(&purge); err != nil {
+		return 0, err
+	}
+	return b.Draft.Purged(), nil
 }
 
-// Purge logs the removal of those selected Tells that have not been replaced, purged or expired since
-// they were read, and returns how many they are.
-func (c *Committer) Purge(selected event.Event) (int, error) {
-	return c.commitChange(func(b *Batch) (int, error) {
-		purge := selected
-		purge.Purged = nil
-		for _, tell := range selected.Purged {
-			held, err := b.Draft.Lookup(purge.Mailbox, tell.GUID)
-			if err != nil {
-				return 0, err
-			}
-			if held.Offset == tell.Publication {
-				purge.Purged = append(purge.Purged, tell)
-			}
-		}
-		if len(purge.Purged) == 0 && purge.PurgesUpTo == 0 {
-			return 0, nil
-		}
-		if err := b.Add(&purge); err != nil {
-			return 0, err
-		}
-		return b.Draft.Purged(), nil
-	})
+// Blocking adds all its blocks or none, and counts those that are new. No block stands in it twice.
+type Blocking []event.Block
+
+func (blocks Blocking) decide(b *Batch) (int, error) {
+	if err := b.refusal(); err != nil {
+		return 0, err
+	}
+	list := b.Draft.Blocks()
+	added := slices.DeleteFunc(slices.Clone(blocks), list.Has)
+	if len(added) > 0 && list.Len()+len(added) > MaxBlocks {
+		return 0, fmt.Errorf("%w: it has %d blocks, and %d more would pass the limit of %d; remove some first",
+			ErrTooManyBlocks, list.Len(), len(added), MaxBlocks)
+	}
+	return len(added), b.addBlockChange(event.Blocking, added)
 }
 
-// Block adds all the blocks or none, and returns how many of them are new.
-func (c *Committer) Block(blocks []event.Block) (int, error) {
-	blocks = event.DistinctBlocks(blocks)
-	return c.commitChange(func(b *Batch) (int, error) {
-		list := b.Draft.Blocks()
-		added := slices.DeleteFunc(blocks, list.Has)
-		if len(added) > 0 && list.Len()+len(added) > MaxBlocks {
-			return 0, fmt.Errorf("%w: it has %d blocks, and %d more would pass the limit of %d; remove some first",
-				ErrTooManyBlocks, list.Len(), len(added), MaxBlocks)
-		}
-		return len(added), b.addBlockChange(event.Blocking, added)
-	})
-}
+// Unblocking removes its blocks, and counts those that there were. No block stands in it twice.
+type Unblocking []event.Block
 
-// Unblock removes blocks, and returns how many of them there were.
-func (c *Committer) Unblock(blocks []event.Block) (int, error) {
-	blocks = event.DistinctBlocks(blocks)
-	return c.commitChange(func(b *Batch) (int, error) {
-		list := b.Draft.Blocks()
-		removed := slices.DeleteFunc(blocks, func(block event.Block) bool { return !list.Has(block) })
-		return len(removed), b.addBlockChange(event.Unblocking, removed)
-	})
+func (blocks Unblocking) decide(b *Batch) (int, error) {
+	if err := b.refusal(); err != nil {
+		return 0, err
+	}
+	list := b.Draft.Blocks()
+	removed := slices.DeleteFunc(slices.Clone(blocks), func(block event.Block) bool { return !list.Has(block) })
+	return len(removed), b.addBlockChange(event.Unblocking, removed)
 }
 
 // addBlockChange logs an event even if nothing changes. A contrary change that failed just before may
@@ -108,11 +132,17 @@ func (b *Batch) addBlockChange(kind event.Kind, blocks []event.Block) error {
 	return b.Draft.Blocks().WriteChange(b, kind, blocks)
 }
 
-// ResetCursors expires every cursor. It needs no index.
+// CursorReset expires every cursor. It needs no index, and counts nothing.
+type CursorReset struct{}
+
+func (CursorReset) decide(b *Batch) (int, error) {
+	after := b.State()
+	after.Reset = event.NewResetID()
+	return 0, b.addState(event.Reset, after)
+}
+
+// ResetCursors makes a CursorReset.
 func (c *Committer) ResetCursors() error {
-	return c.Commit(func(b *Batch) error {
-		after := b.State()
-		after.Reset = event.NewResetID()
-		return b.addState(event.Reset, after)
-	})
+	_, err := c.parts.Journal.RouteChange(CursorReset{})
+	return err
 }

@@ -26,6 +26,7 @@ type queue struct {
 	waiting   []*Write
 	hasLeader bool
 	closed    bool
+	gathering *gathering // Nil unless the leader waits for more writes.
 }
 
 func newQueue(parts *Parts) *queue {
@@ -44,6 +45,9 @@ func (q *queue) add(w *Write) error {
 		return ErrBusy
 	}
 	q.waiting = append(q.waiting, w)
+	if q.gathering != nil {
+		q.gathering.count()
+	}
 	return nil
 }
 
@@ -63,7 +67,7 @@ func (q *queue) lead() (led bool) {
 // leadInBackground is lead for a caller that cannot wait even for one batch.
 func (q *queue) leadInBackground() {
 	if q.takeLead() {
-		go q.leadUntilEmpty()
+		go q.leadAndGatherUntilEmpty()
 	}
 }
 
@@ -87,11 +91,19 @@ func (q *queue) takeLead() (taken bool) {
 }
 
 func (q *queue) commitWaiting() {
+	q.routeWaiting()
+	q.finishTaken()
+}
+
+func (q *queue) routeWaiting() {
 	q.mu.Lock()
 	q.taken, q.waiting = q.waiting, q.taken[:0] // The two slices take turns.
 	q.mu.Unlock()
 
 	q.parts.Journal.Route(q.taken)
+}
+
+func (q *queue) finishTaken() {
 	for _, w := range q.taken {
 		w.Done(w)
 	}

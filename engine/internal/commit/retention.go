@@ -8,7 +8,7 @@ import (
 	"github.com/beacon/beacon/engine/internal/projection"
 )
 
-// RetentionRequest asks for a retention.
+// RetentionRequest is the Change that asks for a retention. It counts nothing.
 type RetentionRequest struct {
 	To       time.Duration
 	ByOption bool // It comes from Config.Retention.
@@ -71,7 +71,7 @@ func (r *Retention) shouldLog(request RetentionRequest, logged event.Retention, 
 func (r *Retention) Set(to time.Duration) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	if err := r.parts.Journal.RouteRetention(RetentionRequest{To: to}); err != nil {
+	if _, err := r.parts.Journal.RouteChange(RetentionRequest{To: to}); err != nil {
 		return err
 	}
 	r.option.Store(0)
@@ -88,7 +88,7 @@ func (r *Retention) ApplyOption() error {
 	}
 	request := RetentionRequest{To: option, ByOption: true}
 	if r.shouldLog(request, r.logged(), r.parts.Projection.HoldsTells()) {
-		if err := r.parts.Journal.RouteRetention(request); err != nil {
+		if _, err := r.parts.Journal.RouteChange(request); err != nil {
 			return err
 		}
 	}
@@ -108,27 +108,16 @@ func (r *Retention) DropTentative() error {
 	if !r.isTentative(r.logged()) {
 		return nil
 	}
-	return r.CommitHere(RetentionRequest{To: event.DefaultRetention, ByOption: true})
+	_, err := r.parts.Journal.RouteChange(RetentionRequest{To: event.DefaultRetention, ByOption: true})
+	return err
 }
 
-// CommitHere decides a request on this node. A shorter retention may spend the ballast, since that is
-// how a full disk is freed.
-func (r *Retention) CommitHere(request RetentionRequest) error {
-	commit := func() error {
-		return r.parts.Committer.Commit(func(b *Batch) error { return b.DecideRetention(request) })
-	}
-	if request.To < r.Current() {
-		return r.parts.Dir.Space.RetryOnBallast(commit)
-	}
-	return commit()
-}
-
-// DecideRetention adds a retention event, unless the rule turns the request down.
-func (b *Batch) DecideRetention(request RetentionRequest) error {
+// decide adds a retention event, unless the rule turns the request down.
+func (request RetentionRequest) decide(b *Batch) (int, error) {
 	state := b.State()
 	if !b.parts.Retention.shouldLog(request, state.Retention, state.HoldsTells()) {
-		return nil
+		return 0, nil
 	}
 	state.Retention = event.Retention{Value: request.To}
-	return b.addState(event.RetentionChange, state)
+	return 0, b.addState(event.RetentionChange, state)
 }

@@ -90,6 +90,15 @@ type Write struct {
 	Publication     Publication
 	Acknowledgement Acknowledgement
 
+	// These matter only in a cluster, and may be zero.
+	//
+	// Arrived is when the request reached this machine. The write is decided soon after that or never,
+	// so that it cannot undo one that its client has sent since. Zero means at Submit.
+	Arrived time.Time
+	// CheckedUnder is the generation that was read before the request's keys were looked up. If the
+	// keys have changed since, the write gets ErrKeysChanged. With neither a record nor acks, it asks only that.
+	CheckedUnder KeyGeneration
+
 	// Done is called once, by whichever goroutine led the commit. It must not block or call Close.
 	Done func(*Write)
 
@@ -106,11 +115,21 @@ type Write struct {
 // IsPublication reports whether the write has a record.
 func (w *Write) IsPublication() bool { return w.Publication.Record != nil }
 
+// IsEmpty reports whether the write has neither a record nor acks.
+func (w *Write) IsEmpty() bool { return !w.IsPublication() && len(w.Acknowledgement.Acks) == 0 }
+
+func (w *Write) arrivedOrNow() time.Time {
+	if w.Arrived.IsZero() {
+		return time.Now()
+	}
+	return w.Arrived
+}
+
 func (w *Write) check() error {
 	switch {
 	case w.Done == nil:
 		return errors.New("a write needs a Done function")
-	case w.routing.Barrier:
+	case w.IsEmpty() && (w.routing.Barrier || w.CheckedUnder != 0):
 		return nil
 	case w.IsPublication():
 		return w.Publication.check()

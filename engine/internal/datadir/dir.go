@@ -35,6 +35,8 @@ type Config struct {
 	// AllowMember lets a member's store be opened for writing without its cluster. The caller must not
 	// append to the log for as long as it stays a member.
 	AllowMember bool
+	// Locked says that the caller holds the lock, through another Dir, for longer than this one is open.
+	Locked bool
 
 	SegmentSize  int64
 	SegmentFiles int   // How many may be open.
@@ -96,6 +98,10 @@ func (d *Dir) Owner() event.Owner { return d.owner }
 func (d *Dir) ReadOnly() bool { return d.config.ReadOnly }
 
 func (d *Dir) takeLock() (err error) {
+	if d.config.Locked {
+		d.lock = io.NopCloser(nil)
+		return nil
+	}
 	if d.config.FS == nil {
 		d.lock, err = Lock(d.root, d.config.ReadOnly)
 	} else {
@@ -157,6 +163,13 @@ func (d *Dir) checkVacant() error {
 		if !isOurs(name) {
 			return fmt.Errorf("%s is neither empty nor a beacon store (it has %s): choose another directory", d.root, name)
 		}
+	}
+	replicas, err := Entries(d.fs, d.Path(ReplicaDir))
+	if err != nil {
+		return err
+	}
+	if len(replicas) > 0 && !d.config.Replicated {
+		return fmt.Errorf("%s belongs to a cluster's peer that has not caught up yet: start it with its --cluster-file and --node, or choose another directory", d.root)
 	}
 	return nil
 }

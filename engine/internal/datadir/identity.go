@@ -28,9 +28,19 @@ type identity struct {
 	OlderLog bool          `json:"older_log,omitempty"`
 
 	Cluster Membership `json:"cluster,omitzero"`
+	// Rewound says that a restore took the log back, and that the store has founded no cluster since.
+	// It joins none, since that would bring it the events that were undone.
+	Rewound bool `json:"rewound,omitempty"`
 }
 
 func (id identity) exists() bool { return id.Format != 0 }
+
+// StoredID is the store's id, or zero if it has never had a log.
+func (d *Dir) StoredID() event.StoreID {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stored.ID
+}
 
 // ReadRAIDA returns the RAIDA id of the store in dir, even while it is open, or ErrNoStore.
 func ReadRAIDA(dir string) (qmail.RAIDA, error) {
@@ -128,7 +138,7 @@ func (d *Dir) SaveIdentity(events *event.Log) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	before := d.stored
-	now := identity{Format: Format, RAIDA: &d.owner.RAIDA, Cluster: before.Cluster}
+	now := identity{Format: Format, RAIDA: &d.owner.RAIDA, Cluster: before.Cluster, Rewound: before.Rewound}
 	hasLog := events.End() > 0
 	if hasLog {
 		now.ID = d.owner.ID

@@ -39,11 +39,14 @@ func (d *Dir) OpenLog() (*event.Log, error) {
 
 // rememberDamage is the log's event.DamageHandler.
 func (d *Dir) rememberDamage(damage *event.Damage) (consequence string) {
+	if !damage.CostsRecords() {
+		return "all is served; run beacon verify"
+	}
 	if d.Membership().Journal != "" {
 		d.markMemberDamaged()
-		return "this node serves nothing until it joins again with an empty data directory"
+		return "this node serves nothing until you stop it, run beacon repair --apply and start it"
 	}
-	if !d.config.ReadOnly && damage.CostsRecords() {
+	if !d.config.ReadOnly {
 		if err := d.skipped.add(damage); err != nil {
 			d.config.Logger.Error("cannot note the damage; run beacon rebuild if its records are put back", "error", err)
 		}
@@ -51,16 +54,35 @@ func (d *Dir) rememberDamage(damage *event.Damage) (consequence string) {
 	return "the rest is served; run beacon verify"
 }
 
-// markMemberDamaged lasts for good: a replay that has passed over the damage leaves an index in which
-// nothing shows that a Tell is missing.
+// markMemberDamaged lasts as long as the index: a replay that has passed over the damage leaves one in
+// which nothing shows that a Tell is missing.
 func (d *Dir) markMemberDamaged() {
 	d.damaged.Store(true)
 	if d.config.ReadOnly {
 		return
 	}
 	if err := d.ChangeMembership(func(m *Membership) { m.Damaged = true }); err != nil {
-		d.config.Logger.Error("cannot note the damage; empty the data directory before this node starts again", "error", err)
+		d.config.Logger.Error("cannot note the damage; run beacon repair --apply before this node starts again", "error", err)
 	}
+}
+
+// ForgetMemberDamage is for a member whose index has been destroyed. The replay that builds the next
+// one meets whatever damage is still there.
+func (d *Dir) ForgetMemberDamage() error {
+	if err := d.ChangeMembership(func(m *Membership) { m.Damaged = false }); err != nil {
+		return err
+	}
+	d.damaged.Store(false)
+	return nil
+}
+
+// DiscardLog removes every segment of a member's log, which it is about to receive again. The store
+// gives up its id first, as in Join, so that it opens with an empty log.
+func (d *Dir) DiscardLog(mirror *event.Mirror) error {
+	if err := d.changeIdentity(func(id *identity) { id.ID = 0 }); err != nil {
+		return err
+	}
+	return mirror.Clear()
 }
 
 // KeepDamagedBytes copies them into DamagedDir.

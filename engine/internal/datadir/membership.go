@@ -21,6 +21,10 @@ type Membership struct {
 	// Restored says that it came from a backup and has not caught up since. It may hold Tells that
 	// the cluster has removed, so its cursors expire if it goes on without that journal.
 	Restored bool `json:"restored,omitempty"`
+	// Rebuilt says that its index was replaced as a wrong one, and that the cursors have yet to expire.
+	Rebuilt bool `json:"rebuilt,omitempty"`
+	// Repairing says that its next start replaces its log with the journal's.
+	Repairing bool `json:"repairing,omitempty"`
 }
 
 // ReadMembership returns that of the store in dir, even while it is open, or ErrNoStore.
@@ -39,17 +43,22 @@ func (d *Dir) Membership() Membership {
 // InCluster reports whether the store is a member, or is about to become one.
 func (d *Dir) InCluster() bool { return d.config.Replicated || d.Membership().Journal != "" }
 
-// MemberIsDamaged reports whether the store is a member whose log has ever shown damage.
+// MemberIsDamaged reports whether the store is a member whose log has shown damage that costs records.
 func (d *Dir) MemberIsDamaged() bool { return d.damaged.Load() }
 
 func (d *Dir) checkMembership() error {
 	m := d.stored.Cluster
 	d.damaged.Store(m.Damaged)
+	if d.stored.Rewound && d.config.Replicated {
+		return fmt.Errorf("%s was taken back in time by beacon restore --until, and joining a cluster would repeat all that this undid. Nothing was changed. "+
+			"Serve it alone, or found a new cluster from it with beacon cluster init, as the manual's page on backups says. "+
+			"To give up the restore and join, use an empty directory", d.root)
+	}
 	allowed := d.config.Replicated || d.config.ReadOnly || d.config.AllowMember
 	if m.Journal == "" || allowed {
 		return nil
 	}
-	return fmt.Errorf("%s is %w %s, and is not changed or served alone: start it with --nats and --cluster %[3]s, "+
+	return fmt.Errorf("%s is %w %s, and is not changed or served alone: start it with its --cluster-file and --node, or with --nats and --cluster %[3]s, "+
 		"or make it a single beacon with beacon cluster leave", d.root, ErrMember, m.Name)
 }
 
@@ -78,6 +87,9 @@ func (d *Dir) changeIdentity(change func(*identity)) error {
 	now.Format = Format
 	now.RAIDA = cmp.Or(now.RAIDA, &d.owner.RAIDA)
 	change(&now)
+	if now.Cluster.Journal != "" {
+		now.Rewound = false // Such a store becomes a member only as a founder.
+	}
 	if now == d.stored {
 		return nil
 	}
@@ -92,20 +104,32 @@ func MembershipIn(identityText []byte) (m Membership, isMember bool) {
 	return fields.Cluster, fields.Cluster != Membership{}
 }
 
-// WithMembership returns the text of an IdentityFile with another membership, and all else as it was.
-func WithMembership(identityText []byte, m Membership) ([]byte, error) {
-	var fields map[string]json.RawMessage
-	err := json.Unmarshal(identityText, &fields)
-	if err != nil {
-		return nil, err
+// AsRestored returns the text of a member's IdentityFile for a store that is made from a backup. What
+// was noted of the old store's files does not hold for it: its first replay finds any damage of its own.
+func AsRestored(identityText []byte) ([]byte, error) {
+	was, _ := MembershipIn(identityText)
+	return editIdentity(identityText, func(id *identity) {
+		id.Cluster = Membership{Name: was.Name, Journal: was.Journal, Restored: true}
+	})
+}
+
+// AsRewound returns the text of an IdentityFile for a store whose log was taken back. That is a single
+// beacon's, since the log now parts from any journal.
+func AsRewound(identityText []byte) ([]byte, error) {
+	return editIdentity(identityText, func(id *identity) {
+		id.Cluster = Membership{}
+		id.Rewound = true
+	})
+}
+
+// editIdentity leaves a text that is garbled or of a newer format as it is, for Open to refuse.
+func editIdentity(text []byte, change func(*identity)) ([]byte, error) {
+	var id identity
+	isReadable := json.Unmarshal(text, &id) == nil && id.Format <= Format
+	if !isReadable {
+		return text, nil
 	}
-	fields["cluster"], err = json.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	if m == (Membership{}) {
-		delete(fields, "cluster")
-	}
-	text, err := json.Marshal(fields)
-	return append(text, '\n'), err
+	change(&id)
+	edited, err := json.Marshal(id)
+	return append(edited, '\n'), err
 }

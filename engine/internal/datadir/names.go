@@ -18,6 +18,7 @@ const (
 	IndexDir      = "index"
 	DamagedDir    = "damaged"
 	CoinsDir      = "coins"        // Not the engine's, but as secret as anything in it.
+	ReplicaDir    = "replica"      // Nor is this: a peer's copy of its cluster's journal.
 	ControlSocket = "control.sock" // Not the engine's either.
 	// DroppedFile is there once a repair has given up on records. The log writes it.
 	DroppedFile = LogDir + "/DROPPED"
@@ -25,6 +26,7 @@ const (
 	RestoreMarker = "RESTORING"
 
 	ballastFile    = "BALLAST"
+	reserveFile    = "RESERVE"
 	lastBackupFile = "LAST_BACKUP"
 	skippedFile    = "SKIPPED"
 	lockFile       = "LOCK" // Only with Config.FS. A real directory is itself locked.
@@ -33,7 +35,7 @@ const (
 )
 
 // storeEntries are kept private.
-var storeEntries = []string{IdentityFile, ballastFile, lastBackupFile, skippedFile, LogDir, IndexDir, DamagedDir, CoinsDir}
+var storeEntries = []string{IdentityFile, ballastFile, reserveFile, lastBackupFile, skippedFile, LogDir, IndexDir, DamagedDir, CoinsDir, ReplicaDir}
 
 // leftovers are what a killed process leaves.
 var leftovers = []string{lockFile, IdentityFile + durable.TemporarySuffix, ControlSocket, "index.old"}

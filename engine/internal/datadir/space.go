@@ -45,6 +45,7 @@ func IsNoSpace(err error) bool {
 //     shows that there is room again.
 //   - While the log is not where the next start will look for it, the same are refused.
 //   - The reaper is never refused. Freeing space takes an expiry event, so a ballast file holds the room for one.
+//   - A member of a cluster also keeps a reserve (reserve.go), and refuses Tells once it is down to that.
 //
 // A commit reads the atomic fields without a lock.
 type Space struct {
@@ -52,18 +53,24 @@ type Space struct {
 	checkedAt  event.Offset // The log's end at the latest check by an append. The commit lock guards it.
 	complaints rate.Sometimes
 
-	free      atomic.Int64
-	low, full atomic.Bool
-	displaced atomic.Pointer[error] // Why the log is not where the next start will look.
-	failure   atomic.Pointer[error] // Of the latest append, unless it succeeded.
+	free, total atomic.Int64
+	available   atomic.Int64 // To a member: the free space and what its reserve holds.
+	onReserve   atomic.Bool
+	low, full   atomic.Bool
+	displaced   atomic.Pointer[error] // Why the log is not where the next start will look.
+	failure     atomic.Pointer[error] // Of the latest append, unless it succeeded.
 
-	mu         sync.Mutex // Keeps a check and a failure from interleaving, and guards hasBallast.
-	hasBallast bool
+	mu                sync.Mutex // Keeps a check and a failure from interleaving, and guards this group.
+	hasBallast        bool
+	held              int64 // By the reserve's file.
+	dropFormerReserve sync.Once
 }
 
 func newSpace(dir *Dir) *Space {
 	s := &Space{dir: dir, complaints: rate.Sometimes{Interval: time.Minute}}
 	s.free.Store(unknownFreeBytes)
+	s.total.Store(unknownFreeBytes)
+	s.available.Store(unknownFreeBytes)
 	return s
 }
 
@@ -82,6 +89,9 @@ func (s *Space) RefusesAll() error {
 func (s *Space) RefusesTells() error {
 	if s.low.Load() {
 		return errDiskLow
+	}
+	if s.onReserve.Load() {
+		return errOnReserve
 	}
 	return s.RefusesAll()
 }
@@ -118,7 +128,7 @@ func (s *Space) NoteAppend(end event.Offset) {
 	if s.failure.Load() != nil {
 		s.failure.Store(nil)
 	}
-	if end-s.checkedAt >= checkEveryBytes {
+	if int64(end-s.checkedAt) >= s.checkInterval() {
 		s.checkedAt = end
 		s.Check()
 	}
@@ -170,6 +180,7 @@ func (s *Space) Check() {
 		return
 	}
 	refusedBefore := s.RefusesTells() != nil
+	s.keepReserveLocked()
 	free := s.free.Load()
 	s.low.Store(free < config.MinFreeDisk)
 	if free >= recoveryBytes {
@@ -196,6 +207,7 @@ func (s *Space) measure() {
 		return
 	}
 	s.free.Store(int64(min(usage.AvailBytes, math.MaxInt64)))
+	s.total.Store(int64(min(usage.TotalBytes, math.MaxInt64)))
 }
 
 // claimRoomLocked creates the ballast. After a full disk it also tries whether a new file would fit,

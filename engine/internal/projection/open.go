@@ -123,6 +123,12 @@ func (p *Projection) emptyIndexPath() (string, error) {
 	return path, nil
 }
 
+// DiscardIndex destroys the stored index of a projection that is not open, so that Open replays the whole log.
+func (p *Projection) DiscardIndex() error {
+	_, err := p.emptyIndexPath()
+	return err
+}
+
 // Rebuild replaces the stored index of a projection that is not open.
 func (p *Projection) Rebuild(ctx context.Context) error {
 	x, err := p.buildIndex(ctx)

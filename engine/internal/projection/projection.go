@@ -181,6 +181,14 @@ func (p *Projection) HoldsTells() bool { return p.holdsTells.Load() }
 // NoteOldest is told the running time of the oldest publication that has not expired.
 func (p *Projection) NoteOldest(published time.Duration) { p.oldest.Store(int64(published)) }
 
+// OldestTellAge counts up to a running time. It is zero if no Tell is held.
+func (p *Projection) OldestTellAge(now time.Duration) time.Duration {
+	if !p.HoldsTells() {
+		return 0
+	}
+	return max(0, now-time.Duration(p.oldest.Load()))
+}
+
 // Blocks lists those in force. It waits for a commit that is running.
 func (p *Projection) Blocks() []event.Block {
 	p.commitLock.Lock()
@@ -210,10 +218,7 @@ type Stats struct {
 
 // Stats counts ages up to a running time.
 func (p *Projection) Stats(now time.Duration) Stats {
-	s := Stats{Delivered: p.delivered.Load(), Rebuilds: p.rebuilds.Load()}
-	if p.HoldsTells() {
-		s.OldestTellAge = max(0, now-time.Duration(p.oldest.Load()))
-	}
+	s := Stats{Delivered: p.delivered.Load(), Rebuilds: p.rebuilds.Load(), OldestTellAge: p.OldestTellAge(now)}
 	p.reading.RLock()
 	defer p.reading.RUnlock()
 	if p.index == nil {

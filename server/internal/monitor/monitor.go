@@ -26,8 +26,14 @@ type Server struct {
 	serving sync.WaitGroup
 }
 
-// Listen binds address and serves at once. ready returns why the beacon is not, or nil.
-func Listen(address string, writeMetrics func(io.Writer), ready func() error) (*Server, error) {
+// Readiness has the checks behind /readyz. Each returns why the beacon is not ready, or nil.
+type Readiness struct {
+	ForAll   func() error
+	ForReads func() error
+}
+
+// Listen binds address and serves at once.
+func Listen(address string, writeMetrics func(io.Writer), ready Readiness) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
@@ -46,7 +52,7 @@ func Listen(address string, writeMetrics func(io.Writer), ready func() error) (*
 	return s, nil
 }
 
-func routes(writeMetrics func(io.Writer), ready func() error) http.Handler {
+func routes(writeMetrics func(io.Writer), ready Readiness) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "/metrics\n/healthz\n/readyz\n/debug/pprof/\n")
@@ -56,18 +62,30 @@ func routes(writeMetrics func(io.Writer), ready func() error) http.Handler {
 		writeMetrics(w)
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := ready(); err != nil {
-			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
+	mux.HandleFunc("GET /readyz", ready.answer)
 	mux.HandleFunc("GET /debug/pprof/", localOnly(pprof.Index))
 	mux.HandleFunc("GET /debug/pprof/profile", localOnly(pprof.Profile))
 	mux.HandleFunc("GET /debug/pprof/symbol", localOnly(pprof.Symbol))
 	mux.HandleFunc("GET /debug/pprof/trace", localOnly(pprof.Trace))
 	return mux
+}
+
+func (ready Readiness) answer(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch r.URL.Query().Get("for") {
+	case "":
+		err = ready.ForAll()
+	case "reads":
+		err = ready.ForReads()
+	default:
+		http.Error(w, "ask for /readyz or /readyz?for=reads", http.StatusBadRequest)
+		return
+	}
+	if err != nil {
+		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
 }
 
 // localOnly guards the profiles. The port must be open to a balancer and a scraper, but a profile

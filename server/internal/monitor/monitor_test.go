@@ -12,13 +12,14 @@ import (
 )
 
 func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
-	handler := routes(func(io.Writer) {}, func() error { return nil })
+	handler := routes(func(io.Writer) {}, Readiness{ForAll: func() error { return nil }})
 	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 9), Port: 51011})
 	for _, c := range []struct {
 		client, path string
 		want         int
 	}{
 		{"192.0.2.1:4000", "/readyz", http.StatusOK},
+		{"192.0.2.1:4000", "/readyz?for=raeds", http.StatusBadRequest},
 		{"192.0.2.1:4000", "/metrics", http.StatusOK},
 		{"192.0.2.1:4000", "/debug/pprof/heap", http.StatusForbidden},
 		{"192.0.2.1:4000", "/debug/pprof/profile?seconds=1", http.StatusForbidden},
@@ -41,11 +42,11 @@ func TestClientsBeyondTheCapWaitAndAreThenServed(t *testing.T) {
 	const clients = 2 * maxConnections
 	entered := make(chan struct{}, clients)
 	proceed := make(chan struct{})
-	s, err := Listen("127.0.0.1:0", func(io.Writer) {}, func() error {
+	s, err := Listen("127.0.0.1:0", func(io.Writer) {}, Readiness{ForAll: func() error {
 		entered <- struct{}{}
 		<-proceed
 		return nil
-	})
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -160,6 +161,17 @@ func (s Socket) Queued() int32 {
 func (s Socket) Unread() int32 {
 	n, _ := unix.IoctlGetInt(int(s), unix.SIOCINQ)
 	return int32(n)
+}
+
+// Silences says how long ago data was last sent and received, or else the handshake was, to within a tick
+// of the kernel's clock.
+func (s Socket) Silences() (sent, received time.Duration) {
+	var info unix.TCPInfo
+	size := uint32(unsafe.Offsetof(info.Last_ack_recv))
+	// It fails only for what is not an open TCP socket.
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(s), unix.IPPROTO_TCP, unix.TCP_INFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	return time.Duration(info.Last_data_sent) * time.Millisecond, time.Duration(info.Last_data_recv) * time.Millisecond
 }
 
 // Ended reports whether the connection is over, as after a reset. Queued then means nothing.

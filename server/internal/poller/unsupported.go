@@ -37,6 +37,7 @@ func (Socket) Conn() (*net.TCPConn, error)         { return nil, errNeedsLinux }
 func (Socket) Peer() netip.Addr                    { return netip.Addr{} }
 func (Socket) Queued() int32                       { return 0 }
 func (Socket) Unread() int32                       { return 0 }
+func (Socket) Silences() (_, _ time.Duration)      { return 0, 0 }
 func (Socket) Ended() bool                         { return true }
 func (Socket) DiscardOnClose()                     {}
 func (Socket) CloseWrite()                         {}

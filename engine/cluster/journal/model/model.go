@@ -26,6 +26,7 @@ type Journal struct {
 	purged  journal.Seq // The last sequence that is purged.
 	entries [][]byte    // From sequence 1 on.
 	nodes   map[journal.NodeID]listener
+	storage storage
 }
 
 type listener struct {
@@ -93,6 +94,9 @@ func (l *Link) Append(ctx context.Context, after journal.Seq, entry []byte) erro
 	return l.call(ctx, func(j *Journal) error {
 		if after != j.last() {
 			return errors.New("wrong last sequence")
+		}
+		if err := j.checkRoom(entry); err != nil {
+			return err
 		}
 		j.entries = append(j.entries, slices.Clone(entry))
 		for _, node := range j.nodes {

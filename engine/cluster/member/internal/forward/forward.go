@@ -2,10 +2,13 @@
 //
 //	publication: | 1 | preview (1) | imported (1) | file time (8, 4) | recipients (1) | mailboxes | length (2) | record |
 //	acks:        | 2 | mailbox | device (1) | count (2) | for each: GUID (16), version (4) |
-//	retention:   | 3 | by option (1) | nanoseconds (8) |
+//	keys:        | 4 | generation (8) |
 //	result:      | code (1) | count (2) | an outcome or an ack's result (1) for each |
 //
-// A request is one retention, or one write or more. Acks with a count of zero ask for nothing but a commit.
+// A request is one of the operator's changes (operator.go), or one write or more.
+// Acks with a count of zero ask for nothing but a commit.
+// A write follows the generation of keys under which it was checked, unless that is the first. No journal
+// has a later one while a member runs that does not know the kind.
 package forward
 
 import (
@@ -20,13 +23,20 @@ import (
 const (
 	publicationKind = 1
 	acksKind        = 2
-	retentionKind   = 3
+	keysKind        = 4
 )
 
 var errMalformed = errors.New("a forwarded write or its result is malformed")
 
+// Generation numbers the states of the cluster's keys.
+type Generation uint64
+
+const firstGeneration Generation = 1
+
 // Write is a publication, if it has a record, or else acks.
 type Write struct {
+	CheckedUnder Generation
+
 	Record   qmail.Record
 	To       []qmail.Mailbox
 	Preview  bool
@@ -39,6 +49,10 @@ type Write struct {
 
 // Append encodes a write that the engine has checked.
 func (w Write) Append(b []byte) []byte {
+	if w.CheckedUnder > firstGeneration {
+		b = append(b, keysKind)
+		b = binary.BigEndian.AppendUint64(b, uint64(w.CheckedUnder))
+	}
 	if w.Record == nil {
 		return w.appendAcks(b)
 	}
@@ -76,14 +90,7 @@ func ParseWrites(b []byte) ([]Write, error) {
 	var writes []Write
 	r := binread.New(b)
 	for {
-		switch r.Byte() {
-		case publicationKind:
-			writes = append(writes, parsePublication(&r))
-		case acksKind:
-			writes = append(writes, parseAcks(&r))
-		default:
-			r.Fail()
-		}
+		writes = append(writes, parseWrite(&r))
 		if r.Failed() {
 			return nil, errMalformed
 		}
@@ -91,6 +98,29 @@ func ParseWrites(b []byte) ([]Write, error) {
 			return writes, nil
 		}
 	}
+}
+
+func parseWrite(r *binread.Reader) Write {
+	keys := firstGeneration
+	kind := r.Byte()
+	if kind == keysKind {
+		keys = Generation(r.Uint64())
+		if keys <= firstGeneration {
+			r.Fail()
+		}
+		kind = r.Byte()
+	}
+	var w Write
+	switch kind {
+	case publicationKind:
+		w = parsePublication(r)
+	case acksKind:
+		w = parseAcks(r)
+	default:
+		r.Fail()
+	}
+	w.CheckedUnder = keys
+	return w
 }
 
 func parsePublication(r *binread.Reader) Write {
@@ -123,35 +153,10 @@ func parseAcks(r *binread.Reader) Write {
 	return w
 }
 
-// Retention asks for a retention. It is a request by itself, and gets one result.
-type Retention struct {
-	To       time.Duration
-	ByOption bool // It comes from the standby's flag, which cannot shorten the retention.
-}
-
-// Append encodes the request.
-func (r Retention) Append(b []byte) []byte {
-	b = append(b, retentionKind)
-	b = binread.AppendBool(b, r.ByOption)
-	return binary.BigEndian.AppendUint64(b, uint64(r.To))
-}
-
-// ParseRetention returns false for any other request.
-func ParseRetention(b []byte) (Retention, bool) {
-	r := binread.New(b)
-	if r.Byte() != retentionKind {
-		return Retention{}, false
-	}
-	var request Retention
-	request.ByOption = r.Bool()
-	request.To = time.Duration(r.Uint64())
-	return request, r.Done() && request.To > 0
-}
-
 // Code says how a write ended.
 type Code uint8
 
-// The codes. After NotDecided alone it is certain that the write will never take effect.
+// The codes. After NotDecided and KeysChanged alone it is certain that the write will never take effect.
 const (
 	Done Code = iota
 	NotDecided
@@ -162,6 +167,11 @@ const (
 	// outcome would report it as a permanent skip. It takes this unknown code for a failure instead, so the
 	// Tell's sender tries again.
 	OverShare
+	// TooManyBlocks and Refused end only the operator's changes.
+	TooManyBlocks
+	Refused
+	// KeysChanged refuses a write that was checked under an earlier generation.
+	KeysChanged
 )
 
 // Result is what the active node made of a write.

@@ -10,7 +10,7 @@ import (
 )
 
 func sameWrite(a, b Write) bool {
-	return bytes.Equal(a.Record, b.Record) && (a.Record == nil) == (b.Record == nil) && slices.Equal(a.To, b.To) && a.Preview == b.Preview &&
+	return bytes.Equal(a.Record, b.Record) && (a.Record == nil) == (b.Record == nil) && slices.Equal(a.To, b.To) && a.Preview == b.Preview && a.CheckedUnder == b.CheckedUnder &&
 		a.FileTime.Equal(b.FileTime) && a.Mailbox == b.Mailbox && a.Device == b.Device && slices.Equal(a.Acks, b.Acks)
 }
 
@@ -25,10 +25,10 @@ func FuzzForwardedWrites(f *testing.F) {
 	alice, bob := qmail.Mailbox{Serial: 1}, qmail.Mailbox{Denomination: -8, Serial: 2}
 	record := qmail.SampleRecord(qmail.GUID{1}, alice, 0)
 	samples := []Write{
-		{Record: record, To: []qmail.Mailbox{alice, bob}, Preview: true},
-		{Record: record, To: []qmail.Mailbox{bob}, FileTime: time.Unix(1e9, 5)},
-		{Mailbox: bob, Device: 7, Acks: []qmail.Ack{{GUID: qmail.GUID{1}, Version: 2}}},
-		{},
+		{CheckedUnder: 1, Record: record, To: []qmail.Mailbox{alice, bob}, Preview: true},
+		{CheckedUnder: 2, Record: record, To: []qmail.Mailbox{bob}, FileTime: time.Unix(1e9, 5)},
+		{CheckedUnder: 1 << 40, Mailbox: bob, Device: 7, Acks: []qmail.Ack{{GUID: qmail.GUID{1}, Version: 2}}},
+		{CheckedUnder: 1},
 	}
 	if parsed, err := ParseWrites(encode(samples)); err != nil || !slices.EqualFunc(parsed, samples, sameWrite) {
 		f.Fatalf("%+v arrive as %+v, %v", samples, parsed, err)
@@ -46,24 +46,6 @@ func FuzzForwardedWrites(f *testing.F) {
 		}
 		if _, err := ParseWrites(data[:len(data)-1]); err == nil {
 			t.Fatalf("%x is taken without its last byte", data)
-		}
-	})
-}
-
-func FuzzForwardedRetention(f *testing.F) {
-	sample := Retention{To: time.Hour, ByOption: true}
-	if parsed, ok := ParseRetention(sample.Append(nil)); !ok || parsed != sample {
-		f.Fatalf("%+v arrives as %+v, %t", sample, parsed, ok)
-	}
-	f.Add(sample.Append(nil))
-	f.Add(Write{}.Append(nil))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		request, ok := ParseRetention(data)
-		if !ok {
-			return
-		}
-		if _, err := ParseWrites(data); err == nil || request.To <= 0 || len(data) != len(request.Append(nil)) {
-			t.Fatalf("%x passes for %+v", data, request)
 		}
 	})
 }

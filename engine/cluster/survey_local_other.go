@@ -1,0 +1,5 @@
+//go:build !linux
+
+package cluster
+
+func localSyncSetting(string, serverFacts) syncSetting { return syncUnknown }
