@@ -1,7 +1,33 @@
 # Prometheus alert rules for Beacon. docs/alerts.md says what to do about each.
+#
+# What holds for a whole cluster is reported once, by its active node. Those rules end in
+# "unless on (job, instance) beacon_cluster_active == 0", which leaves a single beacon in.
 groups:
   - name: beacon
     rules:
+      # 1 for each node of a cluster, with a label "store" that tells the clusters apart. A node that
+      # has not been upgraded yet lacks that label.
+      - record: beacon:cluster_node
+        expr: beacon_cluster_info or on (job, instance) beacon_cluster_active * 0 + 1
+
+      # For a node of a cluster, a backup of any node counts.
+      - record: beacon:last_backup_age_seconds
+        expr: |
+          max without (store) (
+            beacon:cluster_node * on (job, store) group_left ()
+            min by (job, store) (beacon_last_backup_age_seconds * on (job, instance) group_left (store) beacon:cluster_node)
+          )
+          or on (job, instance) beacon_last_backup_age_seconds
+
+      # A node's Tells may be refused for another node's disk.
+      - record: beacon:refusing_tells
+        expr: |
+          max without (store) (
+            beacon:cluster_node * on (job, store) group_left ()
+            max by (job, store) (beacon_refusing_tells * on (job, instance) group_left (store) beacon:cluster_node)
+          )
+          or on (job, instance) beacon_refusing_tells
+
       - alert: BeaconDown
         expr: up{job="beacon"} == 0
         for: 2m
@@ -31,7 +57,7 @@ groups:
           summary: "{{ $labels.instance }}: The disk will reach its floor within a day"
 
       - alert: BeaconWritesFailing
-        expr: increase(beacon_non_deliveries_total{reason="disk_refused"}[5m]) > 0 and on (job, instance) beacon_refusing_tells == 0
+        expr: increase(beacon_non_deliveries_total{reason="disk_refused"}[5m]) > 0 and on (job, instance) beacon:refusing_tells == 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -81,21 +107,21 @@ groups:
           summary: "{{ $labels.instance }}: Expired Tells are not leaving the disk"
 
       - alert: BeaconExpiryStalled
-        expr: beacon_oldest_tell_age_seconds > beacon_retention_seconds + 2 * beacon_reap_interval_seconds + 60
+        expr: beacon_oldest_tell_age_seconds > beacon_retention_seconds + 2 * beacon_reap_interval_seconds + 60 unless on (job, instance) beacon_cluster_active == 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: Tells outlive their retention"
 
       - alert: BeaconBackupStale
-        expr: beacon_last_backup_age_seconds > 3600
+        expr: beacon:last_backup_age_seconds > 3600 unless on (job, instance) beacon_cluster_active == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: The last backup is over an hour old"
 
       - alert: BeaconNeverBackedUp
-        expr: beacon_log_bytes unless beacon_last_backup_age_seconds
+        expr: beacon_log_bytes unless on (job, instance) beacon:last_backup_age_seconds unless on (job, instance) beacon_cluster_active == 0
         for: 1d
         labels: {severity: warning}
         annotations:
@@ -156,11 +182,30 @@ groups:
           summary: "{{ $labels.instance }}: The node is out of touch with its cluster"
 
       - alert: BeaconClusterReplicaMissing
-        expr: beacon_cluster_journal_current_replicas < beacon_cluster_journal_replicas
+        expr: beacon_cluster_journal_current_replicas < beacon_cluster_journal_replicas unless on (job, instance) beacon_cluster_active == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: The journal lacks a current replica"
+
+      - alert: BeaconClusterMemberDown
+        expr: beacon_cluster_nodes < beacon_cluster_members unless on (job, instance) beacon_cluster_active == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: Another member of this node's cluster is down"
+
+      - alert: BeaconClusterJournalFilling
+        expr: |
+          (
+            beacon_cluster_journal_bytes > 0.8 * beacon_cluster_journal_limit_bytes
+            or predict_linear(beacon_cluster_journal_bytes[6h], 86400) > beacon_cluster_journal_limit_bytes
+          )
+          unless on (job, instance) beacon_cluster_active == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: The journal is near its limit, or will reach it within a day"
 
       - alert: BeaconClusterNodeAlone
         expr: beacon_cluster_nodes < 2
@@ -177,7 +222,7 @@ groups:
           summary: "{{ $labels.instance }}: The node is far behind the others"
 
       - alert: BeaconClusterSettingsDiffer
-        expr: beacon_cluster_settings_differ == 1
+        expr: beacon_cluster_settings_differ == 1 unless on (job, instance) beacon_cluster_active == 0
         for: 15m
         labels: {severity: warning}
         annotations:

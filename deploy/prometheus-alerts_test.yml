@@ -155,3 +155,158 @@ tests:
         exp_alerts:
           - exp_labels: {job: beacon, instance: ill, severity: critical}
             exp_annotations: {summary: "ill: A replica of the journal is damaged"}
+
+  - name: one node's backup counts for its cluster, and for nobody else
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_info{job="beacon",instance="a1",store="a"}', values: 1x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="a2",store="a"}', values: 1x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="a3",store="a"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a1"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a2"}', values: 0x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a3"}', values: 0x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="b1",store="b"}', values: 1x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="b2",store="b"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="b1"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="b2"}', values: 0x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="c1",store="c"}', values: 1x20}
+      - {series: 'beacon_cluster_info{job="beacon",instance="c2",store="c"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="c1"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="c2"}', values: 0x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="a1"}', values: 1x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="b1"}', values: 1x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="b2"}', values: 1x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="c1"}', values: 1x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="single"}', values: 1x20}
+      - {series: 'beacon_log_bytes{job="beacon",instance="single-without"}', values: 1x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="a2"}', values: 60x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="a3"}', values: 9000x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="c2"}', values: 9000x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="single"}', values: 9000x20}
+    promql_expr_test:
+      # It fires after a day, which would take promtool seconds.
+      - expr: count by (instance) (ALERTS{alertname="BeaconNeverBackedUp"})
+        eval_time: 15m
+        exp_samples: [{labels: '{instance="b1"}', value: 1}, {labels: '{instance="single-without"}', value: 1}]
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: BeaconBackupStale
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: c1, severity: warning}
+            exp_annotations: {summary: "c1: The last backup is over an hour old"}
+          - exp_labels: {job: beacon, instance: single, severity: warning}
+            exp_annotations: {summary: "single: The last backup is over an hour old"}
+
+  - name: a standby's backup counts before the nodes are upgraded
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_active{job="beacon",instance="a1"}', values: 1x20}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a2"}', values: 0x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="a1"}', values: 9000x20}
+      - {series: 'beacon_last_backup_age_seconds{job="beacon",instance="a2"}', values: 60x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: BeaconBackupStale}
+
+  - name: a trouble of the whole cluster is reported once
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_info{job="beacon",instance="a1",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_info{job="beacon",instance="a2",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a1"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a2"}', values: 0x30}
+      - {series: 'beacon_cluster_nodes{job="beacon",instance="a1"}', values: 2x30}
+      - {series: 'beacon_cluster_nodes{job="beacon",instance="a2"}', values: 2x30}
+      - {series: 'beacon_cluster_members{job="beacon",instance="a1"}', values: 3x30}
+      - {series: 'beacon_cluster_members{job="beacon",instance="a2"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_replicas{job="beacon",instance="a1"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_replicas{job="beacon",instance="a2"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_current_replicas{job="beacon",instance="a1"}', values: 2x30}
+      - {series: 'beacon_cluster_journal_current_replicas{job="beacon",instance="a2"}', values: 2x30}
+      - {series: 'beacon_cluster_settings_differ{job="beacon",instance="a1"}', values: 1x30}
+      - {series: 'beacon_cluster_settings_differ{job="beacon",instance="a2"}', values: 1x30}
+      - {series: 'beacon_oldest_tell_age_seconds{job="beacon",instance="a1"}', values: 9000x30}
+      - {series: 'beacon_oldest_tell_age_seconds{job="beacon",instance="a2"}', values: 9000x30}
+      - {series: 'beacon_retention_seconds{job="beacon",instance="a1"}', values: 3600x30}
+      - {series: 'beacon_retention_seconds{job="beacon",instance="a2"}', values: 3600x30}
+      - {series: 'beacon_reap_interval_seconds{job="beacon",instance="a1"}', values: 60x30}
+      - {series: 'beacon_reap_interval_seconds{job="beacon",instance="a2"}', values: 60x30}
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: BeaconClusterMemberDown
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a1, severity: warning}
+            exp_annotations: {summary: "a1: Another member of this node's cluster is down"}
+      - eval_time: 25m
+        alertname: BeaconClusterReplicaMissing
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a1, severity: warning}
+            exp_annotations: {summary: "a1: The journal lacks a current replica"}
+      - eval_time: 25m
+        alertname: BeaconClusterSettingsDiffer
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a1, severity: warning}
+            exp_annotations: {summary: "a1: Nodes differ in their quota"}
+      - eval_time: 25m
+        alertname: BeaconExpiryStalled
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: a1, severity: warning}
+            exp_annotations: {summary: "a1: Tells outlive their retention"}
+
+  - name: a restart is no member down, and a standby that JetStream does not answer is no missing replica
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_info{job="beacon",instance="a1",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_info{job="beacon",instance="a2",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a1"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a2"}', values: 0x30}
+      - {series: 'beacon_cluster_nodes{job="beacon",instance="a1"}', values: 3x9 2x2 3x17}
+      - {series: 'beacon_cluster_members{job="beacon",instance="a1"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_replicas{job="beacon",instance="a1"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_replicas{job="beacon",instance="a2"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_current_replicas{job="beacon",instance="a1"}', values: 3x30}
+      - {series: 'beacon_cluster_journal_current_replicas{job="beacon",instance="a2"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: BeaconClusterMemberDown}
+      - {eval_time: 25m, alertname: BeaconClusterMemberDown}
+      - {eval_time: 25m, alertname: BeaconClusterReplicaMissing}
+
+  - name: a standby's Tells that a low disk elsewhere refuses are no failing writes
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_info{job="beacon",instance="a1",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_info{job="beacon",instance="a2",store="a"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a1"}', values: 1x30}
+      - {series: 'beacon_cluster_active{job="beacon",instance="a2"}', values: 0x30}
+      - {series: 'beacon_refusing_tells{job="beacon",instance="a1"}', values: 1x30}
+      - {series: 'beacon_refusing_tells{job="beacon",instance="a2"}', values: 0x30}
+      - {series: 'beacon_refusing_tells{job="beacon",instance="single"}', values: 0x30}
+      - {series: 'beacon_non_deliveries_total{job="beacon",instance="a2",reason="disk_refused"}', values: 0+1x30}
+      - {series: 'beacon_non_deliveries_total{job="beacon",instance="single",reason="disk_refused"}', values: 0+1x30}
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: BeaconWritesFailing
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: single, reason: disk_refused, severity: critical}
+            exp_annotations: {summary: "single: Some writes fail although the disk has room"}
+
+  - name: a journal that is nearly full, or fills fast, is noticed
+    interval: 1m
+    input_series:
+      - {series: 'beacon_cluster_journal_bytes{job="beacon",instance="full"}', values: 900x60}
+      - {series: 'beacon_cluster_journal_limit_bytes{job="beacon",instance="full"}', values: 1000x60}
+      - {series: 'beacon_cluster_journal_bytes{job="beacon",instance="full-standby"}', values: 900x60}
+      - {series: 'beacon_cluster_journal_limit_bytes{job="beacon",instance="full-standby"}', values: 1000x60}
+      - {series: 'beacon_cluster_journal_bytes{job="beacon",instance="growing"}', values: 100+1x60}
+      - {series: 'beacon_cluster_journal_limit_bytes{job="beacon",instance="growing"}', values: 1000x60}
+      - {series: 'beacon_cluster_journal_bytes{job="beacon",instance="steady"}', values: 700x60}
+      - {series: 'beacon_cluster_journal_limit_bytes{job="beacon",instance="steady"}', values: 1000x60}
+      - {series: 'beacon_cluster_journal_bytes{job="beacon",instance="unlimited"}', values: 100+100x60}
+      - {series: 'beacon_cluster_active{job="beacon",instance="full-standby"}', values: 0x60}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: BeaconClusterJournalFilling
+        exp_alerts:
+          - exp_labels: {job: beacon, instance: full, severity: warning}
+            exp_annotations: {summary: "full: The journal is near its limit, or will reach it within a day"}
+          - exp_labels: {job: beacon, instance: growing, severity: warning}
+            exp_annotations: {summary: "growing: The journal is near its limit, or will reach it within a day"}
