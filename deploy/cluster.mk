@@ -3,7 +3,7 @@
 CLUSTER_DIR ?= cluster-data
 CLUSTER_PORT ?= 24000
 
-cluster: build bin/tools/nats-server ## Run three NATS servers and three nodes on loopback, until Ctrl-C
+cluster: build ## Run a cluster of three nodes on loopback, until Ctrl-C
 	@deploy/local-cluster.sh $(CLUSTER_DIR) $(CLUSTER_PORT)
 
 bin/tools/nats-server: go.mod

@@ -39,6 +39,7 @@ func TestRealBinary(t *testing.T) {
 	}
 	t.Run("loses nothing when killed under load", func(t *testing.T) { killUnderLoad(install(t, binary, t.TempDir())) })
 	t.Run("outlives a full disk", func(t *testing.T) { fillRealDisk(install(t, binary, smallDisk(t))) })
+	t.Run("outlives full disks as a cluster", func(t *testing.T) { fillRealDisksOfPeers(t, binary) })
 }
 
 func install(t *testing.T, binary, dir string) *installation {
@@ -58,7 +59,9 @@ func install(t *testing.T, binary, dir string) *installation {
 	return in
 }
 
-func (in *installation) serve(flags ...string) {
+func (in *installation) serve(flags ...string) { in.awaitReady(in.launch(flags...)) }
+
+func (in *installation) launch(flags ...string) (stderr io.Reader) {
 	in.server = exec.Command(in.binary, append([]string{
 		"serve", "--data", in.data, "--coins", in.coins, "--listen", "127.0.0.1:0", "--admin", "off", "--log-format", "json",
 		"--rate-limit", "0", "--min-free-disk", "0", "--segment-size", "64KiB",
@@ -66,6 +69,10 @@ func (in *installation) serve(flags ...string) {
 	stderr, err := in.server.StderrPipe()
 	must(in.t, err)
 	must(in.t, in.server.Start())
+	return stderr
+}
+
+func (in *installation) awaitReady(stderr io.Reader) {
 	for lines := bufio.NewScanner(io.TeeReader(stderr, &in.logged)); lines.Scan(); {
 		var line struct{ Msg, Listen string }
 		_ = json.Unmarshal(lines.Bytes(), &line)

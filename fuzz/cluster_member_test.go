@@ -42,7 +42,9 @@ type run struct {
 	engine  *engine.Engine // Nil while it is starting.
 	process *disk.Process
 	link    *network.Link
+	keys    *keyCopy
 	stop    func()
+	thaws   time.Time // Until then it is frozen, and requests wait in its kernel.
 }
 
 func newMember(t *testing.T, net *network.Network, name string, seed uint64, trace *journal) *member {
@@ -50,7 +52,7 @@ func newMember(t *testing.T, net *network.Network, name string, seed uint64, tra
 }
 
 func (m *member) config(r run) replicated.Config {
-	return replicated.Config{Stream: r.link, Cluster: "sim", ID: "1", Node: m.name}
+	return replicated.Config{Stream: r.link, Cluster: "sim", ID: "1", Node: m.name, Keys: r.keys, Usage: m.net.Journal.Usage}
 }
 
 func (m *member) options(r run) engine.Options {
@@ -67,7 +69,10 @@ func (m *member) newRun(stop func()) run {
 		m.disk.Delete(dataDir)
 	}
 	process := m.disk.Start()
-	m.current, m.wipe, m.pause = run{process: process, link: m.net.Link(process.Crashed), stop: stop}, false, 0
+	link := m.net.Link(process.Crashed)
+	m.current = run{process: process, link: link, keys: &keyCopy{link: link}, stop: stop}
+	m.wipe = false
+	m.pause = 0
 	return m.current
 }
 
@@ -156,7 +161,14 @@ type visit struct {
 
 func (m *member) visit(u *history.User) visit { return visit{m.run(), m.t, u.Mailbox} }
 
-var errDown = errors.New("the node is down")
+// clientsPatience is the time within which a write is promised to fail. A Tell that its sender has given
+// up on after that counts as refused, so it may undo no later one.
+const clientsPatience = 5 * time.Second
+
+var (
+	errDown    = errors.New("the node is down")
+	errGivenUp = errors.New("the sender has given up")
+)
 
 // do drops the answer of a process that has died meanwhile.
 func (v visit) do(request func() error) error {
@@ -172,9 +184,16 @@ func (v visit) do(request func() error) error {
 
 func (v visit) Tell(record qmail.Record) error {
 	return v.do(func() error {
-		outcomes, err := v.engine.Publish(engine.Publication{Record: record, To: []qmail.Mailbox{v.mailbox}})
-		if err == nil && outcomes[0] != engine.Delivered && outcomes[0] != engine.Edited {
-			v.t.Errorf("a write is decided once, but a Tell with new bytes was %s", outcomes[0])
+		w := &engine.Write{Publication: engine.Publication{Record: record, To: []qmail.Mailbox{v.mailbox}}, Arrived: time.Now()}
+		if time.Until(v.thaws) > clientsPatience {
+			time.AfterFunc(time.Until(v.thaws), func() { _ = submit(v.engine, w) }) // Nobody waits for its answer.
+			time.Sleep(clientsPatience)
+			return errGivenUp
+		}
+		time.Sleep(time.Until(v.thaws))
+		err := submit(v.engine, w)
+		if err == nil && w.Outcomes[0] != engine.Delivered && w.Outcomes[0] != engine.Edited {
+			v.t.Errorf("a write is decided once, but a Tell with new bytes was %s", w.Outcomes[0])
 		}
 		return err
 	})

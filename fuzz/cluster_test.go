@@ -34,13 +34,14 @@ type clusterSim struct {
 	net     *network.Network
 	members []*member
 	users   []*history.User
+	keys    keyChanges
 	trace   journal
 }
 
 func TestClusterSimulation(t *testing.T) {
 	var told history.Tally
 	tally, start, seed := map[string]int{}, time.Now(), *firstSeed
-	for ; !t.Failed() && (time.Since(start) < *soak || *soak == 0 && seed-*firstSeed < *seedCount); seed++ {
+	for ; wantsSeed(t, seed, start); seed++ {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			inCluster(t, seed, func(s *clusterSim) {
 				s.wander(tally)
@@ -52,6 +53,11 @@ func TestClusterSimulation(t *testing.T) {
 	if seed-*firstSeed < defaultSeeds || t.Failed() {
 		return
 	}
+	for _, happening := range []string{frozenMember, writeUnderAnOldKey} {
+		if tally[happening] == 0 {
+			t.Errorf("the simulation never came to %q, so it proves nothing about it", happening)
+		}
+	}
 	for _, mishap := range mishapsOfTheNetwork {
 		if tally[string(mishap)] == 0 {
 			t.Errorf("the simulation never came to %q, so it proves nothing about it", mishap)
@@ -62,6 +68,22 @@ func TestClusterSimulation(t *testing.T) {
 	}
 }
 
+// wantsSeed reports whether a simulation that began at start goes on to a seed.
+func wantsSeed(t *testing.T, seed uint64, start time.Time) bool {
+	if t.Failed() {
+		return false
+	}
+	if *soak > 0 {
+		return time.Since(start) < *soak
+	}
+	return seed-*firstSeed < *seedCount
+}
+
+const (
+	frozenMember       = "a frozen member"
+	writeUnderAnOldKey = "a write under an old key"
+)
+
 var mishapsOfTheNetwork = []network.Mishap{
 	network.Lost, network.Late, network.Doubled, network.Unanswered, network.Refused, network.Stale, network.Hidden,
 }
@@ -70,6 +92,7 @@ var mishapsOfTheNetwork = []network.Mishap{
 func inCluster(t *testing.T, seed uint64, story func(*clusterSim)) {
 	inBubble(t, func(t *testing.T) {
 		s := &clusterSim{t: t, rand: rand.New(rand.NewPCG(seed, 1)), net: network.New(seed)}
+		s.keys.sim = s
 		for i := range uint64(3) {
 			s.members = append(s.members, newMember(t, s.net, fmt.Sprint("node", i+1), 3*seed+i, &s.trace))
 		}
@@ -106,16 +129,22 @@ func (s *clusterSim) wander(tally map[string]int) {
 	time.Sleep(time.Second)
 	ctx, stop := context.WithCancel(s.t.Context())
 	var working sync.WaitGroup
+	repeat := func(longestRest time.Duration, step func(*member, *rand.Rand)) {
+		r := rand.New(rand.NewPCG(s.rand.Uint64(), 0))
+		working.Go(func() {
+			for ctx.Err() == nil {
+				step(s.members[r.IntN(len(s.members))], r)
+				time.Sleep(time.Duration(r.Int64N(longestRest.Milliseconds())) * time.Millisecond)
+			}
+		})
+	}
 	for _, u := range s.users {
 		for _, step := range []func(history.Node, *rand.Rand) error{u.Write, u.Follow} {
-			r := rand.New(rand.NewPCG(s.rand.Uint64(), 0))
-			working.Go(func() {
-				for ; ctx.Err() == nil; time.Sleep(time.Duration(r.IntN(400)) * time.Millisecond) {
-					_ = step(s.members[r.IntN(len(s.members))].visit(u), r) // The user remembers it.
-				}
-			})
+			repeat(400*time.Millisecond, func(m *member, r *rand.Rand) { _ = step(m.visit(u), r) }) // The user remembers it.
 		}
 	}
+	repeat(2*time.Second, func(m *member, _ *rand.Rand) { s.keys.change(ctx, m) })
+	repeat(400*time.Millisecond, s.keys.steal)
 	for range blowsPerSeed {
 		s.net.SetDanger([]int{0, 1, 3, 10}[s.rand.IntN(4)])
 		tally[s.strike()]++
@@ -128,6 +157,7 @@ func (s *clusterSim) wander(tally map[string]int) {
 	stop()
 	working.Wait()
 	time.Sleep(restTime)
+	tally[writeUnderAnOldKey] += s.keys.refused
 	for _, mishap := range mishapsOfTheNetwork {
 		tally[string(mishap)] += s.net.Count(mishap)
 	}
@@ -144,7 +174,7 @@ func (s *clusterSim) strike() (blow string) {
 	outage := []network.Outage{network.Cut, network.Deaf, network.Stalled}[s.rand.IntN(3)]
 	defer func() { m.logger.Warn("BLOW: "+blow, "length", length) }()
 	m.change(func() { m.pause = length / 4 })
-	switch s.rand.IntN(12) {
+	switch s.rand.IntN(13) {
 	case 0:
 		m.run().stop()
 		return "a stop"
@@ -172,6 +202,10 @@ func (s *clusterSim) strike() (blow string) {
 			m.run().link.Suffer(outage, length)
 		}
 		return string(outage) + " for all"
+	case 7:
+		m.change(func() { m.current.thaws = time.Now().Add(length) })
+		m.run().link.Suffer(network.Stalled, length)
+		return frozenMember
 	}
 	m.run().link.Suffer(outage, length)
 	return string(outage)

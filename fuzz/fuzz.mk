@@ -7,6 +7,7 @@ FUZZTIME ?= 30s
 soak: ## Run each fault simulation for SOAK (10m) from SEED, then one with a fault at every file operation
 	$(GO) test ./fuzz -count=1 -timeout=0 -run='^TestSimulation$$' -soak=$(SOAK) -seed=$(SEED)
 	$(GO) test ./fuzz -count=1 -timeout=0 -run='^TestClusterSimulation$$' -soak=$(SOAK) -seed=$(SEED)
+	$(GO) test ./fuzz -count=1 -timeout=0 -run='^TestRollbackSimulation$$' -soak=$(SOAK) -seed=$(SEED)
 	$(GO) test ./fuzz -count=1 -timeout=0 -run='^TestEveryFaultAtEveryFileOperation$$' -soak=$(SOAK)
 
 mutants: ## Take out one safeguard at a time, and fail unless the tests notice each

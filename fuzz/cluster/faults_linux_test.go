@@ -42,13 +42,14 @@ type fault struct {
 
 var faults = []fault{
 	{"stop a node", activeNode, func(_ *site, m *machine) func() { m.node.end(syscall.SIGTERM); return m.node.start }, true},
+	{"stop a NATS server", natsLeader, func(_ *site, m *machine) func() { m.nats.end(syscall.SIGTERM); return m.nats.start }, true},
 	{"kill a node", activeNode, func(_ *site, m *machine) func() { return kill(m.node) }, true},
 	{"kill a NATS server", natsLeader, func(_ *site, m *machine) func() { return kill(m.nats) }, true},
 	{"pause a node", activeNode, func(_ *site, m *machine) func() { return pause(m.node) }, true},
-	{"pause a machine", natsLeader, func(_ *site, m *machine) func() { return pause(m.node, m.nats) }, true},
+	{"pause a machine", natsLeader, func(_ *site, m *machine) func() { return pause(m.programs()...) }, true},
 	{"wipe a node", activeNode, func(_ *site, m *machine) func() { return wipe(m.node) }, true},
-	{"wipe a machine", natsLeader, func(_ *site, m *machine) func() { return wipe(m.node, m.nats) }, true},
-	{"wipe a machine and start it at once", natsLeader, func(_ *site, m *machine) func() { wipe(m.node, m.nats)(); return func() {} }, true},
+	{"wipe a machine", natsLeader, func(_ *site, m *machine) func() { return wipe(m.programs()...) }, true},
+	{"wipe a machine and start it at once", natsLeader, func(_ *site, m *machine) func() { wipe(m.programs()...)(); return func() {} }, true},
 	{"cut off a machine", activeNode, (*site).cutOff, true},
 	{"cut off a machine", natsLeader, (*site).cutOff, true},
 	{"cut off a machine until its node says so", anyMachine, (*site).cutOffForLong, true},
@@ -59,7 +60,13 @@ var faults = []fault{
 }
 
 func TestAcceptedWritesSurviveKillsPausesWipesAndPartitions(t *testing.T) {
-	s := newSite(t, "--rate-limit", "0", "--min-free-disk", "0", "--segment-size", "1MiB", "--reap-interval", "1s")
+	flags := []string{"--rate-limit", "0", "--min-free-disk", "0", "--segment-size", "1MiB", "--reap-interval", "1s"}
+	t.Run("built-in", func(t *testing.T) { newBuiltInSite(t, flags...).sufferFaults() })
+	t.Run("own-nats", func(t *testing.T) { newSite(t, flags...).sufferFaults() })
+}
+
+func (s *site) sufferFaults() {
+	t := s.t
 	c, r := newCrowd(s), rand.New(rand.NewPCG(*seed, 0))
 	s.run(beacon(), "cluster", "init", "--data", s.machines[0].node.data)
 	for _, m := range s.machines {
@@ -92,7 +99,7 @@ func TestAcceptedWritesSurviveKillsPausesWipesAndPartitions(t *testing.T) {
 func (s *site) choose(v victim, status cluster.Status, r *rand.Rand) *machine {
 	for _, m := range s.machines {
 		active := slices.ContainsFunc(status.Nodes, func(n cluster.NodeStatus) bool { return n.Name == m.node.name && n.Role == "active" })
-		leads := slices.ContainsFunc(status.Replicas, func(r cluster.Replica) bool { return r.Server == m.nats.name && r.Leader })
+		leads := slices.ContainsFunc(status.Replicas, func(r cluster.Replica) bool { return r.Server == m.replica && r.Leader })
 		if v == activeNode && active || v == natsLeader && leads {
 			return m
 		}
@@ -102,7 +109,7 @@ func (s *site) choose(v victim, status cluster.Status, r *rand.Rand) *machine {
 
 func (s *site) programs() (all []*program) {
 	for _, m := range s.machines {
-		all = append(all, m.nats, m.node)
+		all = append(all, m.programs()...)
 	}
 	return all
 }
@@ -162,6 +169,14 @@ func (s *site) cutOffForLong(m *machine) (heal func()) {
 }
 
 func (c *crowd) check() {
+	told := c.checkHistories()
+	if told.Edits == 0 || told.Acks == 0 || told.Refused == 0 {
+		c.site.t.Error("the users went through too little to prove anything")
+	}
+}
+
+// checkHistories holds what each user was told to what the nodes have, and counts it.
+func (c *crowd) checkHistories() history.Tally {
 	t, told := c.site.t, history.Tally{}
 	time.Sleep(giveUp) // For writes that their users gave up on.
 	c.site.awaitWell(len(c.site.machines))
@@ -177,9 +192,7 @@ func (c *crowd) check() {
 		told.Add(u)
 	}
 	t.Logf("%+v", told)
-	if told.Edits == 0 || told.Acks == 0 || told.Refused == 0 {
-		t.Error("the users went through too little to prove anything")
-	}
+	return told
 }
 
 func (s *site) checkLogs() {

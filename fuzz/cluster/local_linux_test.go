@@ -13,7 +13,7 @@ import (
 )
 
 // TestLocalClusterDoesWhatItPrints types the commands that "make cluster" suggests, which kill a
-// node and a NATS server. Then it sends a Tell through the HAProxy configuration of deploy/.
+// node. Then it sends a Tell through the HAProxy configuration of deploy/.
 func TestLocalClusterDoesWhatItPrints(t *testing.T) {
 	if *binaries == "" {
 		t.Skip(`run "make cluster-faults"`)

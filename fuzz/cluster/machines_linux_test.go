@@ -49,12 +49,16 @@ type site struct {
 	t        *testing.T
 	dir      string
 	machines []*machine
+	builtIn  bool // Each node runs its NATS server itself.
 }
 
 type machine struct {
 	address    string
-	nats, node *program
+	nats, node *program // They are one and the same with the built-in NATS.
+	replica    string   // The name of its NATS server.
 }
+
+func (m *machine) programs() []*program { return slices.Compact([]*program{m.nats, m.node}) }
 
 // program is one that the test starts, and only the test ends.
 type program struct {
@@ -73,8 +77,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// newSite starts the NATS servers. If the test fails, its files are kept.
-func newSite(t *testing.T, nodeFlags ...string) *site {
+// newBareSite has no machines yet. If the test fails, its files are kept.
+func newBareSite(t *testing.T) *site {
 	if *binaries == "" {
 		t.Skip(`it takes minutes: run "make cluster-faults" or "make cluster-restart"`)
 	}
@@ -82,9 +86,27 @@ func newSite(t *testing.T, nodeFlags ...string) *site {
 	must(t, err)
 	s := &site{t: t, dir: dir}
 	t.Cleanup(s.remove)
-	must(t, os.WriteFile(s.path("password"), []byte(password), 0o600))
 	must(t, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
 	s.run("ip", "link", "set", "lo", "up")
+	return s
+}
+
+// newBuiltInSite starts nothing.
+func newBuiltInSite(t *testing.T, nodeFlags ...string) *site {
+	s := newBareSite(t)
+	s.builtIn = true
+	t.Setenv("BEACON_CLUSTER_FILE", s.path("cluster.json"))
+	t.Setenv("BEACON_PEERS", "10.0.1.2:7011,10.0.2.2:7011,10.0.3.2:7011")
+	for number := 1; number <= 3; number++ {
+		s.addMachine(number, nodeFlags)
+	}
+	return s
+}
+
+// newSite starts NATS servers of the operator's own.
+func newSite(t *testing.T, nodeFlags ...string) *site {
+	s := newBareSite(t)
+	must(t, os.WriteFile(s.path("password"), []byte(password), 0o600))
 	t.Setenv("BEACON_NATS", "nats://10.0.1.2:4222,nats://10.0.2.2:4222,nats://10.0.3.2:4222")
 	t.Setenv("BEACON_CLUSTER", "test")
 	t.Setenv("BEACON_NATS_USER", "beacon")
@@ -111,6 +133,7 @@ func (s *site) addMachine(number int, nodeFlags []string) {
 	router, address := fmt.Sprintf("10.0.%d.1", number), fmt.Sprintf("10.0.%d.2", number)
 	inside := []string{"nsenter", "--target", pid, "--net"}
 	s.run("ip", "link", "add", "name", link, "up", "type", "veth", "peer", "name", "eth0", "netns", pid)
+	s.t.Cleanup(func() { _ = exec.Command("ip", "link", "delete", link).Run() }) // It may have gone with its holder.
 	s.run("ip", "address", "add", router+"/24", "dev", link)
 	for _, command := range []string{"link set lo up", "link set eth0 up", "address add " + address + "/24 dev eth0", "route add default via " + router} {
 		s.run(slices.Concat(inside, []string{"ip"}, strings.Fields(command))...)
@@ -129,7 +152,13 @@ func (s *site) addMachine(number int, nodeFlags []string) {
 	node.args = slices.Concat(inside, []string{
 		beacon(), "serve", "--data", node.data, "--node-name", node.name, "--listen", address + ":50011", "--admin", address + ":9011",
 	}, nodeFlags)
-	s.machines = append(s.machines, &machine{address, nats, node})
+	m := &machine{address: address, nats: nats, node: node, replica: nats.name}
+	if s.builtIn {
+		node.args = append(node.args, "--node", address+":7011")
+		m.nats = node
+		m.replica = fmt.Sprint("peer", number)
+	}
+	s.machines = append(s.machines, m)
 }
 
 func beacon() string { return filepath.Join(*binaries, "beacon") }

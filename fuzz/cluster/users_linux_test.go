@@ -35,7 +35,7 @@ type crowd struct {
 
 // newCrowd gives the users their mailboxes in the first node's store.
 func newCrowd(s *site) *crowd {
-	add := []string{beacon(), "mailbox", "add", "--data", s.machines[0].node.data, "--keys", s.path("keys")}
+	add := []string{s.machines[0].node.binary(), "mailbox", "add", "--data", s.machines[0].node.data, "--keys", s.path("keys")}
 	for serial := range userCount {
 		add = append(add, fmt.Sprintf("%d@bit", serial+1))
 	}

@@ -1,0 +1,31 @@
+package fuzz
+
+const (
+	inServer = "server/"
+
+	byServer       = "server:"
+	byDating       = byServer + "TestWriteIsDatedByItsArrivalAndNotByWhatFollowsIt"
+	byAddedMailbox = byServer + "TestMailboxAddedOnAnotherNodeIsNotSkippedAndNothingCountsTwice"
+	byChangedKey   = byServer + "TestWriteUnderAKeyChangedOnAnotherNodeIsRefused"
+)
+
+// serverMutants are those of a node's server, which the simulation does not run.
+var serverMutants = []mutant{
+	// When a write arrived.
+	{"a Tell is as old as its submission", inServer + "tell.go", "w.write.Arrived = c.arrival()", "", byDating},
+	{"an ack is as old as its submission", inServer + "ack.go", "w.write.Arrived = c.arrival()", "", byServer + "TestWriteOnAnOldConnectionIsNotOld"},
+	{"the wait in the backlog does not count", inServer + "arrival.go", "inputAfter(now - sinceHandshake)", "inputAfter(now - 0*sinceHandshake)", byDating},
+	{"the wait behind a parked poll does not count", inServer + "poll.go", "if mayHaveOldInput {", "if mayHaveOldInput && false {", byDating},
+	{"a write is as young as the bytes behind it", inServer + "arrival.go", "min(c.work.inputTimes.read, now-sinceInput)", "now - sinceInput", byDating},
+	{"the lookout misses a pause", inServer + "arrival.go", "l.recent[beforePause]))", "now))", byServer + "TestLookoutStandsStillUntilTheLoopsHaveCaughtUpWithAPause"},
+	{"the time at the gate counts", inServer + "gate.go", "write.Arrived.Add(credit)", "write.Arrived.Add(0 * credit)", byServer + "TestSlowGateDoesNotMakeAPaidTellOld"},
+
+	// Under which keys.
+	{"a write is not authenticated again", inServer + "recheck.go", "_, status := s.authenticateAgain(w)", "status := wire.StatusOK; w.write.CheckedUnder = s.writes.KeyGeneration()", byChangedKey},
+	{"unknown recipients are refused unconfirmed", inServer + "tell.go", "w.write.CheckedUnder != 0", "false", byAddedMailbox},
+	{"a second look takes the allowance twice", inServer + "recheck.go", "s.cancelReservation(w)", "", byAddedMailbox},
+	{"a second look asks the gate again", inServer + "gate.go", "g.answers[m]; asked {", "g.answers[m]; asked && false {", byServer + "TestChangeOfKeysWhileAtTheGateCostsNoSecondFee"},
+	{"a parked poll keeps its old key", inServer + "poll.go", "c.poll == nil && c.work.write", "c.poll != nil || c.work.write", byServer + "TestParkedPollGetsNoMailOnceItsKeyHasChanged"},
+	{"the cache of coins outlasts a change of keys", "qmail/coins/change.go", "defer ownChanges.Add(1)", "", "qmail/coins:TestChangeByThisProcessTakesEffectAtOnce"},
+	{"arrivals need no lease", "engine/announce.go", "a.journal.CheckFresh()\n}\n\n// ReadSince", "nil\n}\n\n// ReadSince", byMember + "TestMemberThatCatchesUpWithoutItsLeaseGivesAWatcherNoMail"},
+}
