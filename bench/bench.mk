@@ -13,7 +13,7 @@ bench-scale: build ## Measure the large cases, with up to 20 million Tells on di
 bench-raida: build ## Measure a beacon with all the mailboxes of a RAIDA
 	bin/beacon-bench run raida --json bin/bench-raida.json $(BENCH)
 
-bench-cluster: build ## Measure three nodes on three NATS servers
+bench-cluster: build ## Measure a cluster of three machines
 	bin/beacon-bench run cluster --json bin/bench-cluster.json $(BENCH)
 
 # The files go oldest first, so that the latest measurement of a row wins.

@@ -102,16 +102,14 @@ func TestEveryCaseGivesItsRows(t *testing.T) {
 	}
 }
 
-func TestClusterGivesItsRowsIfNATSIsInstalled(t *testing.T) {
+func TestClusterGivesItsRowsWithOrWithoutJetStream(t *testing.T) {
 	t.Parallel()
-	nats, err := exec.LookPath("nats-server")
-	if err != nil {
-		t.Skip(err)
-	}
 	c := command(t, "run cluster-read cluster-publish cluster-join --peers jetstream --rounds 1 --duration 50ms --mailboxes 500 --small-tells 300 --connections 8")
-	c.Env = append(c.Env, "PATH="+filepath.Dir(nats))
+	if nats, err := exec.LookPath("nats-server"); err == nil {
+		c.Env = append(c.Env, "PATH="+filepath.Dir(nats))
+	}
 	output, err := c.CombinedOutput()
-	for _, want := range []string{"Catch-up reads on a standby", "Durable Tells through a standby", "A new node catching up"} {
+	for _, want := range []string{"Catch-up reads on a standby", "NATS included", "Durable Tells through a standby", "A new node catching up"} {
 		if err != nil || !bytes.Contains(output, []byte(want)) {
 			t.Fatalf("%v, and no %q in:\n%s", err, want, output)
 		}
@@ -217,7 +215,6 @@ func TestBadInputIsExplained(t *testing.T) {
 		"run publsh":                                       "publish-one",
 		"run --peers kafka":                                `no peer "kafka"`,
 		"run --baseline /nonexistent":                      "--baseline /nonexistent",
-		"run failover --mailboxes 10":                      "nats-server on PATH",
 		"run --rounds 0":                                   "--rounds is 0",
 		"run --beacon /nonexistent":                        "make build",
 		"run --json /nonexistent/a.json":                   "--json /nonexistent/a.json",

@@ -20,11 +20,15 @@ const (
 	singleLabel  = "a single node"
 )
 
-// cluster is three beacons on three NATS servers. They are never frozen, which they would take for a failure.
+// machineBudget is the most own memory that a machine of a cluster should take.
+const machineBudget = 256 << 20
+
+// cluster is three beacons with the built-in NATS. They are never frozen, which they would take for a failure.
 type cluster struct {
-	quorum      *peer.Quorum
-	nodes       []*store // The active one first, after a call of settle. They share a ledger.
+	*peer.Cluster
 	publishRate report.Figure
+	nodes       []*store // The active one first, after a call of settle. They share a ledger.
+	leader      *store   // The one whose NATS server leads the journal, after a call of awaitWhole.
 }
 
 // loadCluster returns the pool's cluster, at rest and with at least --small-tells.
@@ -41,46 +45,49 @@ func (s *suite) loadCluster(ctx context.Context) (*cluster, error) {
 	if err := c.nodes[0].fill(ctx, s.sizes.SmallTells); err != nil {
 		return nil, c.nodes[0].blame(err)
 	}
-	return c, c.settle(ctx)
+	return c, c.awaitWhole(ctx)
 }
 
 func (s *suite) startCluster(ctx context.Context) error {
-	nats := s.peers[jetstream]
-	if nats == nil {
-		return errors.New("a cluster needs nats-server on PATH, and jetstream among the --peers")
-	}
-	s.say("starting %d NATS servers and %[1]d nodes", peer.Replicas)
-	quorum, err := nats.StartQuorum(ctx, s.newDir(jetstream))
+	s.say("starting %d machines", peer.Replicas)
+	started, err := s.peers[beacon].StartCluster(ctx, s.newDir(beacon))
 	if err != nil {
 		return err
 	}
-	for _, server := range quorum.Servers {
-		s.adopt(server, jetstream, peer.Setup{Clustered: true}).pool = clusterPool
-	}
-	founder, err := s.start(ctx, beacon, s.newDir(beacon), peer.Setup{})
-	if err != nil {
-		return err
-	}
-	founder.pool = clusterPool
-	founder.replica = true
-	s.cluster = &cluster{quorum: quorum, nodes: []*store{founder}}
-	if err := founder.Found(ctx, quorum); err != nil {
-		return err
-	}
-	for len(s.cluster.nodes) < peer.Replicas {
-		node, err := s.join(ctx)
-		if err != nil {
-			return err
-		}
+	c := &cluster{Cluster: started}
+	for _, machine := range started.Machines {
+		node := s.adopt(machine, standbyLabel, peer.Setup{Clustered: true})
+		c.nodes = append(c.nodes, node)
 		node.pool = clusterPool
-		s.cluster.nodes = append(s.cluster.nodes, node)
+		node.cluster = started.Machines
+		node.ledger = c.nodes[0].ledger
 	}
+	s.cluster = c
 	return nil
 }
 
-// join starts a node on an empty directory, and returns when it has caught up.
+// startStream returns the leader of three NATS servers that hold JetStream's own stream, or nil if
+// that does not take part.
+func (s *suite) startStream(ctx context.Context) (*store, error) {
+	if s.peers[jetstream] == nil {
+		return nil, nil
+	}
+	quorum, err := s.peers[jetstream].StartQuorum(ctx, s.newDir(jetstream))
+	if err != nil {
+		return nil, err
+	}
+	stores := map[*peer.Server]*store{}
+	for _, server := range quorum.Servers {
+		stores[server] = s.adopt(server, jetstream, peer.Setup{Clustered: true})
+		stores[server].cluster = quorum.Servers
+	}
+	leader, err := quorum.Leader(ctx)
+	return stores[leader], err
+}
+
+// join starts a node without a vote on an empty directory, and returns when it has caught up.
 func (s *suite) join(ctx context.Context) (*store, error) {
-	node, err := s.start(ctx, beacon, s.newDir(beacon), s.cluster.quorum.NodeSetup())
+	node, err := s.start(ctx, beacon, s.newDir(beacon), s.cluster.FurtherNode())
 	if err == nil {
 		node.label = "a new node"
 		node.ledger = s.cluster.nodes[0].ledger
@@ -88,11 +95,22 @@ func (s *suite) join(ctx context.Context) (*store, error) {
 	return node, err
 }
 
-// settle waits until the cluster is whole and idle, and labels the nodes by their roles.
-func (c *cluster) settle(ctx context.Context) error {
-	if err := c.quorum.AwaitReplicas(ctx); err != nil {
+// awaitWhole waits until the cluster could lose any machine, and settles it.
+func (c *cluster) awaitWhole(ctx context.Context) error {
+	leader, err := c.JournalLeader(ctx)
+	if err != nil {
 		return err
 	}
+	for _, node := range c.nodes {
+		if node.Server == leader {
+			c.leader = node
+		}
+	}
+	return c.settle(ctx)
+}
+
+// settle waits until the cluster is idle, and labels the nodes by their roles.
+func (c *cluster) settle(ctx context.Context) error {
 	for _, node := range c.nodes {
 		if err := node.settle(ctx); err != nil {
 			return err
@@ -138,6 +156,7 @@ func (s *suite) clusterRead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	afterLoad := c.mostOwnMemory()
 	single, err := s.start(ctx, beacon, s.newDir(beacon), peer.Setup{})
 	if err != nil {
 		return err
@@ -152,11 +171,18 @@ func (s *suite) clusterRead(ctx context.Context) error {
 	}
 	at := fmt.Sprintf(" at %s Tells", number(s.sizes.SmallTells))
 	s.compare("standby", "Catch-up reads on a standby"+at, got, throughput, standbyLabel, rival{singleLabel, 0.9})
-	const mostExtra = 64e6
-	alone := got.figure(singleLabel, report.Own).Median
-	s.compare("own", "Own memory of a standby"+at, got, ownMemory, standbyLabel, rival{singleLabel, alone / (alone + mostExtra)})
-	s.compare("own-active", "Own memory of the active node"+at, got, ownMemory, activeLabel, rival{singleLabel, alone / (alone + mostExtra)})
+	s.compare("own", "Own memory of a standby"+at, got, ownMemory, standbyLabel, rival{name: singleLabel})
+	most := max(afterLoad, c.mostOwnMemory(), got.figure(activeLabel, report.Own).Max, got.figure(standbyLabel, report.Own).Max)
+	s.row("machine", "The most own memory of any machine"+at+", NATS included", report.Bytes,
+		report.NewFigure(beacon, most), report.NewFigure("the budget", machineBudget), 1)
 	return nil
+}
+
+func (c *cluster) mostOwnMemory() (bytes float64) {
+	for _, node := range c.nodes {
+		bytes = max(bytes, float64(node.Memory().Own))
+	}
+	return bytes
 }
 
 func (s *suite) clusterPublish(ctx context.Context) error {
@@ -164,12 +190,16 @@ func (s *suite) clusterPublish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	leader, err := c.quorum.StreamLeader(ctx)
+	stream, err := s.startStream(ctx)
 	if err != nil {
 		return err
 	}
-	stream := s.stores[slices.IndexFunc(s.stores, func(st *store) bool { return st.Server == leader })]
-	got, err := c.compete(ctx, "publish", []*store{c.nodes[0], c.nodes[1], stream}, s.publishJob())
+	stores := []*store{c.nodes[0], c.nodes[1]}
+	if stream != nil {
+		stores = append(stores, stream)
+	}
+	s.say("the journal is led by the machine of %s", c.leader.label)
+	got, err := c.compete(ctx, "publish", stores, s.publishJob())
 	if err != nil {
 		return err
 	}
@@ -177,6 +207,7 @@ func (s *suite) clusterPublish(ctx context.Context) error {
 	measure := fmt.Sprintf("Durable Tells through %%s, %d connections", s.sizes.Connections)
 	s.compare("active", fmt.Sprintf(measure, activeLabel), got, throughput, activeLabel, rival{jetstream, 2})
 	s.compare("standby", fmt.Sprintf(measure, standbyLabel), got, throughput, standbyLabel, rival{name: jetstream})
+	s.compare("cpu", "CPU of all three machines for a Tell through "+activeLabel, got, serverCPU, activeLabel, rival{name: jetstream})
 	return nil
 }
 
@@ -224,18 +255,22 @@ func (c *cluster) witnesses() (tells []load.Tell) {
 	return tells
 }
 
-// fault ends the active node, and perhaps the NATS server that leads the journal.
+// fault ends one machine.
 type fault struct {
 	name, what string
 	budget     time.Duration
+	victim     func(*cluster) *store
 	end        func(*peer.Server)
-	leaderToo  bool
 }
 
+func (c *cluster) activeMachine() *store  { return c.nodes[0] }
+func (c *cluster) leadingMachine() *store { return c.leader }
+
 var faults = []fault{
-	{"stop", "the active node is stopped with SIGTERM", time.Second, (*peer.Server).Stop, false},
-	{"kill", "the active node is killed", 5 * time.Second, (*peer.Server).Kill, false},
-	{"leader", "the active node and the NATS leader are killed", 15 * time.Second, (*peer.Server).Kill, true},
+	{"stop", "the active node's machine gets SIGTERM", time.Second, (*cluster).activeMachine, (*peer.Server).Stop},
+	{"stop-leader", "the machine that leads the journal gets SIGTERM", time.Second, (*cluster).leadingMachine, (*peer.Server).Stop},
+	{"kill", "the active node's machine is killed", 10 * time.Second, (*cluster).activeMachine, (*peer.Server).Kill},
+	{"leader", "the machine that leads the journal is killed", 10 * time.Second, (*cluster).leadingMachine, (*peer.Server).Kill},
 }
 
 func (s *suite) failover(ctx context.Context) error {
@@ -246,11 +281,12 @@ func (s *suite) failover(ctx context.Context) error {
 	for _, f := range faults {
 		var pauses []float64
 		for range s.slowRounds() {
+			hasBothRoles := c.leader == c.nodes[0]
 			pause, err := c.suffer(ctx, f)
 			if err != nil {
 				return fmt.Errorf("after %s: %w", f.what, err)
 			}
-			s.say("no Tell was accepted for %s after %s", pause.Round(time.Millisecond), f.what)
+			s.say("no Tell was accepted for %s after %s (it had both roles: %t)", pause.Round(time.Millisecond), f.what, hasBothRoles)
 			pauses = append(pauses, float64(pause.Microseconds()))
 		}
 		s.row(f.name, "The pause in Tells after "+f.what, report.Microseconds, report.NewFigure(beacon, pauses...),
@@ -261,30 +297,19 @@ func (s *suite) failover(ctx context.Context) error {
 
 // suffer times the pause that a fault causes, starts what it ended, and checks that no node lacks a Tell.
 func (c *cluster) suffer(ctx context.Context, f fault) (time.Duration, error) {
-	victims := []*peer.Server{c.nodes[0].Server}
-	survivor := c.nodes[1]
-	if f.leaderToo {
-		leader, err := c.quorum.JournalLeader(ctx)
-		if err != nil {
-			return 0, err
-		}
-		victims = slices.Insert(victims, 0, leader)
+	victim, survivor := f.victim(c), c.nodes[1]
+	if survivor == victim {
+		survivor = c.nodes[2]
 	}
-	outage, err := load.TimeOutage(ctx, survivor.Target(), survivor.ledger.Publish, 20*time.Millisecond, func() {
-		for _, victim := range victims {
-			f.end(victim)
-		}
-	})
+	outage, err := load.TimeOutage(ctx, survivor.Target(), survivor.ledger.Publish, 20*time.Millisecond, func() { f.end(victim.Server) })
 	if err != nil {
 		return 0, survivor.blame(err)
 	}
 	survivor.witnesses = append(survivor.witnesses, outage.Published...)
-	for _, victim := range victims {
-		if err := victim.Restart(ctx); err != nil {
-			return 0, err
-		}
+	if err := victim.Restart(ctx); err != nil {
+		return 0, err
 	}
-	if err := c.settle(ctx); err != nil {
+	if err := c.awaitWhole(ctx); err != nil {
 		return 0, err
 	}
 	for _, node := range c.nodes {

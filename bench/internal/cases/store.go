@@ -29,8 +29,9 @@ type store struct {
 	replica   bool        // Its reads may be late.
 	expires   bool
 	pool      pool
-	filled    report.Run    // The turn that last filled it.
-	ends      []load.Cursor // Of its acked mailboxes.
+	filled    report.Run     // The turn that last filled it.
+	ends      []load.Cursor  // Of its acked mailboxes.
+	cluster   []*peer.Server // All that work for its requests, if it is one of several.
 }
 
 // job is what a turn consists of. It ends with its duration or its count, whichever is set.
@@ -149,13 +150,13 @@ func (j job) nextBatch(t *tally) (count int, limit time.Duration) {
 // clock runs the server for one batch of work.
 func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
 	generator := peer.Process(os.Getpid())
-	serverBefore := s.CPU()
+	serverBefore := s.cpu()
 	generatorBefore := generator.CPU()
 	var o load.Outcome
 	if err := s.awake(func() (err error) { o, err = work(); return err }); err != nil {
 		return err
 	}
-	t.serverCPU += s.CPU() - serverBefore
+	t.serverCPU += s.cpu() - serverBefore
 	t.generatorCPU += generator.CPU() - generatorBefore
 	t.elapsed += o.Elapsed
 	t.latencies = append(t.latencies, o.Latencies...)
@@ -170,6 +171,17 @@ func (s *store) clock(t *tally, work func() (load.Outcome, error)) error {
 		t.witnesses = append(t.witnesses, o.Published[i])
 	}
 	return nil
+}
+
+// cpu is the processor time of the server, or of its whole cluster.
+func (s *store) cpu() (total time.Duration) {
+	if s.cluster == nil {
+		return s.CPU()
+	}
+	for _, server := range s.cluster {
+		total += server.CPU()
+	}
+	return total
 }
 
 // finish sums a turn up, and reads a sample of its Tells back.

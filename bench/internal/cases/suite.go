@@ -67,7 +67,7 @@ var catalogue = []benchCase{
 	{"cluster-read", clustered, clusterPool, "Reads and memory of a node against a single beacon", (*suite).clusterRead},
 	{"cluster-publish", clustered, clusterPool, "Durable Tells through a node against JetStream with three replicas", (*suite).clusterPublish},
 	{"cluster-join", clustered, clusterPool, "Tells a second that a new node catches up on", (*suite).clusterJoin},
-	{"failover", clustered, clusterPool, "The pause in Tells when the active node ends", (*suite).failover},
+	{"failover", clustered, clusterPool, "The pause in Tells when a machine ends", (*suite).failover},
 }
 
 // Describe lists the cases with their sets, one a line.

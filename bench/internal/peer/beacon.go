@@ -71,16 +71,25 @@ func (s *Server) Rebuild(ctx context.Context) (time.Duration, error) { return s.
 
 // verb times one of the beacon's verbs on its data.
 func (s *Server) verb(ctx context.Context, arguments ...string) (time.Duration, error) {
+	start := time.Now()
+	_, err := s.run(ctx, slices.Concat(arguments, []string{"--data", s.Dir})...)
+	return time.Since(start), err
+}
+
+// run returns the standard output of the beacon's program, also beside an error.
+func (s *Server) run(ctx context.Context, arguments ...string) ([]byte, error) {
 	words, err := s.command(s)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	child := s.newChild(ctx, slices.Concat(words[:1], arguments, []string{"--data", s.Dir}))
-	start := time.Now()
-	if output, err := child.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("%s: %w\n%s", child, err, output)
+	child := s.newChild(ctx, slices.Concat(words[:1], arguments))
+	var complaints strings.Builder
+	child.Stderr = &complaints
+	output, err := child.Output()
+	if err != nil {
+		return output, fmt.Errorf("%s: %w\n%s%s", child, err, output, &complaints)
 	}
-	return time.Since(start), nil
+	return output, nil
 }
 
 // SaveProfile writes a beacon's CPU profile of the coming period to a file.

@@ -4,10 +4,8 @@ package peer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,8 +19,7 @@ import (
 // Replicas is the size of every cluster.
 const Replicas = 3
 
-// Quorum is a cluster of NATS servers. It has the stream of JetStream as a peer, and can hold a
-// beacon's journal beside it.
+// Quorum is a cluster of NATS servers, with the stream of JetStream as a peer.
 type Quorum struct {
 	Servers []*Server
 	ports   ports.Set
@@ -46,21 +43,14 @@ func (p *Peer) StartQuorum(ctx context.Context, dir string) (_ *Quorum, err erro
 	if err := reservePorts(&q.ports, addresses...); err != nil {
 		return nil, err
 	}
-	for i, s := range q.Servers { // None can answer before a second one runs.
+	for i, s := range q.Servers {
 		s.Admin = routes[i]
-		if err := os.MkdirAll(s.Dir, 0o700); err != nil {
-			return nil, err
-		}
-		if err := s.spawn(); err != nil {
-			return nil, err
-		}
 	}
-	for _, s := range q.Servers {
-		if err := s.awaitAnswer(ctx, time.Minute); err != nil {
-			return nil, fmt.Errorf("start %s: %w", s.Name, s.Explain(err))
-		}
+	if err := startTogether(ctx, q.Servers); err != nil {
+		return nil, err
 	}
-	return q, q.AwaitReplicas(ctx)
+	_, err = q.Leader(ctx)
+	return q, err
 }
 
 // clusterConfig is the part of a NATS server's configuration that joins it to the others.
@@ -80,74 +70,32 @@ func (q *Quorum) Kill() {
 	q.ports.Release()
 }
 
-// Flags make a beacon a node of the cluster whose journal is here.
-func (q *Quorum) Flags() []string {
-	var urls []string
-	for _, s := range q.Servers {
-		urls = append(urls, "nats://"+s.Address.String())
-	}
-	return []string{"--nats", strings.Join(urls, ","), "--cluster", "bench"}
-}
-
-// stream is what NATS says of one.
-type stream struct {
-	Config  struct{ Name string }
-	Cluster struct {
-		Leader   string
-		Replicas []struct{ Current bool } // The others.
-	}
-}
-
-// streams fails unless every stream has a leader, and replicas that have caught up with it.
-func (q *Quorum) streams(ctx context.Context) ([]stream, error) {
-	var list struct {
-		Streams []stream
-		Missing []string
-	}
-	if err := q.Servers[0].askNATS(ctx, "$JS.API.STREAM.LIST", "", &list); err != nil {
-		return nil, err
-	}
-	if len(list.Missing) > 0 || len(list.Streams) == 0 {
-		return nil, fmt.Errorf("not all streams have a leader: %v", list.Missing)
-	}
-	for _, s := range list.Streams {
-		behind := slices.ContainsFunc(s.Cluster.Replicas, func(r struct{ Current bool }) bool { return !r.Current })
-		if s.Cluster.Leader == "" || len(s.Cluster.Replicas) != Replicas-1 || behind {
-			return nil, fmt.Errorf("stream %s does not have %d current replicas", s.Config.Name, Replicas)
-		}
-	}
-	return list.Streams, nil
-}
-
-// AwaitReplicas returns once every stream could lose any server.
-func (q *Quorum) AwaitReplicas(ctx context.Context) error {
-	return Retry(ctx, func() error { _, err := q.streams(ctx); return err })
-}
-
-// StreamLeader is the server that leads the stream of JetStream as a peer.
-func (q *Quorum) StreamLeader(ctx context.Context) (*Server, error) {
-	return q.leader(ctx, func(name string) bool { return name == streamName })
-}
-
-// JournalLeader is the server that leads a beacon's journal.
-func (q *Quorum) JournalLeader(ctx context.Context) (*Server, error) {
-	return q.leader(ctx, func(name string) bool { return name != streamName && !strings.HasPrefix(name, "KV_") })
-}
-
-func (q *Quorum) leader(ctx context.Context, wanted func(stream string) bool) (leader *Server, err error) {
+// Leader returns the server that leads the stream, once the others have caught up with it.
+func (q *Quorum) Leader(ctx context.Context) (leader *Server, err error) {
 	err = Retry(ctx, func() error {
-		streams, err := q.streams(ctx)
-		for _, s := range streams {
-			for _, server := range q.Servers {
-				if wanted(s.Config.Name) && s.Cluster.Leader == filepath.Base(server.Dir) {
-					leader = server
-					return nil
-				}
-			}
-		}
-		return errors.Join(errors.New("NATS names no leader"), err)
+		leader, err = q.leaderIfCurrent(ctx)
+		return err
 	})
 	return leader, err
+}
+
+func (q *Quorum) leaderIfCurrent(ctx context.Context) (*Server, error) {
+	type follower struct{ Current bool }
+	var info struct {
+		Cluster struct {
+			Leader   string
+			Replicas []follower
+		}
+	}
+	if err := q.Servers[0].askNATS(ctx, "$JS.API.STREAM.INFO."+streamName, "", &info); err != nil {
+		return nil, err
+	}
+	leader := slices.IndexFunc(q.Servers, func(s *Server) bool { return filepath.Base(s.Dir) == info.Cluster.Leader })
+	followers := info.Cluster.Replicas
+	if leader < 0 || len(followers) != Replicas-1 || slices.Contains(followers, follower{Current: false}) {
+		return nil, fmt.Errorf("the stream does not have %d current replicas", Replicas)
+	}
+	return q.Servers[leader], nil
 }
 
 // Retry calls try until it succeeds, for a minute at most.
@@ -155,22 +103,4 @@ func Retry(ctx context.Context, try func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
 		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
 	return err
-}
-
-// Found makes the data of a beacon that ran alone the start of a journal, and the beacon its first node.
-func (s *Server) Found(ctx context.Context, q *Quorum) error {
-	s.Stop()
-	if _, err := s.verb(ctx, slices.Concat([]string{"cluster", "init"}, q.Flags())...); err != nil {
-		return err
-	}
-	return s.Reconfigure(ctx, q.NodeSetup())
-}
-
-// NodeSetup is the setup of a beacon that joins the cluster.
-func (q *Quorum) NodeSetup() Setup { return Setup{Flags: q.Flags(), Clustered: true} }
-
-// Active reports whether a node is the one that decides.
-func (s *Server) Active(ctx context.Context) (bool, error) {
-	active, err := s.Metric(ctx, "beacon_cluster_active")
-	return active == 1, err
 }
