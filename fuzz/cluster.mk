@@ -11,7 +11,7 @@ REAL_CLUSTER = $(GO) test ./fuzz/cluster -count=1 -timeout=0 -v -bin=$(CURDIR)/b
 cluster-faults: build bin/tools/nats-server ## Put a real cluster of each form through each fault ROUNDS (1) times, and check its history (Linux)
 	$(REAL_CLUSTER) -run='^TestLocalCluster|^TestPeersRecover|^TestAcceptedWritesSurvive' -rounds=$(ROUNDS) -seed=$(SEED)
 
-cluster-restart: build bin/tools/nats-server ## Time the restarts of a real cluster with a journal of JOURNAL_MB (3000) (Linux)
+cluster-restart: build bin/tools/nats-server ## Time the restarts of a real cluster with a log of JOURNAL_MB (3000) (Linux)
 	$(REAL_CLUSTER) -run='^TestRestart' -megabytes=$(JOURNAL_MB) -files=$(TELL_FILES)
 
 cluster-upgrade: build bin/tools/nats-server bin/tools/beacon-$(RELEASED) ## Upgrade a real cluster of the last release under load, a node at a time (Linux)

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -20,7 +21,7 @@ import (
 )
 
 var (
-	megabytes = flag.Uint64("megabytes", 3000, "the size of the journal for the restarts")
+	megabytes = flag.Uint64("megabytes", 3000, "the size of the log for the restarts")
 	tellFiles = flag.Int("files", 200, "the files that each of its Tells names; 2 is usual, and takes far longer to fill")
 )
 
@@ -85,6 +86,7 @@ func fill(t *testing.T, dir string, end engine.Offset) (tells int) {
 		for i := range writes {
 			p := &writes[i].Publication
 			binary.BigEndian.PutUint64(p.Record, rand.Uint64()) // A record begins with its GUID.
+			varyFiles(p.Record)
 			p.To[0].Serial = 1 + rand.N(qmail.Serial(filledMailboxes))
 			must(t, e.Submit(&writes[i]))
 		}
@@ -109,6 +111,15 @@ func sampleRecord() qmail.Record {
 	r[atFileCount] = byte(*tellFiles)
 	binary.BigEndian.PutUint16(r[atManifestLength:], uint16(len(manifest)))
 	return r
+}
+
+// varyFiles makes the second half of each file entry random, as in [qmail.SampleRecord].
+// The journal is compressed, so equal entries would leave it nearly empty.
+func varyFiles(r qmail.Record) {
+	manifest := r[len(r)-r.ManifestLength():]
+	for entry := range slices.Chunk(manifest, qmail.FileEntrySize) {
+		binary.BigEndian.PutUint64(entry[qmail.FileEntrySize/2:], rand.Uint64())
+	}
 }
 
 // files passes over those that go away meanwhile.
