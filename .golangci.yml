@@ -91,6 +91,13 @@ linters:
             - github.com/beacon/beacon/engine/internal/
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
+        tokens:
+          files: ["${base-path}/engine/tokens/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/beacon/beacon/engine/internal/datadir$
+            - github.com/beacon/beacon/internal/
         backup:
           files: ["${base-path}/engine/backup/**", "!$test"]
           list-mode: lax
@@ -99,6 +106,7 @@ linters:
             - github.com/beacon/beacon/engine$
             - github.com/beacon/beacon/engine/event$
             - github.com/beacon/beacon/engine/internal/datadir$
+            - github.com/beacon/beacon/engine/tokens$
             - github.com/beacon/beacon/log$
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
@@ -138,6 +146,7 @@ linters:
           allow:
             - github.com/beacon/beacon/engine$
             - github.com/beacon/beacon/engine/cluster/
+            - github.com/beacon/beacon/engine/tokens$
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
         server:
@@ -146,6 +155,7 @@ linters:
           deny: *module
           allow:
             - github.com/beacon/beacon/engine$
+            - github.com/beacon/beacon/engine/tokens$
             - github.com/beacon/beacon/server/internal/
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail

@@ -18,6 +18,7 @@ const (
 	IndexDir      = "index"
 	DamagedDir    = "damaged"
 	CoinsDir      = "coins"        // Not the engine's, but as secret as anything in it.
+	TokensFile    = "TOKENS"       // Nor is this: the hashes of the admin tokens.
 	ReplicaDir    = "replica"      // Nor is this: a peer's copy of its cluster's journal.
 	ControlSocket = "control.sock" // Not the engine's either.
 	// DroppedFile is there once a repair has given up on records. The log writes it.
@@ -35,10 +36,10 @@ const (
 )
 
 // storeEntries are kept private.
-var storeEntries = []string{IdentityFile, ballastFile, reserveFile, lastBackupFile, skippedFile, LogDir, IndexDir, DamagedDir, CoinsDir, ReplicaDir}
+var storeEntries = []string{IdentityFile, ballastFile, reserveFile, lastBackupFile, skippedFile, LogDir, IndexDir, DamagedDir, CoinsDir, TokensFile, ReplicaDir}
 
 // leftovers are what a killed process leaves.
-var leftovers = []string{lockFile, IdentityFile + durable.TemporarySuffix, ControlSocket, "index.old"}
+var leftovers = []string{lockFile, IdentityFile + durable.TemporarySuffix, TokensFile + durable.TemporarySuffix, ControlSocket, "index.old"}
 
 // isOurs reports whether a beacon may have made an entry.
 func isOurs(name string) bool {

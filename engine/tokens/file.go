@@ -1,0 +1,177 @@
+package tokens
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/beacon/beacon/engine/internal/datadir"
+	"github.com/beacon/beacon/internal/durable"
+)
+
+// File is the Store of a single beacon: one private file in its data directory.
+//
+// A token is admitted only once it is saved, and is refused even before its removal is. So a disk that
+// fails never admits more than the operator was told.
+type File struct {
+	fs   vfs.FS
+	path string
+
+	current atomic.Pointer[contents] // Lookup reads it, and so takes no lock.
+
+	mu sync.Mutex // Held for each read and write of the file. It guards the fields below.
+	// isUnsaved says that the file may differ from current, since a write has failed.
+	isUnsaved bool
+	// unsavedRemovals are the names for which Remove has failed since the last good write.
+	unsavedRemovals []string
+}
+
+// contents is a set, or the reason why the file gave none.
+type contents struct {
+	set Set
+	err error
+}
+
+// OpenFile reads the tokens of the store in dataDir, whose lock the caller holds. A missing file has no
+// tokens. A file that is damaged or unreadable opens too, but admits nobody: each method says what is wrong.
+func OpenFile(dataDir string) (*File, error) {
+	if dataDir == "" {
+		return nil, errors.New("tokens need a data directory")
+	}
+	return OpenFileOn(datadir.PrivateFS(dataDir), dataDir), nil
+}
+
+// OpenFileOn is OpenFile on any file system.
+func OpenFileOn(files vfs.FS, dataDir string) *File {
+	f := &File{fs: files, path: files.PathJoin(dataDir, datadir.TokensFile)}
+	f.load()
+	return f
+}
+
+// Lookup implements Store.
+func (f *File) Lookup(hash Hash) (Token, error) {
+	current := f.current.Load()
+	if current.err != nil {
+		return Token{}, current.err
+	}
+	return current.set.Lookup(hash)
+}
+
+// List implements Store.
+func (f *File) List() ([]Token, error) {
+	set, err := f.Set()
+	return slices.Clone(set.Tokens), err
+}
+
+// Set returns all that the file knows.
+func (f *File) Set() (Set, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.setLocked()
+}
+
+// Add implements Store.
+func (f *File) Add(_ context.Context, token Token) (added bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	set, err := f.setLocked()
+	if err != nil {
+		return false, err
+	}
+	next, added, err := set.With(token)
+	if err != nil || !added {
+		return false, err
+	}
+	if err := f.saveLocked(next); err != nil {
+		return false, fmt.Errorf("the token %s was not added: %w", token.Name, err)
+	}
+	f.current.Store(&contents{set: next})
+	return true, nil
+}
+
+// Remove implements Store. If it cannot write, the token is refused all the same for as long as the File
+// is in use, and Remove can be repeated.
+func (f *File) Remove(_ context.Context, name string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	set, err := f.setLocked()
+	if err != nil {
+		return err
+	}
+	next, err := set.Without(name)
+	isRepeated := slices.Contains(f.unsavedRemovals, name)
+	if err != nil && !isRepeated {
+		return err
+	}
+	f.current.Store(&contents{set: next})
+	if !isRepeated {
+		f.unsavedRemovals = append(f.unsavedRemovals, name)
+	}
+	if err := f.saveLocked(next); err != nil {
+		return fmt.Errorf("the removal of %s is not saved, so the token is refused only until the beacon stops: make room or mend the disk, and remove it again (%w)", name, err)
+	}
+	return nil
+}
+
+// setLocked reads a bad file again, so that the operator can mend it without a restart.
+func (f *File) setLocked() (Set, error) {
+	if f.current.Load().err != nil {
+		f.load()
+	}
+	current := f.current.Load()
+	return current.set, current.err
+}
+
+func (f *File) load() {
+	set, err := f.read()
+	f.current.Store(&contents{set: set, err: err})
+}
+
+func (f *File) read() (Set, error) {
+	stored, err := readAll(f.fs, f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Set{}, nil
+	}
+	if err != nil {
+		return Set{}, fmt.Errorf("no token is admitted, since %s cannot be read (%w): mend that, and list the tokens", f.path, err)
+	}
+	set, err := Decode(stored)
+	if err != nil {
+		return Set{}, fmt.Errorf("no token is admitted, since %s is damaged (%w): delete it, and add the tokens again", f.path, err)
+	}
+	return set, nil
+}
+
+func readAll(files vfs.FS, path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (f *File) saveLocked(set Set) error {
+	stored, err := set.Encode()
+	if err != nil {
+		return err
+	}
+	f.isUnsaved = true
+	err = durable.Replace(f.fs, f.path, func(file vfs.File) error {
+		_, err := file.Write(stored)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.isUnsaved = false
+	f.unsavedRemovals = nil
+	return nil
+}
