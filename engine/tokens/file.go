@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,23 +11,19 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/beacon/beacon/engine/internal/datadir"
-	"github.com/beacon/beacon/internal/durable"
 )
 
 // File is the Store of a single beacon: one private file in its data directory.
 //
-// A token is admitted only once it is saved, and is refused even before its removal is. So a disk that
-// fails never admits more than the operator was told.
+// A token is admitted only once it is saved, and is refused even before its removal is. So while the
+// beacon runs, a disk that fails never admits more than the operator was told.
 type File struct {
-	fs   vfs.FS
-	path string
+	file storedFile
 
 	current atomic.Pointer[contents] // Lookup reads it, and so takes no lock.
 
-	mu sync.Mutex // Held for each read and write of the file. It guards the fields below.
-	// isUnsaved says that the file may differ from current, since a write has failed.
-	isUnsaved bool
-	// unsavedRemovals are the names for which Remove has failed since the last good write.
+	mu sync.Mutex // Held for each read and write of the file. It guards the field below.
+	// unsavedRemovals name the tokens that are refused, but that the file may have since a write has failed.
 	unsavedRemovals []string
 }
 
@@ -50,7 +44,7 @@ func OpenFile(dataDir string) (*File, error) {
 
 // OpenFileOn is OpenFile on any file system.
 func OpenFileOn(files vfs.FS, dataDir string) *File {
-	f := &File{fs: files, path: files.PathJoin(dataDir, datadir.TokensFile)}
+	f := &File{file: fileIn(files, dataDir)}
 	f.load()
 	return f
 }
@@ -90,6 +84,9 @@ func (f *File) Add(_ context.Context, token Token) (added bool, err error) {
 		return false, err
 	}
 	if err := f.saveLocked(next); err != nil {
+		// The write may have failed only in its last step. If it cannot be undone, Remove can do that later.
+		f.noteUnsavedLocked(token.Name)
+		_ = f.saveLocked(set)
 		return false, fmt.Errorf("the token %s was not added: %w", token.Name, err)
 	}
 	f.current.Store(&contents{set: next})
@@ -111,13 +108,17 @@ func (f *File) Remove(_ context.Context, name string) error {
 		return err
 	}
 	f.current.Store(&contents{set: next})
-	if !isRepeated {
-		f.unsavedRemovals = append(f.unsavedRemovals, name)
-	}
+	f.noteUnsavedLocked(name)
 	if err := f.saveLocked(next); err != nil {
 		return fmt.Errorf("the removal of %s is not saved, so the token is refused only until the beacon stops: make room or mend the disk, and remove it again (%w)", name, err)
 	}
 	return nil
+}
+
+func (f *File) noteUnsavedLocked(name string) {
+	if !slices.Contains(f.unsavedRemovals, name) {
+		f.unsavedRemovals = append(f.unsavedRemovals, name)
+	}
 }
 
 // setLocked reads a bad file again, so that the operator can mend it without a restart.
@@ -130,48 +131,17 @@ func (f *File) setLocked() (Set, error) {
 }
 
 func (f *File) load() {
-	set, err := f.read()
-	f.current.Store(&contents{set: set, err: err})
-}
-
-func (f *File) read() (Set, error) {
-	stored, err := readAll(f.fs, f.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Set{}, nil
-	}
+	stored, err := f.file.read()
 	if err != nil {
-		return Set{}, fmt.Errorf("no token is admitted, since %s cannot be read (%w): mend that, and list the tokens", f.path, err)
+		err = fmt.Errorf("no token is admitted, since %w", err)
 	}
-	set, err := Decode(stored)
-	if err != nil {
-		return Set{}, fmt.Errorf("no token is admitted, since %s is damaged (%w): delete it, and add the tokens again", f.path, err)
-	}
-	return set, nil
-}
-
-func readAll(files vfs.FS, path string) ([]byte, error) {
-	file, err := files.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(file)
+	f.current.Store(&contents{set: stored.Set, err: err})
 }
 
 func (f *File) saveLocked(set Set) error {
-	stored, err := set.Encode()
-	if err != nil {
+	if err := f.file.write(record{Set: set}); err != nil {
 		return err
 	}
-	f.isUnsaved = true
-	err = durable.Replace(f.fs, f.path, func(file vfs.File) error {
-		_, err := file.Write(stored)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	f.isUnsaved = false
 	f.unsavedRemovals = nil
 	return nil
 }

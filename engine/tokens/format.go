@@ -8,34 +8,47 @@ import (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// envelope is how a Set is stored, in a file and in a cluster's bucket.
+// envelope is how a Set is stored: in a file, in a backup and in a cluster's bucket.
 type envelope struct {
-	Set      json.RawMessage `json:"set"`
-	Checksum uint32          `json:"crc32c"` // Of the bytes of Set.
+	Record   json.RawMessage `json:"set"`
+	Checksum uint32          `json:"crc32c"` // Of the bytes of Record.
+}
+
+// record is what an envelope holds.
+type record struct {
+	Set
+	Origin Origin `json:"origin,omitzero"`
 }
 
 // Encode returns the set as it is stored.
-func (s Set) Encode() ([]byte, error) {
-	set, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := json.Marshal(envelope{Set: set, Checksum: crc32.Checksum(set, castagnoli)})
-	return append(stored, '\n'), err
-}
+func (s Set) Encode() ([]byte, error) { return record{Set: s}.encode() }
 
 // Decode is the reverse of Set.Encode.
 func Decode(stored []byte) (Set, error) {
+	r, err := decodeRecord(stored)
+	return r.Set, err
+}
+
+func (r record) encode() ([]byte, error) {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := json.Marshal(envelope{Record: text, Checksum: crc32.Checksum(text, castagnoli)})
+	return append(stored, '\n'), err
+}
+
+func decodeRecord(stored []byte) (record, error) {
 	var e envelope
 	if err := json.Unmarshal(stored, &e); err != nil {
-		return Set{}, err
+		return record{}, err
 	}
-	if crc32.Checksum(e.Set, castagnoli) != e.Checksum {
-		return Set{}, errors.New("checksum mismatch")
+	if crc32.Checksum(e.Record, castagnoli) != e.Checksum {
+		return record{}, errors.New("checksum mismatch")
 	}
-	var s Set
-	if err := json.Unmarshal(e.Set, &s); err != nil {
-		return Set{}, err
+	var r record
+	if err := json.Unmarshal(e.Record, &r); err != nil {
+		return record{}, err
 	}
-	return s, nil
+	return r, nil
 }

@@ -10,6 +10,9 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -36,21 +39,12 @@ func NewSecret() Secret {
 // ParseSecret takes a secret as people save it: with spaces, line ends, quotes or a byte order mark
 // around it, or in UTF-16. Its error never repeats the text.
 func ParseSecret(text string) (Secret, error) {
-	text = strings.TrimFunc(narrow(text), isWrapping)
+	text, _, _ = transform.String(textunicode.BOMOverride(transform.Nop), text) // What it cannot decode becomes U+FFFD.
+	text = strings.TrimFunc(text, isWrapping)
 	if !secretPattern.MatchString(text) {
 		return "", errNoSecret
 	}
 	return Secret(text), nil
-}
-
-// narrow turns ASCII that was saved as UTF-16, as Windows PowerShell does, back into ASCII.
-func narrow(text string) string {
-	for _, mark := range []string{"\xff\xfe", "\xfe\xff"} {
-		if wide, found := strings.CutPrefix(text, mark); found {
-			return strings.ReplaceAll(wide, "\x00", "")
-		}
-	}
-	return text
 }
 
 func isWrapping(r rune) bool {

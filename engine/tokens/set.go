@@ -19,6 +19,14 @@ type Set struct {
 	Removed []Hash `json:"removed"`
 }
 
+// IsEmpty reports whether the set has no token, and remembers none.
+func (s Set) IsEmpty() bool { return len(s.Tokens) == 0 && len(s.Removed) == 0 }
+
+// Equal reports whether two sets have the same tokens and remember the same.
+func (s Set) Equal(other Set) bool {
+	return slices.EqualFunc(s.Tokens, other.Tokens, Token.equal) && slices.Equal(s.Removed, other.Removed)
+}
+
 // Lookup returns ErrUnknown if no token has the hash. How long it takes tells nothing of a secret.
 func (s Set) Lookup(hash Hash) (Token, error) {
 	for i := range s.Tokens {

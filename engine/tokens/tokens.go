@@ -2,7 +2,7 @@
 //
 // Only a token's hash is ever stored. A secret has 256 random bits, so a plain SHA-256 of it cannot be
 // reversed. No event holds a token or its hash: a single beacon keeps them in a File, and package cluster
-// keeps them beside the keys, with a File on each node as its copy.
+// keeps them beside the keys, with a Copy on each node.
 package tokens
 
 import (
@@ -43,6 +43,10 @@ type Token struct {
 	Role  Role      `json:"role"`
 	Hash  Hash      `json:"hash"`
 	Added time.Time `json:"added"` // If it is zero, Add takes the present time.
+}
+
+func (t Token) equal(other Token) bool {
+	return t.Name == other.Name && t.Role == other.Role && t.Hash == other.Hash && t.Added.Equal(other.Added)
 }
 
 func (t Token) check() error {
