@@ -28,10 +28,17 @@ func eachCoin(dir string, visit func(qmail.Mailbox, qmail.AN) error) error {
 	return coins.Each(dir, visit)
 }
 
-// createFrom makes the bucket with the keys of a coin folder, and returns their number. An empty
-// dir says that the founder's keys are kept elsewhere.
-func (b *bucket) createFrom(ctx context.Context, dir string) (int, error) {
+// createFrom makes the bucket with the keys of a coin folder and the tokens of a file, and returns the
+// number of keys. An empty dir says that the founder's keys are kept elsewhere.
+func (b *bucket) createFrom(ctx context.Context, dir string, file tokenFile) (int, error) {
+	set, _, err := file.Read()
+	if err != nil {
+		return 0, err
+	}
 	if err := b.create(ctx, bucketState{hasAllKeys: dir != ""}); err != nil {
+		return 0, err
+	}
+	if err := b.createTokens(ctx, set); err != nil {
 		return 0, err
 	}
 	count, err := b.fill(ctx, dir, keySet{}, b.createMissing)
@@ -39,11 +46,18 @@ func (b *bucket) createFrom(ctx context.Context, dir string) (int, error) {
 }
 
 // foundingState returns what a new journal logs of the bucket, and notes in the founder's coin folder
-// that this has it.
-func (b *bucket) foundingState(ctx context.Context, dir string) (journal.KeyState, error) {
+// and file of tokens that these have it.
+func (b *bucket) foundingState(ctx context.Context, dir string, file tokenFile) (journal.KeyState, error) {
 	found, err := request(ctx, b.cluster, b.state)
-	if err != nil || dir == "" || found.mailboxes == 0 {
+	if err != nil || found.mailboxes == 0 {
 		return found.keyState(), err
+	}
+	set, _, err := file.Read()
+	if err != nil {
+		return journal.KeyState{}, err
+	}
+	if err := file.write(tokensAt{set: set, state: found.keyState()}); err != nil {
+		return journal.KeyState{}, err
 	}
 	return found.keyState(), reachedNote{dir: dir, journalID: b.names.id}.write(found.keyState())
 }
@@ -155,7 +169,7 @@ func (b *bucket) createMissing(ctx context.Context, keys []coins.Change) error {
 			if isConfirmed {
 				continue
 			}
-			if err := b.createOne(ctx, chunk[i]); err != nil {
+			if err := b.createOne(ctx, b.subjectOf(chunk[i].Mailbox), valueOf(chunk[i].To)); err != nil {
 				return err
 			}
 		}
@@ -163,9 +177,10 @@ func (b *bucket) createMissing(ctx context.Context, keys []coins.Change) error {
 	return nil
 }
 
-func (b *bucket) createOne(ctx context.Context, key coins.Change) error {
+// createOne does nothing if the subject has a value.
+func (b *bucket) createOne(ctx context.Context, subject string, value []byte) error {
 	_, err := request(ctx, b.cluster, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return b.cluster.js().Publish(ctx, b.subjectOf(key.Mailbox), valueOf(key.To), jetstream.WithExpectLastSequencePerSubject(0))
+		return b.cluster.js().Publish(ctx, subject, value, jetstream.WithExpectLastSequencePerSubject(0))
 	})
 	if codeOf(err) == codeWrongSequence {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -47,7 +48,7 @@ type bucketState struct {
 	isPutBack     bool
 	refills       uint64
 	first, latest journal.KeyRevision
-	mailboxes     uint64 // The removed ones included, and the mark of a refill.
+	mailboxes     uint64 // The removed ones included, the mark of a refill, and the tokens as one.
 	hasAllKeys    bool   // It was founded from the embedded key store, so a mailbox that it lacks does not exist.
 
 	replicas, currentReplicas int
@@ -98,6 +99,7 @@ func (b *bucket) state(ctx context.Context) (bucketState, error) {
 // bucketRead is some of the bucket's messages, in the order of their revisions.
 type bucketRead struct {
 	changes []coins.Change
+	tokens  *tokens.Set         // Nil unless they are among the messages.
 	others  uint64              // Messages that name no mailbox.
 	end     journal.KeyRevision // Of the last.
 	isFull  bool                // The bucket may have more.
@@ -133,6 +135,9 @@ func (b *bucket) readAfter(ctx context.Context, after, goal journal.KeyRevision)
 	read := bucketRead{end: after, isFull: len(batch) == keysPerRead || err != nil}
 	for _, m := range batch {
 		read.end = journal.KeyRevision(sequenceOf(m))
+		if m.Header.Get(jetstream.SubjectHeader) == b.names.tokens() {
+			read.tokens = new(b.parseTokens(m))
+		}
 		change, ok := b.parseChange(m)
 		if !ok {
 			read.others++

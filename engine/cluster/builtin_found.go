@@ -14,6 +14,7 @@ import (
 	"github.com/beacon/beacon/engine/cluster/journal"
 	"github.com/beacon/beacon/engine/cluster/member"
 	"github.com/beacon/beacon/engine/cluster/peer"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -49,6 +50,9 @@ func Prepare(ctx context.Context, dir string, opts engine.Options, plan Plan) (f
 	if peer.HasReplica(parts.Dir) {
 		return nil, fmt.Errorf("%s is a peer of the cluster %s already: start it with beacon serve and that cluster's file. To found a new cluster from it, stop all nodes and run beacon cluster leave on it first",
 			dir, parts.Dir.Membership().Name)
+	}
+	if _, _, err := (tokens.Copy{FS: opts.FS, DataDir: dir}).Read(); err != nil {
+		return nil, err
 	}
 
 	owner := parts.Dir.Owner()
@@ -140,7 +144,8 @@ func (c *Cluster) foundPrepared(ctx context.Context, s *stream, dir string, opts
 	if err := s.create(ctx); err != nil {
 		return err
 	}
-	keys, err := s.bucket().createFrom(ctx, keysDir)
+	file := s.tokenFileIn(dir, opts)
+	keys, err := s.bucket().createFrom(ctx, keysDir, file)
 	if err != nil {
 		return err
 	}
@@ -149,7 +154,7 @@ func (c *Cluster) foundPrepared(ctx context.Context, s *stream, dir string, opts
 		return backoff.Permanent(err)
 	}
 	config := journal.Config{Stream: s, Cluster: c.name, ID: s.names.id}
-	keyState := func(qmail.RAIDA) (journal.KeyState, error) { return s.bucket().foundingState(ctx, keysDir) }
+	keyState := func(qmail.RAIDA) (journal.KeyState, error) { return s.bucket().foundingState(ctx, keysDir, file) }
 	err = member.Found(ctx, parts, member.Founding{Journal: config, Prepare: keyState, Progress: opts.OnReplay})
 	if err := errors.Join(err, parts.Close()); err != nil {
 		return err

@@ -1,6 +1,6 @@
 // Package cluster lets several engines be one beacon, with a NATS JetStream stream as their
-// replicated journal and a bucket for their keys. Init founds a journal from a store. Open then
-// makes a directory a member:
+// replicated journal and a bucket for their keys and admin tokens. Init founds a journal from a
+// store. Open then makes a directory a member:
 //
 //	c, err := cluster.Connect(ctx, cluster.Options{URLs: "nats://a,nats://b,nats://c", Name: "raida11"})
 //	...
@@ -15,6 +15,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,6 +35,9 @@ type Cluster struct {
 	quorum quorumWatch
 
 	builtIn *builtIn // Nil for servers of the operator's own.
+
+	own      atomic.Pointer[openNode] // Nil until Open has returned.
+	answerer *answerer
 
 	// The jobs that every has started run until Close.
 	running  context.Context
@@ -60,6 +64,7 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	}
 	c := &Cluster{name: o.Name, wait: o.Wait, onWait: o.OnWait, logger: o.Logger, link: link, quorum: quorumWatch{link: link}}
 	c.builtIn = o.builtIn
+	c.answerer = newAnswerer()
 	c.running, c.stopJobs = context.WithCancel(context.Background())
 	c.jobs.Go(func() { link.keep(c.running) })
 	if o.InProcess == nil {

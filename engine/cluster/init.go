@@ -27,6 +27,7 @@ type Founded struct {
 // Init founds the cluster's journal from the stopped store in dir, which becomes its first member
 // and keeps its cursors. The store is created if opts.RAIDA is set, and opts.OnReplay gets the
 // progress. The keys in the coin folder keysDir go into the cluster's bucket, unless keysDir is empty.
+// So do the store's admin tokens.
 //
 // After an interruption, the same call finishes the work. That rests on the order of the steps:
 //
@@ -51,7 +52,8 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 	}
 
 	// Nothing is changed in NATS until the store has passed its checks.
-	prepare := func(raida qmail.RAIDA) (journal.KeyState, error) { return f.prepare(ctx, raida, keysDir) }
+	file := f.stream.tokenFileIn(dir, opts)
+	prepare := func(raida qmail.RAIDA) (journal.KeyState, error) { return f.prepare(ctx, raida, keysDir, file) }
 	config := journal.Config{Stream: f.stream, Cluster: c.name, ID: f.stream.names.id}
 	parts, err := engine.OpenParts(dir, opts)
 	if err != nil {
@@ -65,7 +67,8 @@ func (c *Cluster) Init(ctx context.Context, dir string, opts engine.Options, key
 }
 
 // Leave makes a member's store that is not open a single beacon's, and returns what it was. Its
-// cursors stay valid, unless it was restored and has not caught up since. A peer's replica is removed.
+// cursors stay valid, unless it was restored and has not caught up since. It keeps the tokens that it had.
+// A peer's replica is removed.
 func Leave(dir string, opts engine.Options) (was member.Membership, err error) {
 	parts, err := engine.OpenParts(dir, opts)
 	if err != nil {
@@ -152,17 +155,17 @@ func (c *Cluster) checkNoOtherJournal(ctx context.Context, store founder) error 
 }
 
 // prepare is the first step of Init. It returns the state of the keys.
-func (f *founding) prepare(ctx context.Context, raida qmail.RAIDA, keysDir string) (journal.KeyState, error) {
+func (f *founding) prepare(ctx context.Context, raida qmail.RAIDA, keysDir string, file tokenFile) (journal.KeyState, error) {
 	f.stream.raida = raida
 	if !f.resumed {
-		if err := f.createStreams(ctx, keysDir); err != nil {
+		if err := f.createStreams(ctx, keysDir, file); err != nil {
 			return journal.KeyState{}, err
 		}
 	}
-	return f.stream.bucket().foundingState(ctx, keysDir)
+	return f.stream.bucket().foundingState(ctx, keysDir, file)
 }
 
-func (f *founding) createStreams(ctx context.Context, keysDir string) error {
+func (f *founding) createStreams(ctx context.Context, keysDir string, file tokenFile) error {
 	if f.abandoned != nil {
 		if err := f.abandoned.remove(ctx); err != nil {
 			return fmt.Errorf("remove what an interrupted run left: %w", err)
@@ -175,7 +178,7 @@ func (f *founding) createStreams(ctx context.Context, keysDir string) error {
 	if err := f.stream.requireOfReplicas(ctx); err != nil {
 		return err
 	}
-	keys, err := f.stream.bucket().createFrom(ctx, keysDir)
+	keys, err := f.stream.bucket().createFrom(ctx, keysDir, file)
 	f.keys = keys
 	return err
 }

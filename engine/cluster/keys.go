@@ -25,10 +25,11 @@ var errKeysLost = errors.New("the cluster's bucket of keys has lost some or all 
 // Keys are the cluster's keys, as one node has them. A change goes into the bucket (bucket.go), is
 // then logged in the journal (journal/keys.go), and reaches each node's coin folder as the node
 // applies that entry (keys_copy.go). The active node logs what an interrupted change left, and fills
-// a bucket again that has lost keys.
+// a bucket again that has lost keys. The admin tokens take the same way (tokens.go).
 type Keys struct {
 	bucket *bucket
-	copy   *keyCopy // Nil if the node keeps none.
+	copy   *keyCopy
+	tokens *tokenCopy
 	node   *journal.Node
 
 	// failure is nil unless the last look at the bucket failed. Requests read it, so it takes no lock.
@@ -41,12 +42,9 @@ type keysFailure struct {
 	err   error
 }
 
-func newKeys(s *stream, dir string) *Keys {
-	k := &Keys{bucket: s.bucket()}
-	if dir != "" {
-		k.copy = newKeyCopy(s, dir)
-	}
-	return k
+func newKeys(s *stream, dir string, file tokenFile) *Keys {
+	tokens := &tokenCopy{file: file, logger: s.cluster.logger}
+	return &Keys{bucket: s.bucket(), copy: newKeyCopy(s, dir, tokens), tokens: tokens}
 }
 
 // Change makes changes as coins.Apply does, but on every node. Once it has returned, no node takes a
@@ -86,7 +84,7 @@ func (k *Keys) changeChunk(ctx context.Context, changes []coins.Change) error {
 // changeUnlogged is a change in a journal of the first format, which the other nodes find by polling.
 func (k *Keys) changeUnlogged(ctx context.Context, changes []coins.Change) error {
 	written, err := k.bucket.put(ctx, changes)
-	if err != nil || k.copy == nil {
+	if err != nil || !k.copy.hasFolder() {
 		return err
 	}
 	return k.copy.poll(ctx, written.last)
@@ -149,14 +147,22 @@ func (k *Keys) trouble() error {
 	return fmt.Errorf("this node cannot follow the cluster's keys: %w", failure.err)
 }
 
+// reach brings the coin folder and the tokens to a logged state.
+func (k *Keys) reach(ctx context.Context, state journal.KeyState) error {
+	err := k.copy.reach(ctx, state)
+	k.tokens.recall(state)
+	return err
+}
+
 // journalKeys are the Keys as their journal.Node sees them.
 type journalKeys struct{ *Keys }
 
 func (j journalKeys) Attach(node *journal.Node) { j.node = node }
 
 func (j journalKeys) Reach(ctx context.Context, state journal.KeyState) error {
-	if j.copy == nil {
-		return nil
+	err := j.reach(ctx, state)
+	if !j.copy.hasFolder() {
+		return nil // Only the tokens are behind, and the upkeep tries again.
 	}
-	return j.copy.reach(ctx, state)
+	return err
 }

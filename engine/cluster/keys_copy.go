@@ -11,8 +11,11 @@ package cluster
 //   - A key that the bucket lacks goes back into it, if that is where it came from.
 //   - Any other key that the bucket lacks is one that the cluster does not have, such as a removed one
 //     from an old backup. It is moved to a folder from which it is not served.
+//
+// The same reads bring the admin tokens. So a node without a coin folder makes them too, and drops the keys.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -21,6 +24,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/beacon/beacon/engine/cluster/journal"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/coins"
 )
@@ -34,8 +38,9 @@ const (
 type keyCopy struct {
 	stream *stream
 	bucket *bucket
-	dir    string
+	dir    string // Empty if the node keeps no keys.
 	note   reachedNote
+	tokens *tokenCopy
 	logger *slog.Logger
 
 	// lock is held from a read of the bucket until the folder has it, and guards the fields below. That
@@ -44,12 +49,16 @@ type keyCopy struct {
 	isLoaded bool // Whether this run has reached any state.
 	reached  journal.KeyState
 	copied   journal.KeyRevision // The next read of the bucket begins after this.
+	// metTokens is what the reads since the last state have found of the tokens. It is nil if that is no change.
+	metTokens *tokens.Set
 }
 
-func newKeyCopy(s *stream, dir string) *keyCopy {
+func newKeyCopy(s *stream, dir string, tokens *tokenCopy) *keyCopy {
 	note := reachedNote{dir: dir, journalID: s.names.id}
-	return &keyCopy{stream: s, bucket: s.bucket(), dir: dir, note: note, logger: s.cluster.logger, lock: semaphore.NewWeighted(1)}
+	return &keyCopy{stream: s, bucket: s.bucket(), dir: dir, note: note, tokens: tokens, logger: s.cluster.logger, lock: semaphore.NewWeighted(1)}
 }
+
+func (c *keyCopy) hasFolder() bool { return c.dir != "" }
 
 // reach returns once the folder has all changes up to a logged state.
 func (c *keyCopy) reach(ctx context.Context, state journal.KeyState) error {
@@ -106,6 +115,8 @@ func (c *keyCopy) copyFrom(ctx context.Context, found bucketState, state journal
 	if err := c.note.write(state); err != nil {
 		return err
 	}
+	c.tokens.advance(c.reached, state, c.metTokens)
+	c.metTokens = nil
 	c.isLoaded = true
 	c.reached = state
 	if state.Revision > 0 {
@@ -141,7 +152,13 @@ func (c *keyCopy) poll(ctx context.Context, goal journal.KeyRevision) error {
 	return err
 }
 
-func (c *keyCopy) overwrite(read bucketRead) error { return coins.Overwrite(c.dir, read.changes) }
+func (c *keyCopy) overwrite(read bucketRead) error {
+	c.metTokens = cmp.Or(read.tokens, c.metTokens)
+	if !c.hasFolder() {
+		return nil
+	}
+	return coins.Overwrite(c.dir, read.changes)
+}
 
 // load copies the whole bucket. It starts again if it meets fewer keys than the leader counts, since a
 // replica can lack one.
@@ -152,6 +169,7 @@ func (c *keyCopy) load(ctx context.Context, found bucketState, state journal.Key
 	var met keySet
 	for range loadAttempts {
 		met = keySet{}
+		c.metTokens = &tokens.Set{} // Unless the bucket has some.
 		end, err := c.bucket.scan(ctx, 0, found.latest, func(read bucketRead) error {
 			met.add(read)
 			return c.overwrite(read)

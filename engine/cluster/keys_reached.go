@@ -14,7 +14,7 @@ const reachedFile = "reached.json"
 // reachedNote is a file in a coin folder that says which state of a journal's keys the folder has.
 // It is written after the keys, so the folder may have a later one.
 type reachedNote struct {
-	dir       string
+	dir       string // If it is empty, there is no folder and no file.
 	journalID string
 }
 
@@ -26,6 +26,9 @@ type reachedRecord struct {
 
 // read returns false unless the folder is known to have a state of this journal.
 func (n reachedNote) read() (journal.KeyState, bool) {
+	if n.dir == "" {
+		return journal.KeyState{}, false
+	}
 	contents, err := os.ReadFile(filepath.Join(n.dir, reachedFile))
 	if err != nil {
 		return journal.KeyState{}, false
@@ -40,7 +43,7 @@ func (n reachedNote) read() (journal.KeyState, bool) {
 // write does nothing if the file is right, so that a node starts on a full disk.
 func (n reachedNote) write(state journal.KeyState) error {
 	stored, isStored := n.read()
-	if isStored && stored == state {
+	if n.dir == "" || (isStored && stored == state) {
 		return nil
 	}
 	contents, err := json.Marshal(reachedRecord{Journal: n.journalID, Keys: state})

@@ -119,7 +119,7 @@ func TestBucketThatLosesKeysIsFilledAgainAndErasesNone(t *testing.T) {
 			first.change(t, bob, oldKey, otherKey)
 			first.stop(t)
 			c := connect(t, o)
-			harm(t, &node{cluster: c, dir: dir, keys: newKeys(c.streamWithID(first.keys.bucket.names.id), "")})
+			harm(t, &node{cluster: c, dir: dir, keys: newKeys(c.streamWithID(first.keys.bucket.names.id), "", tokenFile{})})
 
 			status, err := c.Status(t.Context())
 			must(t, err)
@@ -146,9 +146,9 @@ func TestNodeThatLacksKeysWhichTheBucketHasLostStaysOut(t *testing.T) {
 	must(t, err)
 	logged, err := s.bucket().state(t.Context())
 	must(t, err)
-	must(t, (&node{cluster: s.cluster, keys: newKeys(s, "")}).bucketStream(t).Purge(t.Context()))
+	must(t, (&node{cluster: s.cluster, keys: newKeys(s, "", tokenFile{})}).bucketStream(t).Purge(t.Context()))
 
-	empty := newKeys(s, filepath.Join(t.TempDir(), "coins"))
+	empty := newKeys(s, filepath.Join(t.TempDir(), "coins"), tokenFile{})
 	if err := empty.copy.reach(t.Context(), logged.keyState()); !errors.Is(err, errKeysLost) {
 		t.Fatalf("an empty node reaches the keys: %v", err)
 	}
@@ -168,7 +168,7 @@ func TestNodeKeepsChangesOfKeysThatTheJournalAndTheBucketHaveLost(t *testing.T) 
 	n.change(t, bob, oldKey, otherKey)
 	n.stop(t)
 
-	n.keys = newKeys(connect(t, o).streamWithID(n.keys.bucket.names.id), filepath.Join(dir, "coins"))
+	n.keys = newKeys(connect(t, o).streamWithID(n.keys.bucket.names.id), filepath.Join(dir, "coins"), n.keys.tokens.file)
 	n.putBucketBack(t)
 	refused(t, n.keys.copy.reach(t.Context(), earlier), "has changes of keys")
 	must(t, n.hasKey(bob, otherKey))

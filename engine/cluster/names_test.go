@@ -18,6 +18,8 @@ func TestNamesInNATSAreThoseThatEveryVersionUses(t *testing.T) {
 		{n.live(), "beacon.raida11.abc.live"},
 		{n.notes(), "beacon.raida11.abc.notes"},
 		{n.node(0x1f), "beacon.raida11.abc.node.000000000000001f"},
+		{n.questions("node 1"), "beacon.raida11.abc.ask.db4eb995b23ea8eff049b0bd460bb9f4"},
+		{n.tokens(), "$KV.BEACON_raida11_abc.tokens"},
 		{keys.subjectOf(qmail.Mailbox{Denomination: 1, Serial: 0x2a}), "$KV.BEACON_raida11_abc.010000002a"},
 	} {
 		if name.got != name.want {

@@ -15,7 +15,7 @@ type Node struct {
 	Name    string // Its own, and the same from one run to the next.
 	Version string
 	// KeysDir is the coin folder that is kept as a copy of the cluster's keys. If it is empty, the
-	// node keeps no copy.
+	// node keeps no copy of them. It has the tokens all the same.
 	KeysDir string
 	// OnFailure is called if the node can go on only by being opened again, as when it was cut off
 	// for so long that the journal was purged of entries that it lacks. It must not block.
@@ -74,7 +74,7 @@ func (c *Cluster) open(ctx context.Context, dir string, opts engine.Options, nod
 	}
 	s.watchServers()
 
-	keys := newKeys(s, node.KeysDir)
+	keys := newKeys(s, node.KeysDir, s.tokenFileIn(dir, opts))
 	config := journal.Config{
 		Stream:    s,
 		Cluster:   c.name,
@@ -88,10 +88,16 @@ func (c *Cluster) open(ctx context.Context, dir string, opts engine.Options, nod
 		Trouble:   keys.trouble,
 	}
 	opts.Journal = member.Journal(config)
-	e, err := engine.Open(ctx, dir, opts)
+	stopAnswering, err := c.link.subscribe(s.names.questions(node.Name), c.receiveQuestion)
 	if err != nil {
 		return nil, nil, err
 	}
+	e, err := engine.Open(ctx, dir, opts)
+	if err != nil {
+		stopAnswering()
+		return nil, nil, err
+	}
+	c.own.Store(&openNode{name: node.Name, names: s.names, node: keys.node})
 	keys.startUpkeep()
 	return e, keys, nil
 }

@@ -193,7 +193,7 @@ func furthest(notes []journal.Note) journal.Seq {
 func (c *Cluster) hearNotes(ctx context.Context, journalID string) ([]journal.Note, error) {
 	subscription, err := c.conn().SubscribeSync(names{cluster: c.name, id: journalID}.notes())
 	if err != nil {
-		return nil, err
+		return nil, c.link.explain(err)
 	}
 	defer unsubscribe(subscription)
 	messages, err := collect(ctx, subscription, notesWindow)

@@ -13,6 +13,8 @@ package journal
 //     checked before a change lands after it, whichever node checked it.
 //   - "There is no such mailbox" takes no write. A node says that only while it IsRecent, and
 //     AwaitPeers outlasts that for any node which has not said that it has the change.
+//   - Nor does admitting an admin token, which lies with the keys. A node does that while it HasLease, so
+//     that a failover locks nobody out, and AwaitLeases outlasts that.
 
 import (
 	"context"
@@ -118,10 +120,15 @@ func (n *Node) onActive(ctx context.Context, req request, here func(context.Cont
 }
 
 // AwaitPeers returns once every other member has the keys that this one has, or is no longer recent.
-func (n *Node) AwaitPeers(ctx context.Context) error {
+func (n *Node) AwaitPeers(ctx context.Context) error { return n.awaitMembers(ctx, recentAge) }
+
+// AwaitLeases returns once every other member has the keys that this one has, or has no lease.
+func (n *Node) AwaitLeases(ctx context.Context) error { return n.awaitMembers(ctx, LeaseDuration) }
+
+func (n *Node) awaitMembers(ctx context.Context, limit time.Duration) error {
 	goal := n.Generation()
 	began := time.Now()
-	for time.Since(began) < recentAge && !n.allMembersHave(goal) {
+	for time.Since(began) < limit && !n.allMembersHave(goal) {
 		if !sleep(ctx, peerPollInterval) {
 			return ctx.Err()
 		}

@@ -57,6 +57,14 @@ func (n *Node) knownMembers() []string {
 	return slices.Compact(names)
 }
 
+// OtherMembers returns the names of all members but this one, running or not, in order.
+func (n *Node) OtherMembers(ctx context.Context) ([]string, error) {
+	if err := n.loadMembers(ctx); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(n.knownMembers(), func(name string) bool { return name == n.config.Node }), nil
+}
+
 // awaitedMembers are those that keep the journal in the first format.
 func (n *Node) awaitedMembers() []string {
 	if n.Upgraded() {
