@@ -198,6 +198,13 @@ func (x *Index) corrupt(cause error) error {
 // DiskBytes is the size of the index's files.
 func (x *Index) DiskBytes() int64 { return x.db.DiskBytes() + x.layers.DiskBytes() }
 
+// Swept is the offset before which the index holds nothing. Tells from there to the horizon still take space.
+func (x *Index) Swept() log.Offset {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.swept
+}
+
 // Close writes what is in memory and closes the files. An error only means a longer replay.
 func (x *Index) Close() error {
 	x.mu.Lock()

@@ -86,7 +86,8 @@ func TestNonDeliveriesSayWhyEachRecipientGotNothingAndAreBounded(t *testing.T) {
 	}
 	kept := b.NonDeliveries()
 	equal(t, "the number kept", len(kept), keptNonDeliveries)
-	equal(t, "the oldest entry", kept[0].Recipient, box(10))
+	equal(t, "the oldest entry, which is another sender's", kept[0].Recipient, unissued)
+	equal(t, "the oldest entry of the flood", kept[3].Recipient, box(13))
 	equal(t, "the newest entry", kept[keptNonDeliveries-1].Recipient, box(more-1))
 	equal(t, "the count", b.NonDeliveryCounts()["not_issued"], more+1)
 }

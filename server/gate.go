@@ -263,7 +263,7 @@ func (g *gatedTell) ask(ctx context.Context, m qmail.Mailbox) gateAnswer {
 	start := time.Now()
 	status, err := s.gate.upstream.Ask(ctx, tell, recipient)
 	if !errors.Is(err, upstream.ErrNoTime) {
-		s.metrics.gateSeconds.Update(time.Since(start).Seconds())
+		s.metrics.gateTimes.Add(time.Since(start))
 	}
 	g.answers[m] = gateAnswer{status: status, err: err}
 	return g.answers[m]

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/latency"
 )
 
 // dropReason is why the server ended a connection.
@@ -42,8 +44,6 @@ var countedCommands = [...]wire.Command{
 // otherCommands is the index in metricSet.commands of all that are not among countedCommands.
 const otherCommands = len(countedCommands)
 
-var secondsBuckets = []float64{.00005, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10}
-
 // metricSet has what the server counts itself. The engine's figures are read at each scrape.
 type metricSet struct {
 	set *metrics.Set
@@ -58,10 +58,10 @@ type metricSet struct {
 	relays        *metrics.Counter
 	relayFailures *metrics.Counter
 
-	syncSeconds *metrics.PrometheusHistogram
+	syncTimes   latency.Histogram
 	batchWrites *metrics.PrometheusHistogram
-	wakeSeconds *metrics.PrometheusHistogram
-	gateSeconds *metrics.PrometheusHistogram
+	wakeTimes   latency.Histogram
+	gateTimes   latency.Histogram
 
 	openRelays atomic.Int64
 	lastCommit atomic.Int64 // By Server.now.
@@ -69,7 +69,7 @@ type metricSet struct {
 
 type commandMetrics struct {
 	label    string
-	seconds  *metrics.PrometheusHistogram
+	times    latency.Histogram
 	statuses [256]atomic.Pointer[metrics.Counter] // So that counting a reply formats no name and takes no lock.
 }
 
@@ -82,10 +82,7 @@ func newMetricSet() *metricSet {
 		legacyRefused: set.NewCounter("beacon_legacy_refused_total"),
 		relays:        set.NewCounter("beacon_relays_total"),
 		relayFailures: set.NewCounter("beacon_relay_failures_total"),
-		syncSeconds:   set.NewPrometheusHistogramExt("beacon_sync_duration_seconds", secondsBuckets),
 		batchWrites:   set.NewPrometheusHistogramExt("beacon_commit_batch_writes", metrics.ExponentialBuckets(1, 2, 12)),
-		wakeSeconds:   set.NewPrometheusHistogramExt("beacon_wake_duration_seconds", secondsBuckets),
-		gateSeconds:   set.NewPrometheusHistogramExt("beacon_gate_duration_seconds", secondsBuckets),
 	}
 	for i, command := range countedCommands {
 		m.addCommand(&m.commands[i], command.String())
@@ -102,7 +99,6 @@ func newMetricSet() *metricSet {
 
 func (m *metricSet) addCommand(c *commandMetrics, label string) {
 	c.label = label
-	c.seconds = m.set.NewPrometheusHistogramExt(fmt.Sprintf("beacon_request_duration_seconds{command=%q}", label), secondsBuckets)
 	// Each known status gets its series at once, since Prometheus sees no increase in a series that is
 	// born with its first burst.
 	for status := range len(c.statuses) {
@@ -128,28 +124,58 @@ func (m *metricSet) requests(c *commandMetrics, status wire.Status) *metrics.Cou
 
 // observeRequest leaves the time of a parked poll out, since that is the senders' doing.
 func (m *metricSet) observeRequest(command wire.Command, status wire.Status, spent time.Duration, wasParked bool) {
+	c := m.of(command)
+	m.requests(c, status).Inc()
+	if !wasParked {
+		c.times.Add(spent)
+	}
+}
+
+func (m *metricSet) of(command wire.Command) *commandMetrics {
 	i := slices.Index(countedCommands[:], command)
 	if i < 0 {
 		i = otherCommands
 	}
-	m.requests(&m.commands[i], status).Inc()
-	if !wasParked {
-		m.commands[i].seconds.Update(spent.Seconds())
+	return &m.commands[i]
+}
+
+// replies counts those with one status, and those with any other.
+func (c *commandMetrics) replies(status wire.Status) (with, others uint64) {
+	for i := range c.statuses {
+		counter := c.statuses[i].Load()
+		switch {
+		case counter == nil:
+		case wire.Status(i) == status:
+			with = counter.Get()
+		default:
+			others += counter.Get()
+		}
 	}
+	return with, others
+}
+
+func (m *metricSet) write(w io.Writer) {
+	m.set.WritePrometheus(w)
+	for i := range m.commands {
+		c := &m.commands[i]
+		c.times.Write(w, "beacon_request_duration_seconds", fmt.Sprintf("command=%q", c.label))
+	}
+	m.syncTimes.Write(w, "beacon_sync_duration_seconds", "")
+	m.wakeTimes.Write(w, "beacon_wake_duration_seconds", "")
+	m.gateTimes.Write(w, "beacon_gate_duration_seconds", "")
 }
 
 func (m *metricSet) latestCommit() time.Duration { return time.Duration(m.lastCommit.Load()) }
 
 // observeWake times the answer to a woken poll from its commit.
 func (m *metricSet) observeWake(committed, now time.Duration) {
-	sinceCommit := now - committed
-	m.wakeSeconds.Update(sinceCommit.Seconds())
+	m.wakeTimes.Add(now - committed)
 }
 
 func (s *Server) observeCommit(commit engine.CommitStats) {
 	s.metrics.lastCommit.Store(int64(s.now()))
 	if commit.Writes > 0 { // Otherwise another node of the cluster decided the batch.
-		s.metrics.syncSeconds.Update(commit.Sync.Seconds())
+		s.metrics.syncTimes.Add(commit.Sync)
 		s.metrics.batchWrites.Update(float64(commit.Writes))
 	}
 }

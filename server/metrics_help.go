@@ -46,6 +46,7 @@ var described = map[string]description{
 	"beacon_index_bytes":               {gauge, "Size of the index on disk."},
 	"beacon_free_disk_bytes":           {gauge, "Free space for the log, or 0 if the file system does not say."},
 	"beacon_min_free_disk_bytes":       {gauge, "Free space below which Tells are refused."},
+	"beacon_disk_full_seconds":         {gauge, "Time until Tells are refused for want of space, at the last hour's rate; +Inf if that is not foreseen."},
 	"beacon_oldest_tell_age_seconds":   {gauge, "Age of the oldest Tell, in running time."},
 	"beacon_retention_seconds":         {gauge, "Running time for which a Tell is kept."},
 	"beacon_reap_interval_seconds":     {gauge, "Time between passes of the reaper."},

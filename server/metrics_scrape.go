@@ -21,17 +21,13 @@ func (s *Server) writeMetrics(w io.Writer) {
 // writeSamples writes the values alone. Each metric also needs its line in described. stats is nil until
 // the store is open.
 func (s *Server) writeSamples(w io.Writer, stats *engine.Stats) {
-	s.metrics.set.WritePrometheus(w)
-	var droppedLogLines uint64
-	if s.options.DroppedLogLines != nil {
-		droppedLogLines = s.options.DroppedLogLines()
-	}
+	s.metrics.write(w)
 	writeGauge(w, fmt.Sprintf("beacon_build_info{version=%q}", s.options.Version), 1)
 	metrics.WriteGaugeUint64(w, "beacon_ready", oneIf(s.readinessGiven(stats) == nil))
-	metrics.WriteCounterUint64(w, "beacon_log_lines_dropped_total", droppedLogLines)
+	metrics.WriteCounterUint64(w, "beacon_log_lines_dropped_total", s.droppedLogLines())
 	metrics.WriteCounterUint64(w, "beacon_connections_accepted_total", s.listener.accepted.Load())
 	writeGauge(w, "beacon_sockets_open", s.sockets.Used())
-	writeGauge(w, "beacon_sockets_max", s.sockets.Max-s.descriptors.relays)
+	writeGauge(w, "beacon_sockets_max", s.maxClientSockets())
 	writeGauge(w, "beacon_relays_open", s.metrics.openRelays.Load())
 	writeGauge(w, "beacon_buffered_reply_bytes", s.replyBytes.Used())
 	writeGauge(w, "beacon_buffered_request_bytes", s.requestBytes.Used())
@@ -43,10 +39,21 @@ func (s *Server) writeSamples(w io.Writer, stats *engine.Stats) {
 	} else {
 		writeEngineCounters(w, stats)
 		writeEngineGauges(w, stats)
+		writeGauge(w, "beacon_disk_full_seconds", s.forecastGiven(stats).secondsLeft(time.Now()))
 		writeCluster(w, stats)
 	}
 	metrics.WriteProcessMetrics(w)
 }
+
+func (s *Server) droppedLogLines() uint64 {
+	if s.options.DroppedLogLines == nil {
+		return 0
+	}
+	return s.options.DroppedLogLines()
+}
+
+// maxClientSockets is the number of sockets at which accepting pauses.
+func (s *Server) maxClientSockets() int { return s.sockets.Max - s.descriptors.relays }
 
 func writeEngineCounters(w io.Writer, stats *engine.Stats) {
 	metrics.WriteCounterUint64(w, "beacon_tells_published_total", stats.Delivered)

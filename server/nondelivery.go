@@ -1,12 +1,11 @@
 package server
 
 import (
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/qmail/wire"
+	"github.com/beacon/beacon/server/internal/fair"
 )
 
 // NonDelivery says why a recipient did not get a Tell from an authenticated sender.
@@ -19,6 +18,8 @@ type NonDelivery struct {
 	Reason string `json:"reason"`
 	// GateStatus is the upstream's answer, for the reason "gate_refused".
 	GateStatus wire.Status `json:"gate_status,omitempty"`
+	// Node names the node that answered the Tell. The server leaves it to whoever gathers a cluster's.
+	Node string `json:"node,omitempty"`
 }
 
 // reason is why a recipient got nothing.
@@ -67,32 +68,36 @@ func reasonOfFailure(status wire.Status) reason {
 	return reasonInternal
 }
 
-const keptNonDeliveries = 4096
+// docs/server.md states these limits.
+const (
+	keptNonDeliveries          = 4096
+	keptNonDeliveriesPerSender = 16
+)
 
-// nonDeliveryRing keeps the latest non-deliveries.
-type nonDeliveryRing struct {
-	mu      sync.Mutex
-	entries []NonDelivery
-	oldest  int // The index of the entry that is overwritten next, once the ring is full.
+// nonDeliveryRecord keeps the latest non-deliveries, each on the account of its sender.
+type nonDeliveryRecord = fair.Record[qmail.Mailbox, NonDelivery]
+
+func newNonDeliveryRecord() *nonDeliveryRecord {
+	return fair.NewRecord[qmail.Mailbox, NonDelivery](fair.Limits{
+		Total:   keptNonDeliveries,
+		Share:   keptNonDeliveriesPerSender,
+		Surplus: wire.MaxRecipients, // So that there is always room for all of one Tell's.
+	})
 }
 
-func (r *nonDeliveryRing) add(entry NonDelivery) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.entries) < keptNonDeliveries {
-		r.entries = append(r.entries, entry)
-		return
-	}
-	r.entries[r.oldest] = entry
-	r.oldest = (r.oldest + 1) % keptNonDeliveries
-}
-
-// NonDeliveries returns the latest 4,096 since the server started, oldest first.
+// NonDeliveries returns up to 4,096 since the server started, oldest first. Those that are not among their
+// sender's latest 16 are dropped first, so a few senders cannot push out everybody else's.
 func (s *Server) NonDeliveries() []NonDelivery {
-	r := &s.nonDeliveries
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Concat(r.entries[r.oldest:], r.entries[:r.oldest])
+	return s.nonDeliveries.Select(func(*NonDelivery) bool { return true })
+}
+
+// NonDeliveriesOf returns those of NonDeliveries in which a mailbox is the recipient or the sender.
+func (s *Server) NonDeliveriesOf(m qmail.Mailbox) []NonDelivery {
+	return s.nonDeliveries.Select(func(n *NonDelivery) bool { return n.Recipient == m || n.Sender == m })
+}
+
+func (s *Server) latestNonDelivery(why reason) (latest NonDelivery, kept bool) {
+	return s.nonDeliveries.Latest(func(n *NonDelivery) bool { return n.Reason == reasonNames[why] })
 }
 
 // NonDeliveryCounts returns how often each reason has occurred since the server started.
@@ -129,7 +134,8 @@ func (w *work) missAll(why reason) {
 
 func (s *Server) noteNonDelivery(record qmail.Record, m miss) {
 	s.metrics.nonDeliveries[m.why].Inc()
-	s.nonDeliveries.add(NonDelivery{
+	s.traffic.refused.Add(record.Sender(), 1)
+	s.nonDeliveries.Add(record.Sender(), NonDelivery{
 		Time:       time.Now(),
 		Sender:     record.Sender(),
 		Recipient:  m.to,

@@ -62,7 +62,9 @@ type Server struct {
 	// What the operator is told.
 	log           limit.Log
 	metrics       *metricSet
-	nonDeliveries nonDeliveryRing
+	nonDeliveries *nonDeliveryRecord
+	traffic       traffic
+	history       history
 	coinFailure   atomic.Pointer[coinFailure]
 
 	// What Close needs.
@@ -107,13 +109,15 @@ func newServer(o Options) (*Server, error) {
 			RefuseLegacy:          o.Legacy == LegacyOff,
 			ContinueLegacyCounter: o.ContinueLegacyCounter,
 		},
-		started:      time.Now(),
-		conns:        newConnTable(descriptors.limit),
-		descriptors:  descriptors,
-		log:          limit.Log{Logger: o.Logger},
-		metrics:      newMetricSet(),
-		lastRelays:   newLastRelays(),
-		stopSweeping: make(chan struct{}),
+		started:       time.Now(),
+		conns:         newConnTable(descriptors.limit),
+		descriptors:   descriptors,
+		log:           limit.Log{Logger: o.Logger},
+		metrics:       newMetricSet(),
+		nonDeliveries: newNonDeliveryRecord(),
+		traffic:       newTraffic(),
+		lastRelays:    newLastRelays(),
+		stopSweeping:  make(chan struct{}),
 	}
 	if o.Coins != "" {
 		s.coins, err = openExternalCoins(o.Coins)
@@ -157,8 +161,10 @@ func (s *Server) setLimits() {
 }
 
 func (s *Server) start() {
+	s.history.add(s.takeReading(nil))
 	s.loops.start(s.poller, s.servePass)
 	s.sweeper.Go(s.sweepUntilStopped)
+	s.sweeper.Go(s.keepHistoryUntilStopped)
 	if s.lookout != nil {
 		s.sweeper.Go(s.lookOutUntilStopped)
 	}

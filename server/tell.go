@@ -100,6 +100,7 @@ func (c *conn) answerTell() {
 	for i, m := range p.To {
 		w.addOutcome(m, w.write.Outcomes[i])
 	}
+	s.traffic.addDeliveries(&w.write)
 	c.endTell(w.verdict.status())
 }
 

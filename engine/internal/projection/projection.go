@@ -235,3 +235,13 @@ func (p *Projection) Stats(now time.Duration) Stats {
 	}
 	return s
 }
+
+// Swept is as index.Index.Swept, or the horizon while there is no index.
+func (p *Projection) Swept() event.Offset {
+	p.reading.RLock()
+	defer p.reading.RUnlock()
+	if p.index == nil {
+		return p.Horizon()
+	}
+	return p.index.Swept()
+}
