@@ -1,0 +1,109 @@
+// A card with a live chart. Its legend has the latest values, or those under the pointer.
+
+import uPlot from "../uplot/uPlot.esm.js";
+import { h, update } from "./dom.js";
+import { timeOfDay } from "./format.js";
+import { card, hint } from "./widgets.js";
+
+const axisFont = "11px system-ui, sans-serif";
+const byteSteps = Array.from({ length: 50 }, (_, power) => 2 ** power);
+
+// chart returns the card, and a function that draws samples on it.
+//
+// Each of spec.series has a label, the name of a colour in css/theme.css, and a function that gives
+// its value in a sample, or null. spec.format words a value, and spec.formatAxis a tick. The axis
+// reaches at least spec.minTop.
+export function chart(spec, signal) {
+  const legend = h("dl", { class: "legend" });
+  const moment = h("span", {});
+  const area = h("div", { class: "plot", role: "img", "aria-label": `Chart: ${spec.title}` });
+  const element = card({ title: spec.title, aside: hint(moment) }, legend, area);
+
+  const showLegend = (plot) => {
+    const pointed = plot.cursor.idx ?? null;
+    const index = pointed ?? plot.data[0].length - 1;
+    update(moment, pointed === null ? spec.unit : timeOfDay(plot.data[0][index] * 1000));
+    update(
+      legend,
+      spec.series.map((series, i) => legendEntry(series, plot.data[i + 1][index], spec.format)),
+    );
+  };
+  const plot = new uPlot(plotOptions(spec, showLegend), columns(spec, []), area);
+
+  const resizing = new ResizeObserver(() => plot.setSize({ width: area.clientWidth, height: area.clientHeight }));
+  resizing.observe(area);
+  signal.addEventListener("abort", () => {
+    resizing.disconnect();
+    plot.destroy();
+  });
+
+  const draw = (samples, from, to) => {
+    plot.setData(columns(spec, samples), false);
+    plot.setScale("x", { min: from, max: to });
+  };
+  return { element, draw };
+}
+
+function legendEntry(series, value, format) {
+  const text = value === null || value === undefined ? "–" : format(value);
+  return h("div", { class: series.colour }, h("dt", {}, series.label), h("dd", {}, text));
+}
+
+// columns turns samples into uPlot's form. A sample with only a time breaks the lines.
+function columns(spec, samples) {
+  const values = (series) => samples.map((sample) => (sample.isGap ? null : series.value(sample)));
+  return [samples.map((sample) => sample.seconds), ...spec.series.map(values)];
+}
+
+function plotOptions(spec, showLegend) {
+  const axis = { font: axisFont, stroke: () => colour("muted"), ticks: { show: false } };
+  return {
+    width: 300,
+    height: 150,
+    padding: [8, 4, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "charts" } },
+    hooks: { draw: [showLegend], setCursor: [showLegend] },
+    scales: { y: { range: (_plot, _min, max) => [0, Math.max(max * 1.1, spec.minTop)] } },
+    axes: [
+      {
+        ...axis,
+        size: 24,
+        space: 70,
+        incrs: [60, 120, 300, 600, 900, 1800],
+        grid: { show: false },
+        values: "{HH}:{mm}",
+      },
+      {
+        ...axis,
+        size: 54,
+        space: 32,
+        incrs: spec.isBytes ? byteSteps : undefined,
+        grid: { stroke: () => colour("line"), width: 1 },
+        values: (_plot, ticks) => ticks.map(spec.formatAxis ?? spec.format),
+      },
+    ],
+    series: [{}, ...spec.series.map(line)],
+  };
+}
+
+function line(series) {
+  return {
+    width: 1.5,
+    stroke: () => colour(series.colour),
+    fill: series.isFilled ? () => `${colour(series.colour)}22` : undefined,
+    points: { show: false, size: 4, filter: lonePoints, fill: () => colour(series.colour) },
+  };
+}
+
+// lonePoints finds the values that have no neighbour, and so are on no line.
+function lonePoints(plot, seriesIndex) {
+  const values = plot.data[seriesIndex];
+  const has = (i) => typeof values[i] === "number";
+  return [...values.keys()].filter((i) => has(i) && !has(i - 1) && !has(i + 1));
+}
+
+// colour is asked at each drawing, so that a chart follows a change to light or dark.
+function colour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
