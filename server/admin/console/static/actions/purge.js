@@ -33,7 +33,7 @@ async function preview(filters, { signal, onProgress }) {
         "warning",
         `This will remove ${tellsText(filters, result)}.`,
         beforeText(filters),
-        filters.mailbox && `The mailbox keeps ${count(result.kept, "Tell")}.`,
+        filters.mailbox && keptText(result),
         unreadableText(result),
         "An unpurge can bring them back until they expire.",
       ),
@@ -49,6 +49,10 @@ async function apply(filters, { signal, onProgress }) {
     content: notice("ok", `Removed ${tellsText(filters, result)}.`, "Do the same on the second beacon."),
     next: result.tells > 0 && { label: "Undo…", open: () => undoDialog({ ...filters, purged_since: result.began }) },
   };
+}
+
+function keptText({ kept }) {
+  return kept > 0 ? `The mailbox keeps ${count(kept, "Tell")}.` : "The mailbox will be empty.";
 }
 
 function unreadableText({ unreadable }) {

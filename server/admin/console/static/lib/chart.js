@@ -5,14 +5,14 @@ import { h, update } from "./dom.js";
 import { timeOfDay } from "./format.js";
 import { card, hint } from "./widgets.js";
 
-const axisFont = "11px system-ui, sans-serif";
+const axisFont = "11px Inter, system-ui, sans-serif";
 const byteSteps = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
 // chart returns the card, and a function that draws samples on it.
 //
 // Each of spec.series has a label, the name of a colour in css/theme.css, and a function that gives
-// its value in a sample, or null. spec.format words a value, and spec.formatAxis a tick. The axis
-// reaches at least spec.minTop.
+// its value in a sample, or null. It may be isFilled or isOnlyInLegend. spec.format words a value,
+// and spec.formatAxis a tick. The axis reaches at least spec.minTop.
 export function chart(spec, signal) {
   const legend = h("dl", { class: "legend" });
   const moment = h("span", {});
@@ -49,7 +49,7 @@ function legendEntry(series, value, format) {
   return h("div", { class: series.colour }, h("dt", {}, series.label), h("dd", {}, text));
 }
 
-// columns turns samples into uPlot's form. A sample with only a time breaks the lines.
+// columns turns samples into uPlot's form. A sample that isGap breaks the lines.
 function columns(spec, samples) {
   const values = (series) => samples.map((sample) => (sample.isGap ? null : series.value(sample)));
   return [samples.map((sample) => sample.seconds), ...spec.series.map(values)];
@@ -76,7 +76,7 @@ function plotOptions(spec, showLegend) {
       },
       {
         ...axis,
-        size: 54,
+        size: spec.formatAxis ? 40 : 58,
         space: 32,
         incrs: spec.isBytes ? byteSteps : undefined,
         grid: { stroke: () => colour("line"), width: 1 },
@@ -89,6 +89,7 @@ function plotOptions(spec, showLegend) {
 
 function line(series) {
   return {
+    show: !series.isOnlyInLegend,
     width: 1.5,
     stroke: () => colour(series.colour),
     fill: series.isFilled ? () => `${colour(series.colour)}22` : undefined,

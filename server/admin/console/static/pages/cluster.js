@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
-import { bytes, count, dateAndTime, duration, number, sentence } from "../lib/format.js";
+import { bytes, count, dateAndTime, duration, number } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { onStatus } from "../lib/status.js";
 import * as ui from "../lib/widgets.js";
@@ -36,7 +36,7 @@ function singleBeacon() {
 }
 
 function clusterView(cluster) {
-  const problems = cluster.problems.map((problem) => ui.notice("warning", sentence(problem)));
+  const problems = cluster.problems.map((problem) => ui.notice("warning", `Problem: ${problem}.`));
   return [
     h("div", { class: "notices" }, problems.length > 0 ? problems : ui.notice("ok", "All is well.")),
     h("div", { class: "columns" }, cluster.nodes.map(runningNode), cluster.down.map(downNode)),

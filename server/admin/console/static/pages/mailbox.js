@@ -92,9 +92,9 @@ function asSenderCard(sender) {
     h(
       "div",
       { class: "tools" },
-      ui.button("Block it…", () => blockDialog({ sender })),
-      ui.button("Purge its Tells…", () => purgeDialog({ sender })),
-      ui.button("Unpurge its Tells…", () => unpurgeDialog({ sender })),
+      ui.button("Block…", () => blockDialog({ sender })),
+      ui.button("Purge everywhere…", () => purgeDialog({ sender })),
+      ui.button("Unpurge everywhere…", () => unpurgeDialog({ sender })),
     ),
   );
 }

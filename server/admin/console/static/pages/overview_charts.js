@@ -58,7 +58,7 @@ const specs = [
     minTop: 1024,
     series: [
       { label: "Used", colour: "amber", isFilled: true, value: (s) => s.used_bytes },
-      { label: "Free", colour: "muted", value: (s) => s.free_bytes },
+      { label: "Free", isOnlyInLegend: true, value: (s) => s.free_bytes },
     ],
   },
 ];

@@ -16,7 +16,7 @@ const windows = [
   [21600, "6 hours"],
   [86400, "1 day"],
 ];
-const shownRanks = 15;
+const shownRanks = 10;
 
 export function sendersPage(main, signal) {
   const { seconds, picker } = ui.windowPicker(windows, 3600);
@@ -59,6 +59,7 @@ function recipientsCard(ranking) {
   const recipient = { title: "Recipient", cell: (rank) => ui.mailboxLink(rank.mailbox) };
   return rankingCard(ranking, {
     title: "Busiest recipients",
+    colour: "teal",
     total: count(ranking.total, "delivery", "deliveries"),
     columns: [recipient, ...countColumns(ranking, "Deliveries")],
     textIfEmpty: "Nobody has received a Tell in this time.",
@@ -68,16 +69,17 @@ function recipientsCard(ranking) {
 function refusedCard(ranking, blocked) {
   return rankingCard(ranking, {
     title: "Most refused senders",
+    colour: "rose",
     total: count(ranking.total, "non-delivery", "non-deliveries"),
     columns: [senderColumn(blocked), ...countColumns(ranking, "Refused")],
     textIfEmpty: "Nobody was refused in this time.",
   });
 }
 
-function rankingCard(ranking, { title, total, columns, textIfEmpty }) {
+function rankingCard(ranking, { title, colour, total, columns, textIfEmpty }) {
   return ui.card(
     { title, aside: ui.hint(`${total} in all`) },
-    ui.table(columns, ranking.ranks, textIfEmpty),
+    h("div", { class: colour }, ui.table(columns, ranking.ranks, textIfEmpty)),
     ranking.margin > 0 && ui.hint(`A count may be off by up to ${number(ranking.margin)}.`),
   );
 }
