@@ -39,6 +39,38 @@ func (l *Log) Read(at Offset, size int, buf []byte) (record, extended []byte, er
 	return slices.Clip(f.record()), extended, nil
 }
 
+// ReadUnsized is Read for a caller that knows only the record's offset. The span of a *Damage is then
+// a guess, since the size that the frame states may be what is wrong.
+func (l *Log) ReadUnsized(at Offset, buf []byte) (record, extended []byte, err error) {
+	size, err := l.statedSize(at)
+	if err != nil {
+		return nil, buf, err
+	}
+	return l.Read(at, size, buf)
+}
+
+// statedSize is the size of a record by its frame's header, which is not checked. It is zero if there
+// is no such header, and Read then says why.
+func (l *Log) statedSize(at Offset) (int, error) {
+	s, h, _, err := l.locate(at)
+	if err != nil {
+		return 0, err
+	}
+	defer h.release()
+	if h == nil || at < s.base {
+		return 0, nil
+	}
+	head := make(frame, frameHeaderSize)
+	n, err := readAt(h, head, s.positionOf(at))
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", l.segmentPath(s), err)
+	}
+	if n < frameHeaderSize || !head.plausible(s.positionOf(at)) {
+		return 0, nil
+	}
+	return head.size() - frameHeaderSize, nil
+}
+
 // maxPrefetchBytes is enough for a usual record. In a longer one the processor reads ahead by itself.
 const maxPrefetchBytes = 1 << 10
 

@@ -132,6 +132,24 @@ func (l *Log) ReadPublication(m qmail.Mailbox, at Offset, size uint32, ev *Event
 	return extended, nil
 }
 
+// ReadPurged reads the publication that a purge event names. It returns false if that is damaged or
+// trimmed. No reader needs it any more, so the damage is left for a verification to note. The event shares
+// the returned memory, which is buf's unless that was too small.
+func (l *Log) ReadPurged(at Offset, ev *Event, buf []byte) (used []byte, readable bool, err error) {
+	record, used, err := l.ReadUnsized(at, buf[:0])
+	_, isDamage := errors.AsType[*Damage](err)
+	if isDamage || errors.Is(err, log.ErrTrimmed) {
+		return buf, false, nil
+	}
+	if err != nil {
+		return buf, false, err
+	}
+	if err := ev.decodeAt(at, record); err != nil {
+		return buf, false, err
+	}
+	return used, true, nil
+}
+
 // readAgain repeats a read that met damage. Readers will pass over a damaged Tell for good, so one
 // bad read is not proof enough.
 func (l *Log) readAgain(at Offset, size uint32, buf []byte, first error) (record, extended []byte, err error) {
@@ -199,6 +217,21 @@ func (l *Log) SegmentBase(at Offset) Offset {
 		}
 	}
 	return base
+}
+
+// StartOfTime returns an offset from which a scan finds every event that the wall clock puts at or after
+// a moment. It judges by the segments' headers, and so misses those that the clock was ahead for only
+// within one segment.
+func (l *Log) StartOfTime(moment time.Time) Offset {
+	var start Offset
+	for _, segment := range l.Segments() {
+		header, readable := DecodeHeader(segment.State)
+		if !readable || !header.Time.Before(moment) {
+			break
+		}
+		start = segment.Base
+	}
+	return start
 }
 
 // OnlyHousekeepingIn reports whether the segment after a gap shows that the last change is still
