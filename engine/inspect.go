@@ -22,6 +22,7 @@ const (
 
 // HeldTell is a Tell as an operator sees it.
 type HeldTell struct {
+	Mailbox   qmail.Mailbox
 	Offset    Offset
 	Cursor    qmail.Cursor
 	Version   qmail.Version
@@ -35,12 +36,16 @@ type HeldTell struct {
 // memory and holds up no request. The Tell is valid during the call. One that is published again
 // meanwhile may be visited twice.
 func (e *Engine) InspectEach(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
-	return e.calls.runLong(ctx, func(ctx context.Context) error { return e.inspect(ctx, m, visit) })
+	return e.calls.runLong(ctx, func(ctx context.Context) error {
+		in := inspection{engine: e}
+		return in.run(ctx, m, visit)
+	})
 }
 
-// inspect takes some entries from the index at a time, and reads their records under no lock.
-func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
-	in := inspection{engine: e, mailbox: m, now: e.parts.Clock.Now()}
+// run takes some entries from the index at a time, and reads their records under no lock.
+func (in *inspection) run(ctx context.Context, m qmail.Mailbox, visit func(*HeldTell) error) error {
+	in.mailbox = m
+	in.now = in.engine.parts.Clock.Now()
 	for from := Offset(0); ; {
 		if err := in.takeEntries(from); err != nil {
 			return err
@@ -60,8 +65,12 @@ func (e *Engine) inspect(ctx context.Context, m qmail.Mailbox, visit func(*HeldT
 	}
 }
 
+// inspection goes through one mailbox at a time, and keeps its memory for the next.
 type inspection struct {
-	engine  *Engine
+	engine *Engine
+	// onlyFrom, if set, passes over the Tells that the index shows to be from another sender, unread.
+	onlyFrom *qmail.Mailbox
+
 	mailbox qmail.Mailbox
 	now     time.Duration
 
@@ -88,8 +97,11 @@ func (in *inspection) takeEntries(from Offset) error {
 }
 
 func (in *inspection) readAndVisit(entry inspectedEntry, visit func(*HeldTell) error) (err error) {
+	if in.onlyFrom != nil && !entry.MayBeFrom(*in.onlyFrom) {
+		return nil
+	}
 	parts := in.engine.parts
-	t := HeldTell{Offset: entry.Offset, Version: entry.Version, AckedBy: slices.Collect(entry.acked.All())}
+	t := HeldTell{Mailbox: in.mailbox, Offset: entry.Offset, Version: entry.Version, AckedBy: slices.Collect(entry.acked.All())}
 	t.Cursor, _ = in.engine.cursors.encode(entry.Offset, in.view)
 	in.buf, err = parts.Log.ReadPublication(in.mailbox, entry.Offset, entry.Size, &in.event, in.buf[:0])
 	if entry.Offset < parts.Projection.Horizon() {

@@ -33,7 +33,7 @@ func TestPurgeTakesOnlyWhatPassesEveryFilter(t *testing.T) {
 			}
 			p, end := engine.Purge{Mailbox: Bob, Preview: true}, b.Stats().End
 			c.filter(&p, sent, b.Opts.Clock.Wall())
-			want := engine.PurgeResult{Tells: len(sent) - len(c.kept), Kept: len(c.kept)}
+			want := engine.PurgeResult{Tells: len(sent) - len(c.kept), Mailboxes: 1, Kept: len(c.kept)}
 			Equal(t, "the preview", b.MustPurge(p), want)
 			Equal(t, "the log's end after a preview", b.Stats().End, end)
 			p.Preview = false
@@ -118,7 +118,7 @@ func TestPurgedEditDoesNotBringBackItsEarlierVersion(t *testing.T) {
 				b.Rot(edit)
 				Equal(t, "a filtered purge", b.MustPurge(engine.Purge{Mailbox: Bob, Sender: &Alice}), engine.PurgeResult{Kept: 1, Unreadable: 1})
 			}
-			Equal(t, "the result", b.MustPurge(engine.Purge{Mailbox: Bob}), engine.PurgeResult{Tells: 1})
+			Equal(t, "the result", b.MustPurge(engine.Purge{Mailbox: Bob}), engine.PurgeResult{Tells: 1, Mailboxes: 1})
 			later := b.Send(Bob, 1)
 			b.Rot(edit)
 			b.Rebuild()
@@ -140,7 +140,7 @@ func TestPurgeSparesATellThatCameAfterItBegan(t *testing.T) {
 		return nil
 	})
 	Must(t, err)
-	Equal(t, "the result", result, engine.PurgeResult{Tells: engine.InspectedAtOnce})
+	Equal(t, "the result", result, engine.PurgeResult{Tells: engine.InspectedAtOnce, Mailboxes: 1})
 	b.Want(OfBob, later...)
 }
 

@@ -24,7 +24,7 @@ var engineMutants = []mutant{
 	{"writes of a batch do not see each other", inProjection + "lookup.go", "l.latest[tellName{d.tells[i].Mailbox, d.tells[i].guid}] = i", "", ""},
 	{"an edit is unseen by the rest of its batch", inProjection + "lookup.go", "l.latest[tellName{m, guid}]; ok {", "l.latest[tellName{m, guid}]; ok && d.tells[i].isNew {", "TestPublishWaitAndAckAreLinearizable"},
 	{"a retry loses its acks", inProjection + "draft.go", "d.addAck(delivery{to.Mailbox, ev.Offset}, device)", "_ = device", ""},
-	{"a purge takes Tells that came later", "engine/operator.go", "t.Offset >= j.began", "false", "engine:TestPurgeSparesATellThatCameAfterItBegan"},
+	{"a purge takes Tells that came later", "engine/purge.go", "t.Offset >= j.began", "false", "engine:TestPurgeSparesATellThatCameAfterItBegan"},
 	{"Close does not wait for calls", "engine/engine.go", "e.calls.wait()", "", "TestCloseWaitsForAnUpkeepInFlight"},
 
 	// Helpers.

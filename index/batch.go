@@ -14,6 +14,9 @@ type Entry struct {
 	sender    senderID // Put sets it.
 }
 
+// MayBeFrom is true for the Tell's sender, and for no other coin that can be issued.
+func (e Entry) MayBeFrom(sender qmail.Mailbox) bool { return e.sender == senderIDOf(sender) }
+
 // Batch is changes that become visible together, in the order of their events.
 type Batch struct {
 	rows     []row

@@ -2,6 +2,7 @@ package index
 
 import (
 	"errors"
+	"math"
 
 	"github.com/beacon/beacon/index/internal/layers"
 	"github.com/beacon/beacon/log"
@@ -103,6 +104,20 @@ func (s *Snapshot) Mailboxes(visit func(m qmail.Mailbox, tells int) bool) error 
 		}
 	}
 	return s.keys.Error()
+}
+
+// SearchSender is Mailboxes that also says whether one of each mailbox's Tells may be from a sender.
+func (s *Snapshot) SearchSender(sender qmail.Mailbox, visit func(m qmail.Mailbox, tells int, found bool) bool) error {
+	var scanErr error
+	err := s.Mailboxes(func(m qmail.Mailbox, tells int) bool {
+		found := false
+		scanErr = s.mailbox.scan(s.Checkpoint.Horizon, math.MaxUint64, func(e Entry, _ Devices) bool {
+			found = e.MayBeFrom(sender)
+			return !found
+		})
+		return scanErr == nil && visit(m, tells, found)
+	})
+	return errors.Join(err, scanErr)
 }
 
 // CountAround gives visit each mailbox's Tells before an offset and from it on, until visit fails.

@@ -3,6 +3,7 @@ package event
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/beacon/beacon/qmail"
@@ -73,6 +74,11 @@ type BlockList struct {
 	set map[blockKey]bool
 	// LostCopy says that the log has lost a copy of something in the list, which is then due to be written again.
 	LostCopy bool
+}
+
+// Clone returns a list that later edits do not change.
+func (l *BlockList) Clone() *BlockList {
+	return &BlockList{set: maps.Clone(l.set), LostCopy: l.LostCopy}
 }
 
 // Len is the number of blocks.

@@ -43,6 +43,9 @@ type Note struct {
 	Disk        *Disk         `json:"disk,omitempty"` // Nil from a version that does not say.
 	UntilExpiry time.Duration `json:"until_expiry,omitempty"`
 	StreamIsLow bool          `json:"stream_is_low,omitempty"`
+
+	// BulkChanges says that its version takes the operator's changes that span mailboxes, and their batches.
+	BulkChanges bool `json:"bulk_changes,omitempty"`
 }
 
 // ParseNote returns false for what is no note.
@@ -80,7 +83,16 @@ func (n *Node) note() Note {
 		Disk:        report.Disk,
 		UntilExpiry: report.UntilExpiry,
 		StreamIsLow: n.streamIsLow(),
+
+		BulkChanges: true,
 	}
+}
+
+// AllTakeBulkChanges is false while a node of a version without Note.BulkChanges may be running. One that
+// starts later fetches what it lacks before it applies any of it, which every version can do.
+func (n *Node) AllTakeBulkChanges() bool {
+	isOlder := func(p peer) bool { return !p.note.BulkChanges && !p.note.Stopped && !p.note.Removed }
+	return n.Upgraded() && len(n.peers.notes(isOlder)) == 0
 }
 
 // keepAnnouncing tells the other nodes about this one, and this node's own program about its lease.

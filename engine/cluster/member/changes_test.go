@@ -54,7 +54,7 @@ func TestStandbyMakesTheOperatorsChangesAndShowsThemAtOnce(t *testing.T) {
 		_, err = b.Unblock(manyBlocks(100_000)...)
 		WantErr(t, err, errLargeChange)
 
-		Equal(t, "the purge", b.MustPurge(engine.Purge{Mailbox: Bob}), engine.PurgeResult{Tells: 300})
+		Equal(t, "the purge", b.MustPurge(engine.Purge{Mailbox: Bob}), engine.PurgeResult{Tells: 300, Mailboxes: 1})
 		b.Want(OfBob)
 		Equal(t, "the node that was asked is active", b.active(), false)
 		c.wantEverywhere()

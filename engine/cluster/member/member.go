@@ -82,6 +82,8 @@ func (m *member) Next() event.Offset {
 
 func (m *member) Seal() { m.mirror.Seal() }
 
+func (m *member) TakesSharedPurges() bool { return m.node.AllTakeBulkChanges() }
+
 // Append is where a cluster's events become durable: first on a quorum, and then in the node's own log.
 // They travel as a piece, which is the bytes that they add to a segment.
 func (m *member) Append(b *commit.Batch) error {

@@ -23,23 +23,23 @@ import (
 var errLargeChange = errors.New("the change is too large to be sent to the active node: make it in parts")
 
 // RouteChange has a change decided by whichever node is active.
-func (m *member) RouteChange(change commit.Change) (count int, err error) {
+func (m *member) RouteChange(change commit.Change) (result commit.Result, err error) {
 	deadline := time.Now().Add(journal.WriteTimeout)
 	for time.Until(deadline) >= minCommitTime {
 		if m.node.Active() {
-			count, err = m.changeHere(change, nil)
+			result, err = m.changeHere(change, nil)
 		} else {
-			count, err = m.forwardChange(change, deadline)
+			result, err = m.forwardChange(change, deadline)
 		}
 		if !errors.Is(err, errNotDecided) {
-			return count, err
+			return result, err
 		}
 	}
-	return 0, errNotDecided
+	return commit.Result{}, errNotDecided
 }
 
 // changeHere commits a change. It has a ticket if another node has forwarded it.
-func (m *member) changeHere(change commit.Change, ticket commit.Ticket) (count int, err error) {
+func (m *member) changeHere(change commit.Change, ticket commit.Ticket) (result commit.Result, err error) {
 	attempts := 0
 	err = m.parts.Committer.CommitChange(change, func(b *commit.Batch) error {
 		attempts++
@@ -47,7 +47,7 @@ func (m *member) changeHere(change commit.Change, ticket commit.Ticket) (count i
 			return commit.ErrStandby
 		}
 		var refusal error
-		count, refusal = b.DecideChange(change)
+		result, refusal = b.DecideChange(change)
 		if refusal == nil && !b.Events.Empty() {
 			return nil
 		}
@@ -58,62 +58,72 @@ func (m *member) changeHere(change commit.Change, ticket commit.Ticket) (count i
 	})
 	switch {
 	case err == nil:
-		return count, nil
+		return result, nil
 	case !errors.Is(err, commit.ErrStandby):
-		return 0, err
+		return commit.Result{}, err
 	case attempts == 1:
-		return 0, errNotDecided // The journal has taken nothing.
+		return commit.Result{}, errNotDecided // The journal has taken nothing.
 	default:
-		return 0, unavailable(journal.ErrUnknown) // It may have taken the attempt that this node's disk did not.
+		return commit.Result{}, unavailable(journal.ErrUnknown) // It may have taken the attempt that this node's disk did not.
 	}
 }
 
 // forwardChange sends a change to the active node.
-func (m *member) forwardChange(change commit.Change, deadline time.Time) (int, error) {
+func (m *member) forwardChange(change commit.Change, deadline time.Time) (commit.Result, error) {
 	if err := m.CheckInTouch(); err != nil {
-		return 0, err
+		return commit.Result{}, err
 	}
-	if err := m.checkActiveTakesChanges(); err != nil {
-		return 0, err
+	if err := m.checkActiveTakes(change); err != nil {
+		return commit.Result{}, err
 	}
 	request := forward.AppendChange(nil, change)
 	if len(request) > journal.MaxBody {
-		return 0, errLargeChange
+		return commit.Result{}, errLargeChange
 	}
 
 	results, err := m.ask(request, 1, deadline)
 	if errors.Is(err, journal.ErrNoActive) {
 		// An older node may have become active meanwhile, and refused it every time.
-		if err := m.checkActiveTakesChanges(); err != nil {
-			return 0, err
+		if err := m.checkActiveTakes(change); err != nil {
+			return commit.Result{}, err
 		}
 	}
 	switch {
 	case errors.Is(err, journal.ErrActive):
-		return 0, errNotDecided // This node has become active, and the next attempt decides it here.
+		return commit.Result{}, errNotDecided // This node has become active, and the next attempt decides it here.
 	case err != nil:
-		return 0, unavailable(err)
+		return commit.Result{}, unavailable(err)
 	case results[0].Code == forward.NotDecided:
-		return 0, errNotDecided
+		return commit.Result{}, errNotDecided
 	}
 	return results[0].OfChange()
 }
 
-// checkActiveTakesChanges spares the operator a wait: an older node's refusal looks like that of a node
+// checkActiveTakes spares the operator a wait: an older node's refusal looks like that of a node
 // which is not active.
-func (m *member) checkActiveTakesChanges() error {
+func (m *member) checkActiveTakes(change commit.Change) error {
 	active, heard := m.node.Writer()
-	if !heard || !active.Active || active.Format > journal.FirstFormat {
+	if !heard || !active.Active || takes(active, change) {
 		return nil
 	}
 	return fmt.Errorf("%w: upgrade %s, or run this on %[2]s if its version has the verb", commit.ErrOlderActive, active.Name)
 }
 
+// takes reports whether a node's version knows the form in which a change is forwarded.
+func takes(node journal.Note, change commit.Change) bool {
+	switch change.(type) {
+	case commit.Purges, commit.Unpurge:
+		return node.BulkChanges
+	default:
+		return node.Format > journal.FirstFormat
+	}
+}
+
 // serveChange decides a standby's change, and returns the reply.
 func (m *member) serveChange(change commit.Change, ticket commit.Ticket) []byte {
-	count, err := m.changeHere(change, ticket)
+	result, err := m.changeHere(change, ticket)
 	if errors.Is(err, errNotDecided) {
 		return forward.Result{Code: forward.NotDecided}.Append(nil)
 	}
-	return forward.ChangeResult(count, err).Append(nil)
+	return forward.ChangeResult(result, err).Append(nil)
 }

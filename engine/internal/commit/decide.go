@@ -49,10 +49,7 @@ func (b *Batch) decideWrite(w *Write, refusal error) error {
 // decidePublication is where a Tell's fate is decided. It adds one event for all the recipients that
 // get the Tell, or nothing if it returns an error.
 func (b *Batch) decidePublication(w *Write) error {
-	if err := b.parts.Dir.Space.RefusesTells(); err != nil {
-		return err
-	}
-	if err := b.parts.Journal.RefusesTells(b.Events.Size()); err != nil {
+	if err := b.refusalOfTells(); err != nil {
 		return err
 	}
 	p := &w.Publication

@@ -60,8 +60,8 @@ type Router interface {
 	WriteTimeout() time.Duration
 	// Route has the writes decided and committed, and sets their results. Only the queue's leader calls it.
 	Route(writes []*Write)
-	// RouteChange has a change decided, and returns what it counts once this node has the outcome.
-	RouteChange(Change) (count int, err error)
+	// RouteChange has a change decided, and returns its result once that is visible on this node.
+	RouteChange(Change) (Result, error)
 }
 
 // Appender makes batches durable. It is called under the commit lock.
@@ -76,6 +76,8 @@ type Appender interface {
 	// many bytes. RefusesAll says the same of acks and the operator's changes. Both wrap datadir.ErrDisk.
 	RefusesTells(pending int64) error
 	RefusesAll(pending int64) error
+	// TakesSharedPurges reports whether every node can apply a batch of several purges.
+	TakesSharedPurges() bool
 	// Append returns nil once the batch is durable, in this node's log too.
 	Append(*Batch) error
 }

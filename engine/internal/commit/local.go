@@ -39,15 +39,15 @@ func (j *localJournal) Route(writes []*Write) {
 	}
 }
 
-func (j *localJournal) RouteChange(change Change) (count int, err error) {
+func (j *localJournal) RouteChange(change Change) (result Result, err error) {
 	err = j.parts.Committer.CommitChange(change, func(b *Batch) (err error) {
-		count, err = b.DecideChange(change)
+		result, err = b.DecideChange(change)
 		return err
 	})
 	if err != nil {
-		return 0, err
+		return Result{}, err
 	}
-	return count, nil
+	return result, nil
 }
 
 // Append is where a single beacon's events become durable: Log.Append returns after the sync.
@@ -71,6 +71,7 @@ func (*localJournal) Stop()                          {}
 func (*localJournal) Decides() bool                  { return true }
 func (*localJournal) WriteTimeout() time.Duration    { return 0 }
 func (*localJournal) WantsNewSegment() bool          { return false }
+func (*localJournal) TakesSharedPurges() bool        { return true }
 func (*localJournal) RefusesTells(int64) error       { return nil }
 func (*localJournal) RefusesAll(int64) error         { return nil }
 func (*localJournal) MayBeBehind(event.Offset) bool  { return false }

@@ -22,15 +22,23 @@ const (
 // ErrTooManyBlocks is wrapped by the refusal of blocks past MaxBlocks.
 var ErrTooManyBlocks = errors.New("the block list is full")
 
-// Change is one of the operator's: a Retirement, Purge, Blocking, Unblocking, CursorReset or RetentionRequest.
+// Change is one of the operator's: a Retirement, Purge, Purges, Unpurge, Blocking, Unblocking, CursorReset
+// or RetentionRequest.
 type Change interface {
 	// decide adds the change's events to an empty batch, and counts what they change. It leaves the
 	// Change as it is, since an attempt that the journal did not take is repeated.
-	decide(*Batch) (count int, err error)
+	decide(*Batch) (Result, error)
 }
 
-// DecideChange adds a change's events to an empty batch, and returns what the change counts.
-func (b *Batch) DecideChange(change Change) (count int, err error) { return change.decide(b) }
+// Result is what a change did.
+type Result struct {
+	Count    int       // Each change says what it counts.
+	Removed  []int     // Of Purges: the count of each purge that was decided.
+	Outcomes []Outcome // Of an Unpurge: one for each delivery.
+}
+
+// DecideChange adds a change's events to an empty batch, and returns what they will do.
+func (b *Batch) DecideChange(change Change) (Result, error) { return change.decide(b) }
 
 // CommitChange is Commit for a decide that calls DecideChange. A shorter retention may spend the
 // ballast, since that is how a full disk is freed. decide is then called a second time.
@@ -49,78 +57,46 @@ type Retirement struct {
 	Device  qmail.Device
 }
 
-func (r Retirement) decide(b *Batch) (int, error) {
+func (r Retirement) decide(b *Batch) (Result, error) {
 	if err := b.refusal(); err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	if err := b.Add(&event.Event{Kind: event.Retirement, Mailbox: r.Mailbox, Device: r.Device}); err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	acks := b.Draft.Rows()
 	if acks > maxRetiredAcks {
-		return 0, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", r.Device, acks, maxRetiredAcks)
+		return Result{}, fmt.Errorf("device %d has %d acks, and no more than %d can be forgotten at once", r.Device, acks, maxRetiredAcks)
 	}
-	return acks, nil
-}
-
-// Purge removes those of its Tells that have not been replaced, purged or expired since they were
-// read, and counts them.
-type Purge struct {
-	Mailbox   qmail.Mailbox
-	Tells     []event.PurgedTell
-	UpTo      event.Offset // Unless it is zero, every Tell up to it goes too. A damaged one has no GUID.
-	Continues bool         // It is a later part of a large purge.
-}
-
-func (p Purge) decide(b *Batch) (int, error) {
-	if err := b.refusal(); err != nil {
-		return 0, err
-	}
-	purge := event.Event{Kind: event.Purge, Mailbox: p.Mailbox, PurgesUpTo: p.UpTo, ContinuesPurge: p.Continues}
-	for _, tell := range p.Tells {
-		held, err := b.Draft.Lookup(p.Mailbox, tell.GUID)
-		if err != nil {
-			return 0, err
-		}
-		if held.Offset == tell.Publication {
-			purge.Purged = append(purge.Purged, tell)
-		}
-	}
-	if len(purge.Purged) == 0 && purge.PurgesUpTo == 0 {
-		return 0, nil
-	}
-	if err := b.Add(&purge); err != nil {
-		return 0, err
-	}
-	return b.Draft.Purged(), nil
+	return Result{Count: acks}, nil
 }
 
 // Blocking adds all its blocks or none, and counts those that are new. No block stands in it twice.
 type Blocking []event.Block
 
-func (blocks Blocking) decide(b *Batch) (int, error) {
+func (blocks Blocking) decide(b *Batch) (Result, error) {
 	if err := b.refusal(); err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	list := b.Draft.Blocks()
 	added := slices.DeleteFunc(slices.Clone(blocks), list.Has)
 	if len(added) > 0 && list.Len()+len(added) > MaxBlocks {
-		return 0, fmt.Errorf("%w: it has %d blocks, and %d more would pass the limit of %d; remove some first",
+		return Result{}, fmt.Errorf("%w: it has %d blocks, and %d more would pass the limit of %d; remove some first",
 			ErrTooManyBlocks, list.Len(), len(added), MaxBlocks)
 	}
-	return len(added), b.addBlockChange(event.Blocking, added)
+	return Result{Count: len(added)}, b.addBlockChange(event.Blocking, added)
 }
 
 // Unblocking removes its blocks, and counts those that there were. No block stands in it twice.
 type Unblocking []event.Block
 
-func (blocks Unblocking) decide(b *Batch) (int, error) {
+func (blocks Unblocking) decide(b *Batch) (Result, error) {
 	if err := b.refusal(); err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	list := b.Draft.Blocks()
 	removed := slices.DeleteFunc(slices.Clone(blocks), func(block event.Block) bool { return !list.Has(block) })
-	return len(removed), b.addBlockChange(event.Unblocking, removed)
+	return Result{Count: len(removed)}, b.addBlockChange(event.Unblocking, removed)
 }
 
 // addBlockChange logs an event even if nothing changes. A contrary change that failed just before may
@@ -135,10 +111,10 @@ func (b *Batch) addBlockChange(kind event.Kind, blocks []event.Block) error {
 // CursorReset expires every cursor. It needs no index, and counts nothing.
 type CursorReset struct{}
 
-func (CursorReset) decide(b *Batch) (int, error) {
+func (CursorReset) decide(b *Batch) (Result, error) {
 	after := b.State()
 	after.Reset = event.NewResetID()
-	return 0, b.addState(event.Reset, after)
+	return Result{}, b.addState(event.Reset, after)
 }
 
 // ResetCursors makes a CursorReset.

@@ -56,3 +56,15 @@ func (b *Batch) admit(w *Write, m qmail.Mailbox) (Outcome, error) {
 	}
 	return Delivered, nil
 }
+
+// isFull reports whether a mailbox has its whole quota after the batch so far.
+func (b *Batch) isFull(m qmail.Mailbox) (bool, error) {
+	index := b.Draft.Reader()
+	full := b.parts.Config.MaxTellsPerMailbox
+	if index.CountAtMost(m)+len(b.Draft.Tells()) < full {
+		return false, nil
+	}
+	indexed, err := index.Count(m)
+	drafted, _ := b.Draft.NewTells(m, qmail.Mailbox{})
+	return indexed+drafted >= full, err
+}

@@ -113,11 +113,11 @@ func (r *Retention) DropTentative() error {
 }
 
 // decide adds a retention event, unless the rule turns the request down.
-func (request RetentionRequest) decide(b *Batch) (int, error) {
+func (request RetentionRequest) decide(b *Batch) (Result, error) {
 	state := b.State()
 	if !b.parts.Retention.shouldLog(request, state.Retention, state.HoldsTells()) {
-		return 0, nil
+		return Result{}, nil
 	}
 	state.Retention = event.Retention{Value: request.To}
-	return 0, b.addState(event.RetentionChange, state)
+	return Result{}, b.addState(event.RetentionChange, state)
 }

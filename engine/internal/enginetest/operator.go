@@ -42,6 +42,14 @@ func (b *Beacon) MustPurge(p engine.Purge) engine.PurgeResult {
 	return result
 }
 
+// MustUnpurge unpurges.
+func (b *Beacon) MustUnpurge(u engine.Unpurge) engine.UnpurgeResult {
+	b.T.Helper()
+	result, err := b.Unpurge(b.T.Context(), u, nil)
+	Must(b.T, err)
+	return result
+}
+
 // Rebuild replays the log into a new index, and keeps the cursors.
 func (b *Beacon) Rebuild() {
 	b.T.Helper()

@@ -23,13 +23,14 @@ type Draft struct {
 	projection *Projection
 	index      *index.Index // While there is none, only the state and the blocks change.
 	events     int
-	exclusive  bool // Its one event must have a draft to itself.
+	lastKind   event.Kind
+	exclusive  bool // It holds a retirement or purges, which no other event may join.
 
 	changes    index.Batch
 	tells      []DraftedTell
 	acks       []draftedAck
 	retired    []qmail.Mailbox // Those in which a device's acks are forgotten.
-	purged     int
+	purged     map[delivery]bool
 	blockEdits []event.BlockEdit
 
 	lookups  draftLookups
@@ -74,18 +75,21 @@ func (d *Draft) reset(p *Projection, x *index.Index, s event.State) {
 	d.tells = d.tells[:0]
 	d.acks = d.acks[:0]
 	d.retired = d.retired[:0]
-	d.purged = 0
+	d.purged = nil
 	d.blockEdits = nil
 	d.lookups.reset()
 }
 
 // Accepts reports whether an event may join the draft, or must begin another.
 //
-// A retirement and a purge each have a draft to themselves. They find what they remove in the index,
-// which lacks what came earlier in their draft. And a later look-up in their draft would find what
-// they have removed, since the index still has it.
+// A retirement has a draft to itself, and a purge shares one only with other purges. They find what they
+// remove in the index, which lacks what came earlier in their draft. And a later look-up in their draft
+// would find what they have removed, since the index still has it. Only a purge allows for that.
 func (d *Draft) Accepts(kind event.Kind) bool {
 	if d.events == 0 {
+		return true
+	}
+	if kind == event.Purge && d.lastKind == event.Purge {
 		return true
 	}
 	return !d.exclusive && !needsOwnDraft(kind)
@@ -105,8 +109,8 @@ func (d *Draft) Tells() []DraftedTell { return d.tells }
 // Retired lists the mailboxes in which the draft forgets a device's acks.
 func (d *Draft) Retired() []qmail.Mailbox { return d.retired }
 
-// Purged is how many Tells the draft's purge removes.
-func (d *Draft) Purged() int { return d.purged }
+// Purged is how many Tells the draft's purges remove.
+func (d *Draft) Purged() int { return len(d.purged) }
 
 // Blocks are those in force before the draft.
 func (d *Draft) Blocks() *event.BlockList { return &d.projection.blocks }
@@ -156,6 +160,7 @@ func (d *Draft) AddPublication(ev *event.Event, replaced []HeldTell) {
 func (d *Draft) count(ev *event.Event) {
 	d.State.Apply(ev)
 	d.events++
+	d.lastKind = ev.Kind
 	d.exclusive = needsOwnDraft(ev.Kind)
 }
 
@@ -245,18 +250,18 @@ func (d *Draft) addRetirement(ev *event.Event) error {
 // addPurge removes whatever is held under each GUID, rather than the publication that the event
 // names: if damage has taken that one, it is the version before it which must go.
 func (d *Draft) addPurge(ev *event.Event) error {
-	removed := make(map[event.Offset]bool, len(ev.Purged))
+	if d.purged == nil {
+		d.purged = map[delivery]bool{}
+	}
 	for _, tell := range ev.Purged {
 		held, err := d.Lookup(ev.Mailbox, tell.GUID)
 		if err != nil {
 			return err
 		}
-		if held.Exists() && !removed[held.Offset] {
-			removed[held.Offset] = true
+		if held.Exists() && d.notePurged(delivery{ev.Mailbox, held.Offset}) {
 			d.changes.Purge(ev.Mailbox, tell.GUID, held.Offset)
 		}
 	}
-	d.purged = len(removed)
 	if ev.PurgesUpTo == 0 {
 		return nil
 	}
@@ -264,10 +269,16 @@ func (d *Draft) addPurge(ev *event.Event) error {
 		if entry.Offset > ev.PurgesUpTo {
 			return false
 		}
-		if !removed[entry.Offset] {
+		if d.notePurged(delivery{ev.Mailbox, entry.Offset}) {
 			d.changes.Remove(ev.Mailbox, entry.Offset)
-			d.purged++
 		}
 		return true
 	})
+}
+
+// notePurged returns false for a Tell that the draft removes already.
+func (d *Draft) notePurged(tell delivery) (isNew bool) {
+	isNew = !d.purged[tell]
+	d.purged[tell] = true
+	return isNew
 }

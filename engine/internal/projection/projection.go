@@ -192,11 +192,11 @@ func (p *Projection) OldestTellAge(now time.Duration) time.Duration {
 	return max(0, now-time.Duration(p.oldest.Load()))
 }
 
-// Blocks lists those in force. It waits for a commit that is running.
-func (p *Projection) Blocks() []event.Block {
+// Blocks returns a copy of those in force. It waits for a commit that is running.
+func (p *Projection) Blocks() *event.BlockList {
 	p.commitLock.Lock()
 	defer p.commitLock.Unlock()
-	return p.blocks.All()
+	return p.blocks.Clone()
 }
 
 // VisibleEnd returns how far readers can see the log's events, and a channel that is closed when that moves.

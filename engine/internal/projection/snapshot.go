@@ -44,19 +44,44 @@ type MailboxCount struct {
 	Tells   int           `json:"tells"`
 }
 
-// countsPerPage is how many mailboxes pass between the goroutines of Mailboxes at once.
-const countsPerPage = 1024
-
-// Mailboxes visits each mailbox that holds a Tell, as of one moment. Another goroutine holds the
-// snapshot, so that it can let go of it even while visit stalls.
+// Mailboxes visits each mailbox that holds a Tell, as of one moment.
 func (p *Projection) Mailboxes(ctx context.Context, visit func(MailboxCount) error) error {
+	return visitSnapshot(ctx, p, visit, func(s *index.Snapshot, yield func(MailboxCount) bool) error {
+		return s.Mailboxes(func(m qmail.Mailbox, tells int) bool { return yield(MailboxCount{m, tells}) })
+	})
+}
+
+// SearchedMailbox is a mailbox in which a sender's Tells were sought.
+type SearchedMailbox struct {
+	MailboxCount
+	Found bool // By Entry.MayBeFrom.
+}
+
+// SearchSender is Mailboxes that also looks for a sender's Tells. It reads no record.
+func (p *Projection) SearchSender(ctx context.Context, sender qmail.Mailbox, visit func(SearchedMailbox) error) error {
+	return visitSnapshot(ctx, p, visit, func(s *index.Snapshot, yield func(SearchedMailbox) bool) error {
+		return s.SearchSender(sender, func(m qmail.Mailbox, tells int, found bool) bool {
+			return yield(SearchedMailbox{MailboxCount{m, tells}, found})
+		})
+	})
+}
+
+// snapshotWalk yields what it finds in a snapshot, until yield returns false.
+type snapshotWalk[T any] func(s *index.Snapshot, yield func(T) bool) error
+
+// itemsPerPage is how many pass between the goroutines of visitSnapshot at once.
+const itemsPerPage = 1024
+
+// visitSnapshot visits what a walk yields. Another goroutine holds the snapshot, so that it can let go
+// of it even while visit stalls.
+func visitSnapshot[T any](ctx context.Context, p *Projection, visit func(T) error, walk snapshotWalk[T]) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pages := make(chan []MailboxCount)
+	pages := make(chan []T)
 	read := make(chan error)
 	go func() {
 		err := p.withSnapshot(ctx, func(ctx context.Context, s *index.Snapshot) error {
-			return sendCounts(ctx, s, pages)
+			return sendPages(ctx, s, walk, pages)
 		})
 		close(pages)
 		read <- err
@@ -68,13 +93,13 @@ func (p *Projection) Mailboxes(ctx context.Context, visit func(MailboxCount) err
 	return cmp.Or(visitErr, readErr)
 }
 
-func visitPages(ctx context.Context, pages <-chan []MailboxCount, visit func(MailboxCount) error) error {
+func visitPages[T any](ctx context.Context, pages <-chan []T, visit func(T) error) error {
 	for page := range pages {
-		for _, count := range page {
+		for _, item := range page {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := visit(count); err != nil {
+			if err := visit(item); err != nil {
 				return err
 			}
 		}
@@ -82,8 +107,8 @@ func visitPages(ctx context.Context, pages <-chan []MailboxCount, visit func(Mai
 	return nil
 }
 
-func sendCounts(ctx context.Context, s *index.Snapshot, pages chan<- []MailboxCount) error {
-	var page []MailboxCount
+func sendPages[T any](ctx context.Context, s *index.Snapshot, walk snapshotWalk[T], pages chan<- []T) error {
+	var page []T
 	send := func() {
 		select {
 		case pages <- page:
@@ -91,9 +116,9 @@ func sendCounts(ctx context.Context, s *index.Snapshot, pages chan<- []MailboxCo
 		}
 		page = nil
 	}
-	err := s.Mailboxes(func(m qmail.Mailbox, tells int) bool {
-		page = append(page, MailboxCount{m, tells})
-		if len(page) == countsPerPage {
+	err := walk(s, func(item T) bool {
+		page = append(page, item)
+		if len(page) == itemsPerPage {
 			send()
 		}
 		return ctx.Err() == nil

@@ -17,6 +17,7 @@ func (s *Store) Purge(p engine.Purge) (result engine.PurgeResult) {
 			result.Kept++
 		default:
 			result.Tells++
+			result.Mailboxes = 1
 			d.Replaced = !p.Preview
 		}
 	}

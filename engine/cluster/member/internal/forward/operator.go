@@ -8,8 +8,13 @@ package forward
 //	blocking:   | 7 | for each: sender, has a recipient (1), the recipient if so |
 //	unblocking: | 8 | the same |
 //	reset:      | 9 |
+//	purges:     | 10 | for each: length (4), then a purge without its kind |
+//	unpurge:    | 11 | despite blocks (1) | for each Tell: imported (1), if so its file time (8, 4),
+//	                 recipients (1), for each: mailbox, version (4); length (2), record |
 //
-// The values of the result are what the change counts, unless that is zero, or else the text of its error.
+// The values of the result are the text of the change's error, or else these. Trailing zeros may be left out.
+//
+//	| count (varint) | purges (varint) | each one's count (varint) | each outcome (1) |
 
 import (
 	"encoding/binary"
@@ -31,6 +36,8 @@ const (
 	blockingKind   = 7
 	unblockingKind = 8
 	resetKind      = 9
+	purgesKind     = 10
+	unpurgeKind    = 11
 
 	maxErrorText = 4096
 )
@@ -46,6 +53,10 @@ func AppendChange(b []byte, change commit.Change) []byte {
 		return append(b, byte(c.Device))
 	case commit.Purge:
 		return appendPurge(append(b, purgeKind), c)
+	case commit.Purges:
+		return appendPurges(append(b, purgesKind), c)
+	case commit.Unpurge:
+		return appendUnpurge(append(b, unpurgeKind), c)
 	case commit.Blocking:
 		return appendBlocks(append(b, blockingKind), c)
 	case commit.Unblocking:
@@ -54,17 +65,6 @@ func AppendChange(b []byte, change commit.Change) []byte {
 		return append(b, resetKind)
 	}
 	panic(fmt.Sprintf("forward: a %T has no form to travel in", change))
-}
-
-func appendPurge(b []byte, p commit.Purge) []byte {
-	b = p.Mailbox.Append(b)
-	b = binread.AppendBool(b, p.Continues)
-	b = binary.BigEndian.AppendUint64(b, uint64(p.UpTo))
-	for _, tell := range p.Tells {
-		b = append(b, tell.GUID[:]...)
-		b = binary.BigEndian.AppendUint64(b, uint64(tell.Publication))
-	}
-	return b
 }
 
 func appendBlocks(b []byte, blocks []event.Block) []byte {
@@ -89,6 +89,10 @@ func ParseChange(b []byte) (commit.Change, bool) {
 		change = parseRetirement(&r)
 	case purgeKind:
 		change = parsePurge(&r)
+	case purgesKind:
+		change = parsePurges(&r)
+	case unpurgeKind:
+		change = parseUnpurge(&r)
 	case blockingKind:
 		change = commit.Blocking(parseBlocks(&r))
 	case unblockingKind:
@@ -118,20 +122,6 @@ func parseRetirement(r *binread.Reader) commit.Retirement {
 	return retirement
 }
 
-func parsePurge(r *binread.Reader) commit.Purge {
-	var p commit.Purge
-	p.Mailbox = r.Mailbox()
-	p.Continues = r.Bool()
-	p.UpTo = event.Offset(r.Uint64())
-	for r.Len() > 0 {
-		var tell event.PurgedTell
-		tell.GUID = r.GUID()
-		tell.Publication = event.Offset(r.Uint64())
-		p.Tells = append(p.Tells, tell)
-	}
-	return p
-}
-
 func parseBlocks(r *binread.Reader) []event.Block {
 	var blocks []event.Block
 	for r.Len() > 0 {
@@ -156,12 +146,9 @@ var changeErrors = []struct {
 }
 
 // ChangeResult is the result of a change that was decided, or may have been.
-func ChangeResult(count int, err error) Result {
-	if err == nil && count == 0 {
-		return Result{Code: Done}
-	}
+func ChangeResult(done commit.Result, err error) Result {
 	if err == nil {
-		return Result{Code: Done, Values: binary.AppendUvarint(nil, uint64(count))}
+		return Result{Code: Done, Values: appendDone(nil, done)}
 	}
 	text := []byte(err.Error())
 	result := Result{Code: Refused, Values: text[:min(len(text), maxErrorText)]}
@@ -175,10 +162,9 @@ func ChangeResult(count int, err error) Result {
 }
 
 // OfChange returns what ChangeResult was given.
-func (r Result) OfChange() (count int, err error) {
+func (r Result) OfChange() (commit.Result, error) {
 	if r.Code == Done {
-		counted, _ := binary.Uvarint(r.Values) // It is zero if there are no values.
-		return int(counted), nil
+		return parseDone(r.Values)
 	}
 	failure := remoteError{text: string(r.Values)}
 	for _, known := range changeErrors {
@@ -186,7 +172,47 @@ func (r Result) OfChange() (count int, err error) {
 			failure.is = known.err
 		}
 	}
-	return 0, failure
+	return commit.Result{}, failure
+}
+
+func appendDone(b []byte, done commit.Result) []byte {
+	hasDetails := len(done.Removed) > 0 || len(done.Outcomes) > 0
+	if done.Count > 0 || hasDetails {
+		b = binary.AppendUvarint(b, uint64(done.Count))
+	}
+	if !hasDetails {
+		return b
+	}
+	b = binary.AppendUvarint(b, uint64(len(done.Removed)))
+	for _, removed := range done.Removed {
+		b = binary.AppendUvarint(b, uint64(removed))
+	}
+	for _, outcome := range done.Outcomes {
+		b = append(b, byte(outcome))
+	}
+	return b
+}
+
+func parseDone(values []byte) (commit.Result, error) {
+	r := binread.New(values)
+	var done commit.Result
+	var purges uint64
+	if r.Len() > 0 {
+		done.Count = int(r.Uvarint())
+	}
+	if r.Len() > 0 {
+		purges = r.Uvarint()
+	}
+	for ; purges > 0 && !r.Failed(); purges-- {
+		done.Removed = append(done.Removed, int(r.Uvarint()))
+	}
+	for r.Len() > 0 {
+		done.Outcomes = append(done.Outcomes, commit.Outcome(r.Byte()))
+	}
+	if r.Failed() {
+		return commit.Result{}, errMalformed
+	}
+	return done, nil
 }
 
 // remoteError is the active node's.

@@ -21,6 +21,11 @@ func FuzzForwardedChanges(f *testing.F) {
 		commit.RetentionRequest{To: time.Hour, ByOption: true},
 		commit.Retirement{Mailbox: bob, Device: 7},
 		commit.Purge{Mailbox: bob, UpTo: 9, Continues: true, Tells: []event.PurgedTell{{GUID: qmail.GUID{1}, Publication: 1 << 40}}},
+		commit.Purges{{Mailbox: alice, UpTo: 9}, {Mailbox: bob, Continues: true, Tells: []event.PurgedTell{{GUID: qmail.GUID{1}, Publication: 7}}}},
+		commit.Unpurge{DespiteBlocks: true, Tells: []commit.ReturningTell{
+			{Record: qmail.SampleRecord(qmail.GUID{1}, alice, 1), To: []commit.Recipient{{Mailbox: alice, Version: 1}, {Mailbox: bob, Version: 300}}},
+			{Record: qmail.SampleRecord(qmail.GUID{2}, bob, 2), FileTime: time.Unix(1e9, 5), To: []commit.Recipient{{Mailbox: bob, Version: 1}}},
+		}},
 		commit.Blocking(blocks),
 		commit.Unblocking(blocks),
 		commit.CursorReset{},
@@ -47,11 +52,25 @@ func FuzzForwardedChanges(f *testing.F) {
 	})
 }
 
+func TestResultOfAChangeArrivesWhole(t *testing.T) {
+	for _, sent := range []commit.Result{
+		{},
+		{Count: 300},
+		{Count: 256, Removed: []int{0, 256, 0}},
+		{Outcomes: []commit.Outcome{commit.Blocked, commit.AtQuota}},
+	} {
+		got, err := ChangeResult(sent, nil).OfChange()
+		if err != nil || !reflect.DeepEqual(got, sent) {
+			t.Errorf("%+v arrives as %+v, %v", sent, got, err)
+		}
+	}
+}
+
 func TestErrorOfAChangeKeepsItsTextAndItsKind(t *testing.T) {
 	kinds := []error{datadir.ErrDisk, commit.ErrTooManyBlocks, commit.ErrCluster}
 	for _, cause := range append(kinds, errors.New("another")) {
 		sent := fmt.Errorf("%w: the details", cause)
-		_, err := ChangeResult(3, sent).OfChange()
+		_, err := ChangeResult(commit.Result{Count: 3}, sent).OfChange()
 		if err == nil || !strings.HasSuffix(err.Error(), sent.Error()) {
 			t.Fatalf("%v arrives as %v", sent, err)
 		}

@@ -1,0 +1,352 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/beacon/beacon/engine/event"
+	"github.com/beacon/beacon/engine/internal/commit"
+	"github.com/beacon/beacon/engine/internal/projection"
+	"github.com/beacon/beacon/qmail"
+)
+
+// A commit of an unpurge ends at either bound, so that other writes wait little for it, and so that it
+// fits a request to the active node.
+const (
+	unpurgedAtOnce      = 256
+	unpurgedBytesAtOnce = 256 << 10
+)
+
+// Unpurge selects purged Tells of one mailbox or of all. A Tell must pass every filter that is set.
+type Unpurge struct {
+	Mailbox      qmail.Mailbox
+	AllMailboxes bool           // In place of Mailbox. It needs Sender, GUID or PurgedSince.
+	Sender       *qmail.Mailbox // This sender's Tells come back even if it is blocked.
+	GUID         *qmail.GUID
+	Before       time.Time // Compared with the wall clock of the publication that was purged.
+	PurgedSince  time.Time // Compared with the wall clock of the purge.
+	// Preview finds the Tells and brings none back.
+	Preview bool
+	// OnProgress is as that of a Purge.
+	OnProgress func(done, total int64) `json:"-"`
+}
+
+// Check refuses an unpurge that Engine.Unpurge would not begin.
+func (u *Unpurge) Check() error {
+	if u.AllMailboxes && u.Sender == nil && u.GUID == nil && u.PurgedSince.IsZero() {
+		return fmt.Errorf("%w: name the sender, the GUID or the time of the purge", ErrNeedsFilter)
+	}
+	return nil
+}
+
+func (u *Unpurge) selects(publication *Event) bool {
+	if u.Sender != nil && *u.Sender != publication.Record.Sender() {
+		return false
+	}
+	return u.Before.IsZero() || publication.Time.Before(u.Before)
+}
+
+// UnpurgeResult counts the selected Tells, once for each mailbox, by what became of them or would.
+type UnpurgeResult struct {
+	Tells     int `json:"tells"`     // Brought back.
+	Mailboxes int `json:"mailboxes"` // That get a Tell back.
+	Held      int `json:"held"`      // The mailbox holds the GUID again, and keeps what it has.
+	Blocked   int `json:"blocked"`
+	AtQuota   int `json:"at_quota"`
+
+	// These have no record for Sender and Before to judge, so they are counted whoever sent them.
+	Expired    int `json:"expired"` // The purge is within the retention, and the Tell is not.
+	Unreadable int `json:"unreadable"`
+
+	// The earliest and the latest purge of the Tells that are brought back. They are zero if there are none.
+	FirstPurge time.Time `json:"first_purge,omitzero"`
+	LastPurge  time.Time `json:"last_purge,omitzero"`
+}
+
+// Unpurge brings purged Tells back from the log, to the mailboxes that lost them. Each is published again
+// with its record and version: it goes behind all later mail, so every cursor finds it and parked polls wake.
+// No device has acked it, and its retention starts anew. A mailbox gets its Tells in their old order, until it
+// is at its quota. Of a GUID that was purged more than once, only the last comes back.
+//
+// It sees every purge that any node made before the call. It reads the log from the oldest Tell on, or from
+// about PurgedSince, in bounded memory.
+//
+// visit, unless it is nil, gets each Tell before it comes back, with the offset and the time of the
+// publication that was purged, and with no cursor. However slow it is, it holds up no request. A large unpurge is
+// many small commits, so after an error some of the Tells may be back: repeat it, and those count as Held.
+func (e *Engine) Unpurge(ctx context.Context, u Unpurge, visit func(*HeldTell) error) (UnpurgeResult, error) {
+	return e.unpurge(ctx, u, purgedPerPage, visit)
+}
+
+func (e *Engine) unpurge(ctx context.Context, u Unpurge, perPage int, visit func(*HeldTell) error) (UnpurgeResult, error) {
+	if err := u.Check(); err != nil {
+		return UnpurgeResult{}, err
+	}
+	job := unpurgeJob{
+		parts:        e.parts,
+		unpurge:      u,
+		visit:        visit,
+		progress:     progressMeter{report: u.OnProgress},
+		publications: purgedPublications{log: e.parts.Log},
+	}
+	err := e.calls.runLong(ctx, func(ctx context.Context) error {
+		end, err := e.settledEnd()
+		if err != nil {
+			return err
+		}
+		return job.run(ctx, newPurgeSearch(e.parts, &u, end, perPage, &job.progress))
+	})
+	return job.result, err
+}
+
+// The phases of an unpurge.
+var (
+	searchingLog = progressPhase{0, progressSteps / 2}
+	bringingBack = progressPhase{progressSteps / 2, progressSteps}
+)
+
+// unpurgeJob judges each purged Tell by this node's index, which is all that a preview does. The node that
+// decides judges again those that pass, since the mailboxes may change meanwhile.
+type unpurgeJob struct {
+	parts        *commit.Parts
+	unpurge      Unpurge
+	visit        func(*HeldTell) error
+	progress     progressMeter
+	publications purgedPublications
+	blocks       *event.BlockList
+
+	result    UnpurgeResult
+	mailboxes map[qmail.Mailbox]refill // Those of the page at hand.
+	pending   returningTells
+}
+
+// refill is what an unpurge knows of a mailbox that it has Tells for.
+type refill struct {
+	room    int  // For more Tells, once those that passed are back.
+	counted bool // In the result.
+}
+
+func (j *unpurgeJob) run(ctx context.Context, search *purgeSearch) error {
+	j.blocks = j.parts.Projection.Blocks()
+	j.mailboxes = map[qmail.Mailbox]refill{}
+	var judged int64
+	for !search.finished {
+		page, err := search.nextPage(ctx)
+		if err != nil {
+			return err
+		}
+		for _, tell := range page {
+			if err := j.consider(ctx, tell); err != nil {
+				return err
+			}
+			judged++
+			j.progress.advance(bringingBack, judged, search.total)
+		}
+		if err := j.commitPending(ctx); err != nil {
+			return err
+		}
+		j.forgetMailboxesBut(search.after.mailbox)
+	}
+	j.progress.finish()
+	return nil
+}
+
+// forgetMailboxesBut bounds the memory. Only a page's last mailbox can have Tells in the next.
+func (j *unpurgeJob) forgetMailboxesBut(last qmail.Mailbox) {
+	kept, known := j.mailboxes[last]
+	clear(j.mailboxes)
+	if known {
+		j.mailboxes[last] = kept
+	}
+}
+
+func (j *unpurgeJob) consider(ctx context.Context, tell purgedDelivery) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	publication, err := j.publications.read(tell.publication, j.parts.Projection.Horizon())
+	if err != nil {
+		return err
+	}
+	if publication == nil {
+		return j.countLost(tell)
+	}
+	if !j.unpurge.selects(publication) {
+		return nil
+	}
+	outcome, err := j.judge(tell, publication.Record)
+	if err != nil {
+		return err
+	}
+	if outcome != Delivered {
+		j.count(tell, outcome)
+		return nil
+	}
+	return j.bringBack(ctx, tell, publication)
+}
+
+// countLost counts a Tell whose publication is gone.
+func (j *unpurgeJob) countLost(tell purgedDelivery) error {
+	held, err := j.isHeld(tell)
+	switch {
+	case err != nil:
+		return err
+	case held:
+		j.result.Held++
+	case tell.publication < j.parts.Projection.Horizon():
+		j.result.Expired++
+	default:
+		j.result.Unreadable++
+	}
+	return nil
+}
+
+// judge foresees the outcome of a commit.Unpurge, and takes up the room of a Tell that passes.
+func (j *unpurgeJob) judge(tell purgedDelivery, record qmail.Record) (Outcome, error) {
+	held, err := j.isHeld(tell)
+	if err != nil {
+		return 0, err
+	}
+	if held {
+		return Superseded, nil
+	}
+	if j.unpurge.Sender == nil && j.blocks.Stops(record, tell.mailbox) {
+		return Blocked, nil
+	}
+	mailbox, known := j.mailboxes[tell.mailbox]
+	if !known {
+		mailbox.room, err = j.roomIn(tell.mailbox)
+		if err != nil {
+			return 0, err
+		}
+	}
+	outcome := AtQuota
+	if mailbox.room > 0 {
+		outcome = Delivered
+		mailbox.room--
+	}
+	j.mailboxes[tell.mailbox] = mailbox
+	return outcome, nil
+}
+
+func (j *unpurgeJob) isHeld(tell purgedDelivery) (held bool, err error) {
+	err = j.parts.Projection.Read(func(r projection.Reader) error {
+		found, err := r.Find(tell.mailbox, tell.guid)
+		held = found.Exists()
+		return err
+	})
+	return held, err
+}
+
+func (j *unpurgeJob) roomIn(m qmail.Mailbox) (room int, err error) {
+	err = j.parts.Projection.Read(func(r projection.Reader) error {
+		held, err := r.Count(m)
+		room = j.parts.Config.MaxTellsPerMailbox - held
+		return err
+	})
+	return room, err
+}
+
+func (j *unpurgeJob) bringBack(ctx context.Context, tell purgedDelivery, publication *Event) error {
+	at := slices.IndexFunc(publication.Deliveries, func(d Delivery) bool { return d.Mailbox == tell.mailbox })
+	if at < 0 {
+		return fmt.Errorf("a purge of mailbox %s names log offset %d, which is not its Tell", tell.mailbox, tell.publication)
+	}
+	version := publication.Deliveries[at].Version
+	if j.visit != nil {
+		err := j.visit(&HeldTell{
+			Mailbox:   tell.mailbox,
+			Offset:    tell.publication,
+			Version:   version,
+			Published: publication.Time,
+			Age:       max(0, j.parts.Clock.Now()-publication.Running),
+			Record:    publication.Record,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if j.unpurge.Preview {
+		j.count(tell, Delivered)
+		return nil
+	}
+	j.pending.add(tell, publication, version)
+	if !j.pending.full() {
+		return nil
+	}
+	return j.commitPending(ctx)
+}
+
+func (j *unpurgeJob) commitPending(ctx context.Context) error {
+	if len(j.pending.tells) == 0 {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	result, err := j.parts.Journal.RouteChange(commit.Unpurge{Tells: j.pending.tells, DespiteBlocks: j.unpurge.Sender != nil})
+	if err != nil {
+		return err
+	}
+	for i, outcome := range result.Outcomes {
+		j.count(j.pending.deliveries[i], outcome)
+	}
+	j.pending = returningTells{}
+	return nil
+}
+
+func (j *unpurgeJob) count(tell purgedDelivery, outcome Outcome) {
+	switch outcome {
+	case Delivered:
+		j.countReturned(tell)
+	case Blocked:
+		j.result.Blocked++
+	case AtQuota:
+		j.result.AtQuota++
+	default:
+		j.result.Held++
+	}
+}
+
+func (j *unpurgeJob) countReturned(tell purgedDelivery) {
+	result := &j.result
+	purged := time.UnixMilli(tell.purgedAtMilli)
+	if result.Tells == 0 || purged.Before(result.FirstPurge) {
+		result.FirstPurge = purged
+	}
+	if result.Tells == 0 || purged.After(result.LastPurge) {
+		result.LastPurge = purged
+	}
+	result.Tells++
+
+	mailbox := j.mailboxes[tell.mailbox]
+	if !mailbox.counted {
+		result.Mailboxes++
+		mailbox.counted = true
+		j.mailboxes[tell.mailbox] = mailbox
+	}
+}
+
+// returningTells collects the next commit. Deliveries of one publication share its record, as they did before.
+type returningTells struct {
+	tells      []commit.ReturningTell
+	deliveries []purgedDelivery // One for each recipient of those.
+	bytes      int              // Of the records.
+}
+
+func (r *returningTells) add(tell purgedDelivery, publication *Event, version qmail.Version) {
+	sharesRecord := len(r.deliveries) > 0 && r.deliveries[len(r.deliveries)-1].publication == tell.publication
+	if !sharesRecord {
+		r.tells = append(r.tells, commit.ReturningTell{Record: slices.Clone(publication.Record), FileTime: publication.FileTime})
+		r.bytes += len(publication.Record)
+	}
+	last := &r.tells[len(r.tells)-1]
+	last.To = append(last.To, commit.Recipient{Mailbox: tell.mailbox, Version: version})
+	r.deliveries = append(r.deliveries, tell)
+}
+
+func (r *returningTells) full() bool {
+	return len(r.deliveries) >= unpurgedAtOnce || r.bytes >= unpurgedBytesAtOnce
+}
