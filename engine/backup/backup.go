@@ -5,7 +5,7 @@
 //
 //	beacon-backup.json   the manifest: each file's copy, length and checksum
 //	beacon-backup.lock
-//	copies/              the log's segments, the coin pages and the store's identity
+//	copies/              the log's segments, the coin pages, the tokens' hashes and the store's identity
 //	earlier-N/           a former backup, set aside because it holds what the store no longer does
 //
 // No byte that the manifest names is ever overwritten. An update adds copies or appends to them,
@@ -22,6 +22,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/internal/datadir"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/qmail"
 )
 
@@ -74,6 +75,9 @@ type Options struct {
 	// has no damage. Restore then leaves older cursors valid, unless the backup shows that Tells may
 	// come back.
 	KeepCursors bool
+	// KeepTokens is the caller's word that no admin token was removed since the last Update. Without it,
+	// the restored store admits none.
+	KeepTokens bool
 	// OnProgress is called now and then with bytes.
 	OnProgress func(done, total int64)
 }
@@ -101,6 +105,8 @@ type Report struct {
 
 	Rewind  *Rewind    `json:"-"` // Nil without Options.Until.
 	Cursors CursorFate `json:"-"` // Set by Restore and Check.
+	// Tokens are the backup's, whether Options.KeepTokens is set or not. Restore and Check set them.
+	Tokens []tokens.Token `json:"-"`
 }
 
 // job is what all operations on a backup share.

@@ -7,7 +7,7 @@ package backup
 //
 //   - Its log must go on from the backup's.
 //   - The backup is then as of that member's last event, and not of the present.
-//   - Its keys replace the backup's only if they are sure to be the later ones (update_keys.go).
+//   - Its keys and tokens replace the backup's only if they are sure to be the later ones (update_keys.go).
 
 import (
 	"cmp"

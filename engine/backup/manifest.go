@@ -69,7 +69,7 @@ func (e entry) copyName() string {
 }
 
 // copyNameForm tells a copy from whatever else somebody has put beside it.
-var copyNameForm = regexp.MustCompile(fmt.Sprintf(`^(%s|(%s|%s)_.+)\.\d+$`, datadir.IdentityFile, datadir.LogDir, datadir.CoinsDir))
+var copyNameForm = regexp.MustCompile(fmt.Sprintf(`^(%s|%s|(%s|%s)_.+)\.\d+$`, datadir.IdentityFile, datadir.TokensFile, datadir.LogDir, datadir.CoinsDir))
 
 func (e entry) copyPath() string { return path.Join(copiesDir, e.copyName()) }
 

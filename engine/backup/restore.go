@@ -12,6 +12,7 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/internal/datadir"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/log"
 )
 
@@ -33,6 +34,10 @@ func Check(ctx context.Context, from string, opts Options) (Report, error) {
 		j.total = sizeOf(files)
 		err = j.check(files)
 		j.report.Cursors = j.cursorFate(m, err != nil)
+		if err != nil {
+			return err
+		}
+		_, err = j.describeTokens(m)
 		return err
 	})
 	return j.report, err
@@ -40,8 +45,8 @@ func Check(ctx context.Context, from string, opts Options) (Report, error) {
 
 // Restore checks a backup, and then makes a store of it in dir, which must be empty or missing. Its
 // log, index and coins may be there already, as empty mounts or links. The store has no index until
-// it is first opened. Every cursor expires, unless the report's Cursors says otherwise. An
-// interrupted Restore can be repeated.
+// it is first opened. Every cursor expires, unless the report's Cursors says otherwise, and no
+// token is admitted without Options.KeepTokens. An interrupted Restore can be repeated.
 func Restore(ctx context.Context, from, dir string, opts Options) (Report, error) {
 	j := newJob(ctx, from, opts)
 	store := target{folder{opts.fileSystem(dir), dir}}
@@ -60,7 +65,11 @@ func Restore(ctx context.Context, from, dir string, opts Options) (Report, error
 			return err
 		}
 		j.report.Cursors = j.cursorFate(m, toleratesDamage)
-		return j.restore(files, store)
+		set, err := j.describeTokens(m)
+		if err != nil {
+			return err
+		}
+		return j.restore(files, set, store)
 	})
 	return j.report, err
 }
@@ -134,7 +143,7 @@ func (j *job) check(files []entry) error {
 	return nil
 }
 
-func (j *job) restore(files []entry, store target) error {
+func (j *job) restore(files []entry, set tokens.Set, store target) error {
 	if err := store.make("."); err != nil {
 		return err
 	}
@@ -149,9 +158,15 @@ func (j *job) restore(files []entry, store target) error {
 		return err
 	}
 	for _, c := range files {
+		if c.Path == datadir.TokensFile {
+			continue
+		}
 		if err := j.restoreFile(c, store.folder); err != nil {
 			return fmt.Errorf("restore %s: %w", store.path(c.Path), err)
 		}
+	}
+	if err := j.restoreTokens(set, store.folder); err != nil {
+		return fmt.Errorf("restore the tokens: %w", err)
 	}
 	if r := j.report.Rewind; r != nil {
 		if err := errors.Join(log.Truncate(store.fs, store.path(datadir.LogDir), r.End), store.changeIdentity(datadir.AsRewound)); err != nil {

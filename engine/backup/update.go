@@ -19,8 +19,8 @@ import (
 // update is one run of Update. It builds the next manifest from the last one and the store:
 //
 //  1. recheck reads the last backup's copies back, and notes their faults.
-//  2. copySegments, copySmallFiles and copyKeys add to the copies, or make new ones. Where the store
-//     has lost what a copy has, the copy stays.
+//  2. copySegments, copySmallFiles, copyKeys and copyTokens add to the copies, or make new ones. Where the
+//     store has lost what a copy has, the copy stays.
 //  3. setAside keeps the last backup as one of its own, if the next lacks something of it.
 //  4. The manifest is written, which is the one step that changes what the backup is.
 //  5. prune removes the copies that the manifest does not name.
@@ -34,8 +34,8 @@ type update struct {
 	keepLast   bool             // The last backup has something that the next will lack.
 }
 
-// Update makes the directory "to" a complete backup of the store in dir, embedded key store
-// included. It copies only what is new, and prunes what has expired longer ago than Options.Keep. A
+// Update makes the directory "to" a complete backup of the store in dir, embedded key store and
+// tokens included. It copies only what is new, and prunes what has expired longer ago than Options.Keep. A
 // copy that has rotted is made again, and a good copy stays when the store's own file has rotted or
 // gone. A member that is behind the backup is refused. After an error the last complete backup is
 // still there.
@@ -99,7 +99,11 @@ func (u *update) run(source Source) error {
 	if err := u.copySmallFiles(smallFiles); err != nil {
 		return err
 	}
-	if err := u.copyKeys(u.hasLaterKeys(source)); err != nil {
+	storeIsLater := u.hasLaterKeys(source)
+	if err := u.copyKeys(storeIsLater); err != nil {
+		return err
+	}
+	if err := u.copyTokens(storeIsLater); err != nil {
 		return err
 	}
 	if err := u.setAside(); err != nil {
