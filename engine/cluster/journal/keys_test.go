@@ -85,6 +85,16 @@ func TestNodeThatMissedAChangeOfKeysIsNotRecentWhenThatEnds(t *testing.T) {
 	})
 }
 
+func TestNodeThatMissedAChangeOfKeysHasNoLeaseOnceThoseWereAwaited(t *testing.T) {
+	withTwoNodes(t, func(t *testing.T, _ *cluster, active, standby *node) {
+		standby.link.Cut.Store(true)
+		active.changeKeys(keysAt(1))
+		equal(t, "it has its lease after AwaitPeers", standby.HasLease(), true)
+		must(t, active.AwaitLeases(t.Context()))
+		equal(t, "it has its lease after AwaitLeases", standby.HasLease(), false)
+	})
+}
+
 func TestNodeThatCannotGetTheKeysAppliesNothingAfterThem(t *testing.T) {
 	withTwoNodes(t, func(t *testing.T, c *cluster, active, standby *node) {
 		active.commit("one")
