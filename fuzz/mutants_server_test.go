@@ -4,6 +4,8 @@ const (
 	inServer = "server/"
 
 	byServer       = "server:"
+	byTally        = "server/internal/tally:"
+	byMargin       = byTally + "TestNoCountIsTooHighOrLowerThanTheMarginAllows"
 	byDating       = byServer + "TestWriteIsDatedByItsArrivalAndNotByWhatFollowsIt"
 	byAddedMailbox = byServer + "TestMailboxAddedOnAnotherNodeIsNotSkippedAndNothingCountsTwice"
 	byChangedKey   = byServer + "TestWriteUnderAKeyChangedOnAnotherNodeIsRefused"
@@ -23,6 +25,16 @@ var serverMutants = []mutant{
 	{"a Lead that was put off is forgotten", inServer + "loops.go", "s.leadPutOff.Load() > 0", "false", byPutOff},
 	{"no pass follows one that put off a Lead", inServer + "loops.go", "s.poller.Wake()", "", byPutOff},
 	{"a flood puts a Lead off for ever", inServer + "loops.go", "times > maxLeadPutOff", "times < 0", byServer + "TestFloodOfEventsPutsACommitOffOnlyAFewTimes"},
+
+	// What the operator is told.
+	{"the tally forgets its largest counts too", inServer + "internal/tally/sketch.go", "bounds[countersPerShard/2]", "bounds[countersPerShard-1]", byTally + "TestFloodIsFirstAmongMillionsOfSenders"},
+	{"the tally forgets what a newcomer may have had", inServer + "internal/tally/sketch.go", "missed: sh.floor", "missed: 0", byMargin},
+	{"a closed minute hides what it drops", inServer + "internal/tally/ranking.go", "r.Margin += r.Ranks[MaxRanks].Count", "", byMargin},
+	{"a refused recipient counts as reached", inServer + "top.go", "write.Outcomes[i].Held()", "i >= 0", byServer + "TestTopCountsDeliveriesAndRefusalsOfAuthenticatedSenders"},
+	{"all senders share one account of refusals", inServer + "nondelivery.go", "s.nonDeliveries.Add(record.Sender(),", "s.nonDeliveries.Add(qmail.Mailbox{},", byServer + "TestOneSendersRefusalsDoNotPushOutAnothers"},
+	{"the forecast runs to the last free byte", "engine/footprint.go", "space.AboveMinimum()", "space.FreeBytes()", byServer + "TestTellsAreRefusedWhenTheForecastAfterARestartSaid"},
+	{"the forecast knows no expiry", inServer + "internal/forecast/forecast.go", "max(m.writtenBy(moment-m.Retention)-segment, 0)", "0.0", byServer + "TestStoreLevelsOffWhereTheForecastSaid"},
+	{"a passing state is a problem", inServer + "problems.go", "e.since(while)\n\tisLongEnough := e.now.at-readings[0].at >= while", "e.since(0)\n\tisLongEnough := true", byServer + "TestEachTroubleIsOneProblemOnceItHasLasted"},
 
 	// When a write arrived.
 	{"a Tell is as old as its submission", inServer + "tell.go", "w.write.Arrived = c.arrival()", "", byDating},

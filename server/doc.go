@@ -59,4 +59,12 @@
 //
 // The counters behind these are in internal/limit. A command that is not a beacon's leaves the loops
 // for a relay to the upstream (relay.go).
+//
+// # What the operator is told
+//
+//	metrics.go      counters, for Prometheus
+//	history.go      an hour of those, from which samples.go makes charts and problems.go finds what is wrong
+//	top.go          who sent, received and was refused the most
+//	nondelivery.go  who got nothing, and why
+//	forecast.go     when the disk will be full
 package server

@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -27,21 +28,39 @@ type Forecast struct {
 	Text string `json:"text"`
 }
 
-// Forecast reads no file, and is as good just after a restart as before it.
+// Forecast reads no file. Until the server has measured the rate itself, it goes by the dates of the log's segments.
 func (s *Server) Forecast() Forecast { return s.forecastGiven(s.stats()) }
 
 func (s *Server) forecastGiven(stats *engine.Stats) Forecast {
 	if stats == nil {
 		return Forecast{Text: "There is no forecast until the store is open."}
 	}
-	return newForecast(time.Now(), stats, s.engine.Footprint())
+	return newForecast(time.Now(), stats, s.engine.Footprint(), measureRate(s.history.all()))
 }
 
-func newForecast(now time.Time, stats *engine.Stats, footprint engine.Footprint) Forecast {
+// minTimeToMeasure keeps one burst from being taken for the rate.
+const minTimeToMeasure = 10 * time.Minute
+
+// measureRate returns the bytes a second by which the log has grown, or nil if the readings cover too little. The
+// segments' dates are coarser, and cannot tell an import from clients' Tells.
+func measureRate(readings []*reading) *float64 {
+	firstOpen := slices.IndexFunc(readings, func(r *reading) bool { return r.storeIsOpen })
+	if firstOpen < 0 {
+		return nil
+	}
+	first, last := readings[firstOpen], readings[len(readings)-1]
+	if last.at-first.at < minTimeToMeasure || last.store.End < first.store.End {
+		return nil
+	}
+	return new(float64(last.store.End-first.store.End) / (last.at - first.at).Seconds())
+}
+
+func newForecast(now time.Time, stats *engine.Stats, footprint engine.Footprint, measuredRate *float64) Forecast {
 	if stats.FreeDiskBytes == 0 && footprint.Room > 0 {
 		return Forecast{Text: "There is no forecast, since the file system does not say how much space is free."}
 	}
 	store := storeToForecast(stats, footprint)
+	store.Rate = measuredRate
 	result, known := forecast.Of(store)
 	if !known {
 		return Forecast{Text: "There is no forecast until the store has been served for a minute."}
@@ -93,6 +112,9 @@ func journalToForecast(store forecast.Store, cluster *engine.ClusterStats) forec
 	}
 	scale := float64(cluster.JournalBytes) / float64(max(rawBytes, 1))
 	journal := forecast.Store{Now: store.Now, Room: *cluster.JournalLimit - cluster.JournalBytes, Retention: store.Retention, CompressAfter: -1}
+	if store.Rate != nil {
+		journal.Rate = new(*store.Rate * scale)
+	}
 	for _, segment := range store.Segments {
 		bytes := int64(float64(segment.RawBytes) * scale)
 		journal.Segments = append(journal.Segments, forecast.Segment{Began: segment.Began, Bytes: bytes, RawBytes: bytes})

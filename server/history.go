@@ -33,8 +33,9 @@ type reading struct {
 	// Each is the share of its limit that is in use.
 	socketsUsed, replyBuffersUsed float64
 
-	store   engine.Stats        // Zero until the store is open.
-	cluster engine.ClusterStats // Zero on a single beacon.
+	storeIsOpen bool
+	store       engine.Stats        // Zero until the store is open.
+	cluster     engine.ClusterStats // Zero on a single beacon.
 }
 
 // readCommands are those that read a mailbox.
@@ -70,6 +71,7 @@ func (s *Server) takeReading(stats *engine.Stats) *reading {
 		r.nonDeliveries[why] = counter.Get()
 	}
 	if stats != nil {
+		r.storeIsOpen = true
 		r.store = *stats
 	}
 	if r.store.Cluster != nil {
@@ -105,10 +107,14 @@ func (s *Server) keepHistoryUntilStopped() {
 	for {
 		select {
 		case <-ticker.C:
-			s.traffic.advance(s.now())
-			s.history.add(s.takeReading(s.stats()))
+			s.addToHistory()
 		case <-s.stopSweeping:
 			return
 		}
 	}
+}
+
+func (s *Server) addToHistory() {
+	s.traffic.advance(s.now())
+	s.history.add(s.takeReading(s.stats()))
 }

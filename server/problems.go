@@ -33,8 +33,8 @@ type Problem struct {
 //
 // A node of a cluster says nothing about backups, since one of any node counts: see BackupProblems.
 func (s *Server) Problems() []Problem {
+	past := s.history.all() // First, so that none is later than now.
 	stats := s.stats()
-	past := s.history.all()
 	now := s.takeReading(stats)
 	return findProblems(&evidence{
 		now:               now,

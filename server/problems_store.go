@@ -9,8 +9,6 @@ import (
 
 const (
 	fillingWithin = 24 * time.Hour
-	// minHistoryToWarn keeps the first minutes of a new store, such as a trial under load, from being taken for its rate.
-	minHistoryToWarn = 10 * time.Minute
 
 	slowSync       = 100 * time.Millisecond
 	slowSyncWindow = 5 * time.Minute
@@ -55,8 +53,8 @@ var storeRules = []rule{
 		severity: SeverityWarning,
 		find: func(e *evidence) (string, bool) {
 			isSoon := e.forecast.secondsLeft(e.now.time) < fillingWithin.Seconds()
-			store := &e.now.store
-			return e.forecast.Text, isSoon && store.RunningTime >= minHistoryToWarn && store.Refusal == nil
+			isSure := measureRate(e.readings) != nil
+			return e.forecast.Text, isSoon && isSure && e.now.store.Refusal == nil
 		},
 		action: "Add space or shorten the retention, and see whether one sender is the cause.",
 	},

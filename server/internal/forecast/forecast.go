@@ -1,8 +1,8 @@
 // Package forecast works out how large a store will grow, and when it will have used up its room.
 //
-// It needs no history of its own, so a restart changes nothing: each segment of the log says when it was begun.
-// That gives the present rate, and the time at which each byte will be compressed and will expire. The forecast
-// lets the log go on at that rate, and looks at the store's size at many moments until that repeats itself.
+// It needs no history of its own, so it works just after a restart: each segment of the log says when it was begun.
+// That gives the time at which each byte will be compressed and will expire, and the present rate unless the caller
+// knows it better. The forecast lets the log go on at that rate, and looks at the store's size at many moments.
 //
 // Every moment is in running time. "Raw" bytes are those of the log before compression.
 package forecast
@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// RateWindow is the time over which the present rate is measured.
-	RateWindow = time.Hour
-	// MinHistory is the least time from which a rate is taken.
-	MinHistory = time.Minute
+	// rateWindow is the time whose segments give the present rate.
+	rateWindow = time.Hour
+	// minHistory is the least time from which a rate is taken.
+	minHistory = time.Minute
 
 	day = 24 * time.Hour
 	// maxSpan bounds how far the forecast looks, whatever the retention.
@@ -43,6 +43,7 @@ type Store struct {
 	Now      time.Duration
 	Segments []Segment // Oldest first.
 	Room     int64     // The bytes by which it can grow before Tells are refused.
+	Rate     *float64  // In raw bytes a second. If it is nil, it is taken from the segments.
 
 	IndexBytes   int64
 	IndexedBytes int64 // The raw bytes that the index stands for, with the expired ones that it has not swept.
@@ -62,7 +63,7 @@ type Result struct {
 
 // Of makes the forecast, unless the store is too young to have a rate.
 func Of(store Store) (result Result, known bool) {
-	if len(store.Segments) == 0 || store.Now < MinHistory {
+	if len(store.Segments) == 0 || store.Now < minHistory {
 		return Result{}, false
 	}
 	m := newModel(store)
@@ -120,8 +121,11 @@ func newModel(store Store) *model {
 	}
 	m.indexForAByte = float64(store.IndexBytes) / float64(max(store.IndexedBytes, minIndexedBytes))
 
-	window := min(RateWindow, store.Now-m.marks[0].moment)
-	if window > 0 {
+	window := min(rateWindow, store.Now-m.marks[0].moment)
+	switch {
+	case store.Rate != nil:
+		m.rate = *store.Rate
+	case window > 0:
 		m.rate = (written - m.writtenBy(store.Now-window)) / window.Seconds()
 	}
 	return m

@@ -27,45 +27,65 @@ func largestFirst(a, b Rank) int {
 	if a.Count != b.Count {
 		return cmp.Compare(b.Count, a.Count)
 	}
-	return cmp.Or(cmp.Compare(a.Mailbox.Denomination, b.Mailbox.Denomination), cmp.Compare(a.Mailbox.Serial, b.Mailbox.Serial))
+	return cmp.Compare(keyOf(a.Mailbox), keyOf(b.Mailbox))
 }
 
-// first keeps the n largest counts, in order. It reorders r.Ranks, and the result shares no memory with that.
+// first keeps the n largest counts, in order. It sorts only a few times n, and does not change r.Ranks.
 func (r Ranking) first(n int) Ranking {
-	slices.SortFunc(r.Ranks, largestFirst)
 	n = min(max(n, 0), len(r.Ranks))
-	r.Ranks = append([]Rank{}, r.Ranks[:n]...)
+	best := slices.Clone(r.Ranks[:n])
+	slices.SortFunc(best, largestFirst)
+	for _, rank := range r.Ranks[n:] {
+		if n == 0 || largestFirst(rank, best[n-1]) > 0 {
+			continue
+		}
+		best = append(best, rank)
+		if len(best) == 2*n {
+			slices.SortFunc(best, largestFirst)
+			best = best[:n]
+		}
+	}
+	slices.SortFunc(best, largestFirst)
+	r.Ranks = append([]Rank{}, best[:n]...)
 	return r
 }
 
 // shortened keeps the MaxRanks largest counts, and widens the margin to cover the mailboxes that it drops.
 func (r Ranking) shortened() Ranking {
-	short := r.first(MaxRanks)
+	r = r.first(MaxRanks + 1)
 	if len(r.Ranks) > MaxRanks {
-		short.Margin += r.Ranks[MaxRanks].Count
+		r.Margin += r.Ranks[MaxRanks].Count
+		r.Ranks = r.Ranks[:MaxRanks]
 	}
-	return short
+	return r
 }
 
 // sum adds up rankings whose margins also cover the mailboxes that they do not list. The result is in no order.
 func sum(parts []Ranking) Ranking {
-	var whole Ranking
-	indexOf := map[qmail.Mailbox]int{}
+	most := 0
+	for _, part := range parts {
+		most += len(part.Ranks)
+	}
+	whole := Ranking{Ranks: make([]Rank, 0, most)}
+	indexOf := make(map[uint64]int, most)
 	for _, part := range parts {
 		whole.Total += part.Total
 		whole.Margin += part.Margin
 		for _, rank := range part.Ranks {
-			i, listed := indexOf[rank.Mailbox]
+			i, listed := indexOf[keyOf(rank.Mailbox)]
 			if listed {
 				whole.Ranks[i].Count += rank.Count
 			} else {
-				indexOf[rank.Mailbox] = len(whole.Ranks)
+				indexOf[keyOf(rank.Mailbox)] = len(whole.Ranks)
 				whole.Ranks = append(whole.Ranks, rank)
 			}
 		}
 	}
 	return whole
 }
+
+// keyOf is a mailbox as one integer, for which maps and hashes have a fast path.
+func keyOf(m qmail.Mailbox) uint64 { return uint64(uint8(m.Denomination))<<32 | uint64(m.Serial) }
 
 // Merge adds up results of Tally.Top. A mailbox that one of them had no room to list may have a count there
 // all the same, so the margin grows if such a mailbox is among the ranks.

@@ -54,9 +54,7 @@ func (c *counter) atMost() uint64 { return c.count + c.missed }
 
 func newSketch() *sketch { return &sketch{seed: maphash.MakeSeed()} }
 
-func (s *sketch) hash(m qmail.Mailbox) uint64 {
-	return maphash.Comparable(s.seed, uint64(uint8(m.Denomination))<<32|uint64(m.Serial))
-}
+func (s *sketch) hash(m qmail.Mailbox) uint64 { return maphash.Comparable(s.seed, keyOf(m)) }
 
 func (s *sketch) add(m qmail.Mailbox, n uint64) {
 	if n == 0 {
