@@ -25,9 +25,10 @@ var storeRules = []rule{
 		severity: SeverityCritical,
 		find: func(e *evidence) (string, bool) {
 			refusal := e.now.store.Refusal
-			return fmt.Sprintf("Tells are being refused: %v.", refusal), refusal != nil
+			hasOwnRule := e.now.cluster.Silence > maxSilence
+			return fmt.Sprintf("Tells are being refused: %v.", refusal), refusal != nil && !hasOwnRule
 		},
-		action: "If the cause is space, add some or shorten the retention, but never delete files in log/; the beacon recovers by itself.",
+		action: "Add space or shorten the retention if that is the cause, but never delete files in log/; otherwise read the beacon's log.",
 	},
 	{
 		name:     "BeaconDamagedRecords",

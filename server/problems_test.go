@@ -122,6 +122,12 @@ func TestFullDiskIsOneProblemAndComesFirst(t *testing.T) {
 	wantProblems(t, findProblems(e), "BeaconRefusingTells", "BeaconUpstreamFailing", "BeaconIndexRebuilt")
 }
 
+func TestNodeThatIsOutOfTouchIsNotToldToAddSpace(t *testing.T) {
+	e := anHourOf(true, 0, func(r *reading, _ uint64) { r.cluster.Silence, r.store.Refusal = time.Minute, engine.ErrCluster })
+	e.notReady = e.now.store.Refusal
+	wantProblems(t, findProblems(e), "BeaconClusterOutOfTouch")
+}
+
 func TestDiskIsFillingIfAMeasuredRateFillsItWithinADay(t *testing.T) {
 	e := anHourOf(false, 0, func(*reading, uint64) {})
 	e.forecast = Forecast{Known: true, Full: e.now.time.Add(25 * time.Hour), Text: "It fills."}
