@@ -96,6 +96,18 @@ func TestUnpurgeTakesOnlyWhatPassesEveryFilter(t *testing.T) {
 	}
 }
 
+func TestUnpurgeFindsAPurgeByItsTimeAfterTheClockWasSetBack(t *testing.T) {
+	b := OpenStill(t, engine.Options{})
+	b.Send(Bob, 1)
+	b.Pass(time.Hour)
+	since := b.Opts.Clock.Wall()
+	b.MustPurge(purgeBob)
+	b.SetClockBack(30 * time.Minute)
+	b.Send(Carol, 200)
+	Above(t, "the number of segments", b.Stats().Segments, 1)
+	wantUnpurge(b, engine.Unpurge{AllMailboxes: true, PurgedSince: since}, engine.UnpurgeResult{Tells: 1, Mailboxes: 1})
+}
+
 func TestUnpurgeOfAllMailboxesLogsARecordOnceForThoseWhoLostIt(t *testing.T) {
 	b := OpenStill(t, engine.Options{})
 	record := NewRecord(Alice)
@@ -275,11 +287,20 @@ func TestUnpurgeInManyPagesDoesTheSameAsInOne(t *testing.T) {
 	}
 }
 
+func TestUnpurgeReadsCompressedSegments(t *testing.T) {
+	b := OpenStill(t, engine.Options{CompressAfter: time.Second})
+	sent := b.Send(Bob, 300)
+	b.MustPurge(purgeBob)
+	b.Pass(time.Hour)
+	Above(t, "the segments compressed", b.Stats().SegmentsCompressed, 0)
+	wantUnpurge(b, unpurgeBob, engine.UnpurgeResult{Tells: len(sent), Mailboxes: 1})
+	b.Want(OfBob, sent...)
+}
+
 func TestStoreThatIsOnlyReadPreviewsAnUnpurge(t *testing.T) {
 	b := OpenStill(t, engine.Options{})
 	b.Send(Bob, 300)
 	b.MustPurge(purgeBob)
-	b.Pass(time.Hour)
 	b.Opts.ReadOnly = true
 	b.Restart()
 	Equal(t, "the Tells of the preview", b.MustUnpurge(engine.Unpurge{Mailbox: Bob, Preview: true}).Tells, 300)

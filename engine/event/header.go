@@ -52,3 +52,12 @@ func DecodeHeader(b []byte) (Header, bool) {
 	h.Time = clock.Time
 	return h, true
 }
+
+// maxClockDrift is how far the wall clock may fall behind the running time in one segment, and not count as set back.
+const maxClockDrift = time.Minute
+
+// showsSetbackSince reports whether less wall time than running time has passed since an earlier header.
+func (h Header) showsSetbackSince(earlier Header) bool {
+	served := h.State.Running - earlier.State.Running
+	return h.Time.Before(earlier.Time.Add(served - maxClockDrift))
+}

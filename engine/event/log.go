@@ -219,17 +219,19 @@ func (l *Log) SegmentBase(at Offset) Offset {
 	return base
 }
 
-// StartOfTime returns an offset from which a scan finds every event that the wall clock puts at or after
-// a moment. It judges by the segments' headers, and so misses those that the clock was ahead for only
-// within one segment.
+// StartOfTime returns an offset from which a scan finds the events that the wall clock puts at or after a
+// moment. It judges by the segments' headers, and goes past none that shows the clock to have been set back.
+// So it misses only what was logged while the clock was ahead, between two headers that do not show it.
 func (l *Log) StartOfTime(moment time.Time) Offset {
 	var start Offset
+	var previous Header
 	for _, segment := range l.Segments() {
 		header, readable := DecodeHeader(segment.State)
-		if !readable || !header.Time.Before(moment) {
+		if !readable || !header.Time.Before(moment) || header.showsSetbackSince(previous) {
 			break
 		}
 		start = segment.Base
+		previous = header
 	}
 	return start
 }

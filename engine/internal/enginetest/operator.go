@@ -14,9 +14,9 @@ import (
 )
 
 // stillClock moves only when a test moves it.
-type stillClock struct{ elapsed time.Duration }
+type stillClock struct{ elapsed, setBack time.Duration }
 
-func (c *stillClock) Wall() time.Time          { return time.Unix(1e9, 0).Add(c.elapsed) }
+func (c *stillClock) Wall() time.Time          { return time.Unix(1e9, 0).Add(c.elapsed - c.setBack) }
 func (c *stillClock) Monotonic() time.Duration { return c.elapsed }
 
 // OpenStill returns an engine whose time and upkeep go on only in Pass.
@@ -33,6 +33,9 @@ func (b *Beacon) Pass(d time.Duration) {
 	b.Opts.Clock.(*stillClock).elapsed += d
 	Must(b.T, b.Upkeep())
 }
+
+// SetClockBack moves only the wall clock of OpenStill.
+func (b *Beacon) SetClockBack(d time.Duration) { b.Opts.Clock.(*stillClock).setBack += d }
 
 // MustPurge purges.
 func (b *Beacon) MustPurge(p engine.Purge) engine.PurgeResult {
