@@ -185,6 +185,7 @@ func (j *purgeJob) consider(ctx context.Context, t *HeldTell) error {
 		return nil
 	}
 	j.addPending(t)
+	j.prepare(t)
 	if j.pendingLen < purgedAtOnce {
 		return nil
 	}
@@ -202,6 +203,18 @@ func (j *purgeJob) addPending(t *HeldTell) {
 		part.Tells = append(part.Tells, PurgedTell{GUID: t.Record.GUID(), Publication: t.Offset})
 	}
 	j.pendingLen++
+}
+
+// prepare does the look-up that the commit will repeat, so that the other writes do not wait for its files.
+func (j *purgeJob) prepare(t *HeldTell) {
+	if t.Record == nil {
+		return
+	}
+	// The commit meets an error of this read again, and reports it.
+	_ = j.engine.parts.Projection.Read(func(r projection.Reader) error {
+		_, err := r.Find(t.Mailbox, t.Record.GUID())
+		return err
+	})
 }
 
 func (j *purgeJob) removePending(ctx context.Context) error {
