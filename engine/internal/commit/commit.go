@@ -225,11 +225,3 @@ func (b *Batch) refusal() error {
 	}
 	return b.Draft.Pace()
 }
-
-// refusalOfTells says why there is no space for a publication.
-func (b *Batch) refusalOfTells() error {
-	if err := b.parts.Dir.Space.RefusesTells(); err != nil {
-		return err
-	}
-	return b.parts.Journal.RefusesTells(b.Events.Size())
-}

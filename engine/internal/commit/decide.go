@@ -80,6 +80,14 @@ func (b *Batch) decidePublication(w *Write) error {
 	return nil
 }
 
+// refusalOfTells says why there is no space for a publication.
+func (b *Batch) refusalOfTells() error {
+	if err := b.parts.Dir.Space.RefusesTells(); err != nil {
+		return err
+	}
+	return b.parts.Journal.RefusesTells(b.Events.Size())
+}
+
 // decideRecipient adds a delivery to the event that is being decided, if the Tell goes to this mailbox.
 func (b *Batch) decideRecipient(w *Write, m qmail.Mailbox) (Outcome, error) {
 	p := &w.Publication
