@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	. "github.com/beacon/beacon/engine/internal/enginetest"
@@ -83,5 +84,34 @@ func BenchmarkScanMailbox(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkFlood times the clean-up of one Tell to each of 100,000 mailboxes, among a million of other senders.
+func BenchmarkFlood(b *testing.B) {
+	const victims, others = 100_000, 1_000_000
+	e := OpenIn(b, b.TempDir(), engine.Options{})
+	load(e, others, 2*victims)
+	flood := make([]*engine.Write, victims)
+	for i := range flood {
+		flood[i] = TellTo(victim(i), NewRecord(Carol))
+	}
+	for batch := range slices.Chunk(flood, 1000) {
+		e.Together(batch...)
+	}
+	timed := func(unit string, call func() (tells int)) {
+		began := time.Now()
+		Equal(b, "the Tells", call(), victims)
+		b.ReportMetric(time.Since(began).Seconds(), unit)
+	}
+	for b.Loop() {
+		p := engine.Purge{AllMailboxes: true, Sender: &Carol, Preview: true}
+		timed("s/purge-preview", func() int { return e.MustPurge(p).Tells })
+		p.Preview = false
+		timed("s/purge", func() int { return e.MustPurge(p).Tells })
+		u := engine.Unpurge{AllMailboxes: true, Sender: &Carol, Preview: true}
+		timed("s/unpurge-preview", func() int { return e.MustUnpurge(u).Tells })
+		u.Preview = false
+		timed("s/unpurge", func() int { return e.MustUnpurge(u).Tells })
 	}
 }

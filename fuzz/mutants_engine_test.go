@@ -11,6 +11,8 @@ const (
 	byMember = "engine/cluster/member:"
 	byCommit = "engine/internal/commit:"
 	byDrain  = byCommit + "TestDrainFinishesEveryWriteThoughNoHelperComes"
+
+	byMeanwhile = "engine:TestUnpurgeYieldsToWhatHappensMeanwhile"
 )
 
 var engineMutants = []mutant{
@@ -26,6 +28,19 @@ var engineMutants = []mutant{
 	{"a retry loses its acks", inProjection + "draft.go", "d.addAck(delivery{to.Mailbox, ev.Offset}, device)", "_ = device", ""},
 	{"a purge takes Tells that came later", "engine/purge.go", "t.Offset >= j.began", "false", "engine:TestPurgeSparesATellThatCameAfterItBegan"},
 	{"Close does not wait for calls", "engine/engine.go", "e.calls.wait()", "", "TestCloseWaitsForAnUpkeepInFlight"},
+
+	// Purging all mailboxes, and unpurging.
+	{"a purge of all mailboxes trusts the index's sender", "engine/purge.go", "p.Sender != nil && *p.Sender != t.Record.Sender()", "!p.AllMailboxes && p.Sender != nil && *p.Sender != t.Record.Sender()", "engine:TestPurgeOfAllMailboxesSparesASenderWhomTheIndexCannotTellApart"},
+	{"purges that share a draft remove a Tell twice", inProjection + "draft.go", "isNew = !d.purged[tell]", "isNew = true", "engine:TestPurgesThatShareADraftRemoveATellOnce"},
+	{"purges share a commit that an older node cannot apply", inCommit + "purge.go", "!b.parts.Journal.TakesSharedPurges()", "false", byMember + "TestPurgesShareNoCommitWhileAnOlderStandbyRuns"},
+	{"an unpurge forgets the version", inCommit + "unpurge.go", "Version: to.Version", "Version: 1", ""},
+	{"an unpurge brings back an outdated version", "engine/unpurge_search.go", "fromOther, err :=", "if replaces { return nil }; fromOther, err :=", ""},
+	{"an unpurge misses that a later page outdates a Tell", "engine/unpurge_search.go", "if !replaces && !belongs {", "if _ = replaces; !belongs {", "engine:TestUnpurgeInManyPagesDoesTheSameAsInOne"},
+	{"an unpurge brings back what has expired", "engine/unpurge_search.go", "at < horizon", "false", ""},
+	{"an unpurge commits over a Tell that came meanwhile", inCommit + "unpurge.go", "held.Exists()", "held.Exists() && false", byMeanwhile},
+	{"an unpurge commits past the quota", inCommit + "unpurge.go", "if full {", "if full && false {", byMeanwhile},
+	{"an unpurge commits past a block", inCommit + "unpurge.go", "!u.DespiteBlocks &&", "false &&", byMeanwhile},
+	{"an unpurge trusts a clock that was set back", inEvent + "log.go", " || header.showsSetbackSince(previous)", " || header.showsSetbackSince(previous) && false", "engine:TestUnpurgeFindsAPurgeByItsTimeAfterTheClockWasSetBack"},
 
 	// Helpers.
 	{"the leader calls no helper", inCommit + "help.go", "\tcallHelper()\n", "", byCommit + "TestLeaderFinishesASmallBatchAndLeavesALargeOneToHelpers"},

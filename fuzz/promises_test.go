@@ -133,7 +133,7 @@ func listsExactly(p *engine.Page, matches []*model.Delivery, limit engine.Limit)
 	return nil
 }
 
-func answersAsTheModel[T engine.Outcome | qmail.AckResult | engine.MailboxStatus | engine.PurgeResult | int](got, want []T) error {
+func answersAsTheModel[T engine.Outcome | qmail.AckResult | engine.MailboxStatus | engine.PurgeResult | engine.UnpurgeResult | int](got, want []T) error {
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("the engine answers as the model, but it said %v instead of %v", got, want)
 	}

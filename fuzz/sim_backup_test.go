@@ -169,7 +169,7 @@ func TestRewindOfAPurgeLeavesNoReaderBehind(t *testing.T) {
 			all := engine.Purge{Mailbox: s.model.Deliveries[0].Mailbox}
 			_, err := s.engine.Purge(s.t.Context(), all, nil)
 			must(s.t, err)
-			s.model.Purge(all)
+			s.model.Purge(all, s.clock.Wall())
 		})
 		s.step((*sim).backup)
 		s.step(func(s *sim) { s.rewindTo(beforePurge, true) })

@@ -15,7 +15,8 @@ var steps = []struct {
 }{
 	{90, (*sim).write},
 	{4, (*sim).retire},
-	{4, (*sim).purge},
+	{5, (*sim).purge},
+	{4, (*sim).unpurge},
 	{4, (*sim).changeBlock},
 	{16, (*sim).page},
 	{4, (*sim).ping},
@@ -39,6 +40,9 @@ var steps = []struct {
 func (s *sim) chooseStep() func(*sim) {
 	if len(s.doubts) > 0 && s.chance(25) { // Only a crash shows what a failed write left behind.
 		return (*sim).crashSomehow
+	}
+	if s.hasJustPurged() && s.chance(25) { // Later, most purged Tells are held again or have expired.
+		return (*sim).unpurge
 	}
 	total := 0
 	for _, step := range steps {
@@ -136,6 +140,9 @@ func (s *sim) run(elapsed time.Duration) {
 func (s *sim) jumpWallClock() {
 	by := oneOf(s, -year, year, -time.Hour, 2*retention)
 	s.note("the wall clock jumps %s", by)
+	if by < 0 {
+		s.distrustPurgeTimes()
+	}
 	s.clock.jump(by)
 }
 

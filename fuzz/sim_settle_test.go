@@ -26,6 +26,7 @@ type sighting struct {
 type seenTell struct {
 	engine.Tell
 	ackedBy []qmail.Device
+	offset  engine.Offset
 }
 
 func (v *sighting) find(d *model.Delivery) *seenTell {
@@ -54,18 +55,18 @@ func look(e *engine.Engine, cursors []keptCursor) (*sighting, error) {
 		if err := e.Read(engine.Query{Mailbox: m}, &p); err != nil {
 			return nil, err
 		}
-		var ackedBy [][]qmail.Device
+		var held []engine.HeldTell
 		err := e.InspectEach(context.Background(), m, func(t *engine.HeldTell) error {
-			ackedBy = append(ackedBy, t.AckedBy)
+			held = append(held, *t)
 			return nil
 		})
 		if err != nil {
 			return nil, err
-		} else if len(ackedBy) != len(p.Tells) {
+		} else if len(held) != len(p.Tells) {
 			return nil, errDamage
 		}
 		for i, t := range p.Tells {
-			v.tells[m] = append(v.tells[m], seenTell{t, ackedBy[i]})
+			v.tells[m] = append(v.tells[m], seenTell{t, held[i].AckedBy, held[i].Offset})
 		}
 	}
 	var p engine.Page
@@ -131,6 +132,7 @@ func expireUnseen(store *model.Store, v *sighting) (expired bool) {
 func (s *sim) learnCursors(v *sighting) {
 	for _, m := range mailboxes {
 		for i, d := range s.model.Held(m) {
+			d.Offset = v.tells[m][i].offset
 			if !d.Cursor.IsZero() {
 				continue
 			}

@@ -56,6 +56,8 @@ type sim struct {
 	backups backups
 	past    past
 
+	purgeTimesUnsureUntil time.Time
+
 	trace journal
 	image disk.Image // The disk before the latest start.
 	tally map[string]int
@@ -86,7 +88,8 @@ var rareEvents = []string{
 	"a failed write turned up", "a failed start", "a failed read", "an expiry", "a compression", "a trim", "a restore",
 	"a displaced log",
 	"delivered", "edited", "repeated", "other_sender", "at_quota", "superseded", "blocked",
-	"a change of the retention", "a purge", "a rewind", "a rewind past an expiry", "a Tell came back",
+	"a change of the retention", "a purge", "a purge of several mailboxes", "an unpurge",
+	"a rewind", "a rewind past an expiry", "a Tell came back",
 }
 
 // simulate runs a story in which the seed decides all: the engine's random ids come from it, and
@@ -189,7 +192,7 @@ func (s *sim) finish(again string) {
 func TestEveryFaultAtEveryFileOperation(t *testing.T) {
 	story := []func(*sim){
 		(*sim).start, (*sim).write, (*sim).write, (*sim).write, (*sim).restart, (*sim).write, (*sim).retire,
-		(*sim).changeBlock, (*sim).purge,
+		(*sim).changeBlock, (*sim).purge, (*sim).purgeAlice, (*sim).unpurgeAlice,
 		func(s *sim) { s.run(retention / 2) }, (*sim).write, (*sim).upkeep, (*sim).page, (*sim).backup, (*sim).write,
 		func(s *sim) { s.run(retention/2 + time.Minute) }, (*sim).upkeep, (*sim).write, (*sim).backup,
 		(*sim).rebuild, (*sim).write, (*sim).restore, (*sim).page, (*sim).rewind,

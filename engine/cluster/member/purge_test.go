@@ -71,6 +71,20 @@ func TestUnpurgeOnAStandbySeesAPurgeThatHasYetToReachIt(t *testing.T) {
 	})
 }
 
+func TestFullDiskStopsAnUnpurgeAndNoPurge(t *testing.T) {
+	inCluster(t, engine.Options{ManualUpkeep: true, MinFreeDisk: 1 << 30}, func(t *testing.T, c *testCluster, a, b, _ *node) {
+		a.flood(NewRecord(Alice))
+		for _, n := range c.nodes {
+			n.Opts.FS.(*sizedDisk).free.Store(1 << 29)
+			n.member.parts.Dir.Space.Check()
+		}
+		time.Sleep(2 * time.Second)
+		Equal(t, "the Tells purged", b.MustPurge(purgeAlice).Tells, 255)
+		_, err := b.Unpurge(t.Context(), unpurgeAlice, nil)
+		WantErr(t, err, engine.ErrDisk)
+	})
+}
+
 func TestUnpurgeOfLargeRecordsFitsTheRequestsToTheActiveNode(t *testing.T) {
 	inCluster(t, engine.Options{}, func(t *testing.T, _ *testCluster, a, b, _ *node) {
 		const tells = 300

@@ -18,25 +18,29 @@ type Delivery struct {
 	Version   qmail.Version
 	AckedBy   []qmail.Device // Replaced, never changed, since clones share it.
 	Published time.Time
-	Replaced  bool         // Or purged. It is kept for its cursor's sake.
-	Cursor    qmail.Cursor // Zero until the engine has shown it.
+	Replaced  bool          // Or purged. It is kept for its cursor's sake.
+	Cursor    qmail.Cursor  // Zero until the engine has shown it.
+	Offset    engine.Offset // The same.
 
 	// Age is the running time since its publication. A crash loses what was not logged, so the
 	// engine is only sure to know of Counted.
 	Age, Counted time.Duration
 	logged       time.Duration
-	written      time.Time
+	fileTime     time.Time // Zero unless it was imported.
 }
 
 // Store is the state of a beacon.
 type Store struct {
 	Quota      int
-	Deliveries []Delivery // In order of publication.
-	Blocks     []string   // Replaced, never changed.
+	Deliveries []Delivery   // In order of publication.
+	Blocks     []string     // Replaced, never changed.
+	Purged     []PurgedTell // In order of their purge. Replaced, never changed.
 }
 
 // Clone returns a store that goes its own way.
-func (s *Store) Clone() *Store { return &Store{s.Quota, slices.Clone(s.Deliveries), s.Blocks} }
+func (s *Store) Clone() *Store {
+	return &Store{s.Quota, slices.Clone(s.Deliveries), s.Blocks, s.Purged}
+}
 
 // Held lists a mailbox's Tells in order.
 func (s *Store) Held(m qmail.Mailbox) []*Delivery { return s.heldFrom(m, 0) }
@@ -85,11 +89,8 @@ func (s *Store) Publish(p engine.Publication, now time.Time) (outcomes []engine.
 }
 
 func (s *Store) deliver(p engine.Publication, m qmail.Mailbox, now time.Time) engine.Outcome {
-	d := Delivery{Mailbox: m, Record: p.Record, Version: 1, Published: now, written: now}
+	d := Delivery{Mailbox: m, Record: p.Record, Version: 1, Published: now, fileTime: p.FileTime}
 	imported := !p.FileTime.IsZero()
-	if imported {
-		d.written = p.FileTime
-	}
 	outcome, held := engine.Delivered, s.Find(m, p.Record.GUID())
 	switch {
 	case s.blocked(p.Record.Sender(), m):
@@ -105,13 +106,21 @@ func (s *Store) deliver(p engine.Publication, m qmail.Mailbox, now time.Time) en
 		return engine.Repeated
 	case bytes.Equal(held.Record, p.Record):
 		outcome, d.Version, d.AckedBy, held.Replaced = engine.Repeated, held.Version, held.AckedBy, true
-	case imported && !p.FileTime.After(held.written):
+	case imported && !p.FileTime.After(held.written()):
 		return engine.Superseded
 	default:
 		outcome, d.Version, held.Replaced = engine.Edited, held.Version+1, true
 	}
 	s.Deliveries = append(s.Deliveries, d)
 	return outcome
+}
+
+// written is when its bytes came to be.
+func (d *Delivery) written() time.Time {
+	if d.fileTime.IsZero() {
+		return d.Published
+	}
+	return d.fileTime
 }
 
 func (s *Store) hasHadItsShare(sender, m qmail.Mailbox) bool {

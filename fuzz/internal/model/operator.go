@@ -7,23 +7,6 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
-// Purge removes the selected Tells. Their cursors stay.
-func (s *Store) Purge(p engine.Purge) (result engine.PurgeResult) {
-	for _, d := range s.Held(p.Mailbox) {
-		switch {
-		case p.Sender != nil && d.Record.Sender() != *p.Sender,
-			p.GUID != nil && d.Record.GUID() != *p.GUID,
-			!p.Before.IsZero() && !d.Published.Before(p.Before):
-			result.Kept++
-		default:
-			result.Tells++
-			result.Mailboxes = 1
-			d.Replaced = !p.Preview
-		}
-	}
-	return result
-}
-
 // SetBlock adds or removes a block, and returns how many entries that changed.
 func (s *Store) SetBlock(b engine.Block, blocked bool) int {
 	before := len(s.Blocks)
