@@ -24,6 +24,8 @@ import (
 	"github.com/beacon/beacon/qmail/coins"
 )
 
+const testRAIDA qmail.RAIDA = 11
+
 var alice, bob = qmail.Mailbox{Serial: 1}, qmail.Mailbox{Serial: 2}
 
 // shared is the servers of the tests that stop none.
@@ -46,6 +48,13 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func wantErr(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("the error is %v, want %v", err, want)
 	}
 }
 
@@ -93,7 +102,7 @@ func connect(t *testing.T, o Options) *Cluster {
 }
 
 func found(t *testing.T, o Options, dir string) (Founded, error) {
-	return connect(t, o).Init(t.Context(), dir, engine.Options{RAIDA: new(qmail.RAIDA(11))}, filepath.Join(dir, "coins"))
+	return connect(t, o).Init(t.Context(), dir, engine.Options{RAIDA: new(testRAIDA)}, filepath.Join(dir, "coins"))
 }
 
 type node struct {
@@ -105,18 +114,28 @@ type node struct {
 
 func join(t *testing.T, o Options, dir string) *node {
 	t.Helper()
+	return joinWithKeysIn(t, o, dir, filepath.Join(dir, "coins"))
+}
+
+func joinWithKeysIn(t *testing.T, o Options, dir, keysDir string) *node {
+	t.Helper()
 	c := connect(t, o)
-	e, keys, err := c.Open(t.Context(), dir, engine.Options{}, Node{Name: dir, Version: "v1", KeysDir: filepath.Join(dir, "coins")})
+	e, keys, err := c.Open(t.Context(), dir, engine.Options{}, Node{Name: dir, Version: "v1", KeysDir: keysDir})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
 	return &node{Engine: e, keys: keys, cluster: c, dir: dir}
 }
 
-func threeNodes(t *testing.T, o Options) []*node {
-	first := t.TempDir()
-	_, err := found(t, o, first)
+func twoNodes(t *testing.T, o Options) (first, second *node) {
+	dir := t.TempDir()
+	_, err := found(t, o, dir)
 	must(t, err)
-	return []*node{join(t, o, first), join(t, o, t.TempDir()), join(t, o, t.TempDir())}
+	return join(t, o, dir), join(t, o, t.TempDir())
+}
+
+func threeNodes(t *testing.T, o Options) []*node {
+	first, second := twoNodes(t, o)
+	return []*node{first, second, join(t, o, t.TempDir())}
 }
 
 func newTell() engine.Publication {
@@ -290,7 +309,7 @@ func TestNodeWithoutAKeysDirCopiesNoKeyAndCanStillChangeThem(t *testing.T) {
 
 func TestInterruptedInitIsFinishedAndALostJournalIsFoundedAgain(t *testing.T) {
 	o, dir := named(t), t.TempDir()
-	single, err := engine.Open(t.Context(), dir, engine.Options{RAIDA: new(qmail.RAIDA(11))})
+	single, err := engine.Open(t.Context(), dir, engine.Options{RAIDA: new(testRAIDA)})
 	must(t, err)
 	sent := []qmail.Record{send(t, single)}
 	must(t, single.Close())

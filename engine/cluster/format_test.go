@@ -46,9 +46,8 @@ func (s savedStream) restore(t *testing.T, js jetstream.JetStream) {
 	}
 }
 
-func TestJournalOfTheReleaseOpensWithItsCursorsAcksAndKeys(t *testing.T) {
-	o := named(t)
-	o.Name = "sample"
+// restoreFirstFormat makes the streams of the cluster "sample".
+func restoreFirstFormat(t *testing.T, o Options) {
 	text, err := os.ReadFile(filepath.Join(firstFormat, "streams.json"))
 	must(t, err)
 	var streams []savedStream
@@ -57,6 +56,12 @@ func TestJournalOfTheReleaseOpensWithItsCursorsAcksAndKeys(t *testing.T) {
 	for _, s := range streams {
 		s.restore(t, js)
 	}
+}
+
+func TestJournalOfTheReleaseOpensWithItsCursorsAcksAndKeys(t *testing.T) {
+	o := named(t)
+	o.Name = "sample"
+	restoreFirstFormat(t, o)
 	behind := t.TempDir()
 	must(t, os.CopyFS(behind, os.DirFS(filepath.Join(firstFormat, "member"))))
 
