@@ -239,6 +239,7 @@ func (s *sim) replaceStore(opts backup.Options) (fate backup.CursorFate) {
 	s.stop()
 	s.freeDisk()
 	lost := s.disk.Image()
+	s.refuseAllTokens()
 	s.disk.Delete(dataDir)
 	for {
 		s.note("restore, keeping cursors: %t", opts.KeepCursors)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/tokens"
 	"github.com/beacon/beacon/fuzz/internal/model"
 )
 
@@ -18,6 +19,7 @@ var steps = []struct {
 	{5, (*sim).purge},
 	{4, (*sim).unpurge},
 	{4, (*sim).changeBlock},
+	{3, (*sim).changeToken},
 	{16, (*sim).page},
 	{4, (*sim).ping},
 	{4, (*sim).status},
@@ -83,6 +85,7 @@ func (s *sim) start() {
 	s.calmly(func() {
 		s.settle(true, s.doubts)
 		s.doubts = nil
+		s.keep(tokensLastUntilRemoved(tokens.OpenFileOn(s.process, dataDir), s.tokens))
 		if !s.full {
 			s.keep(indexEqualsReplay(s.t.Context(), e))
 		}

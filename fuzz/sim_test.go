@@ -55,6 +55,7 @@ type sim struct {
 	cursors []keptCursor   // All that readers were ever given.
 	backups backups
 	past    past
+	tokens  []tokenFate // By their numbers.
 
 	purgeTimesUnsureUntil time.Time
 

@@ -6,8 +6,8 @@ package cluster
 // in its file of tokens, with the logged state that they are of. That file is for backups, for a store
 // that leaves its cluster, and for a start while the bucket is lost.
 //
-// No trouble with the tokens holds up the journal. A node that lacks them admits nobody, and a file
-// that cannot be written is tried again.
+// A node never stops following the journal for the tokens' sake. One that lacks them admits nobody, and
+// a file that cannot be written is tried again.
 
 import (
 	"log/slog"

@@ -293,6 +293,7 @@ func TestBucketThatLosesItsTokensIsFilledAgainAndRevivesNone(t *testing.T) {
 				first = s.join(t, o, dir)
 				must(t, first.lookup("good"))
 				addTokens(t, first.keys.Tokens(), "later")
+				must(t, first.lookup("good"))
 				for _, n := range []*node{first, s.join(t, o, absent.dir), s.join(t, o, t.TempDir())} {
 					n.hasTokens(t, "good", "later")
 				}
