@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/beacon/beacon/engine/event"
@@ -75,6 +76,32 @@ func (e *Engine) follow(ctx context.Context, reader *event.FeedReader, warn func
 			return ctx.Err()
 		}
 	}
+}
+
+// LatestPosition is that of the last event that readers can see, so a feed that resumes after it starts now. It is
+// zero if the log has no event. It reads the newest segment. A cluster's member first catches up, or fails with ErrBehind.
+func (e *Engine) LatestPosition(ctx context.Context) (latest Position, err error) {
+	err = e.calls.runLong(ctx, func(ctx context.Context) error {
+		if err := e.barrier(); err != nil {
+			return err
+		}
+		end, _ := e.parts.Projection.VisibleEnd()
+		note := func(ev *Event) error {
+			latest = ev.Position
+			return nil
+		}
+		for _, segment := range slices.Backward(e.parts.Log.Segments()) {
+			reader := event.NewFeedReader(Feed{From: segment.Base, OnDamage: func(*Damage) {}}, note, ctx.Err)
+			if err := reader.Seek(e.parts.Log); err != nil {
+				return err
+			}
+			if err := reader.Read(e.parts.Log, end); err != nil || !latest.IsZero() {
+				return err
+			}
+		}
+		return nil
+	})
+	return latest, err
 }
 
 // ReadFeed is Feed for a store that this program has not opened. It takes no lock, so it never keeps
