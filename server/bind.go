@@ -60,8 +60,23 @@ func (s *Server) bindAdminPort() error {
 	if s.options.Admin == "" {
 		return nil
 	}
+	o := &s.options
+	config := monitor.Config{
+		Address:        o.Admin,
+		MaxConnections: s.descriptors.admin,
+		WriteMetrics:   s.writeMetrics,
+		Readiness:      monitor.Readiness{ForAll: s.readiness, ForReads: s.readinessForReads},
+		Handler:        o.AdminHandler,
+		AllowPlain:     o.AdminAllowPlain,
+	}
 	var err error
-	s.monitor, err = monitor.Listen(s.options.Admin, s.writeMetrics, monitor.Readiness{ForAll: s.readiness, ForReads: s.readinessForReads})
+	if o.AdminCert != "" {
+		config.Certificate, err = monitor.LoadCertificate(o.AdminCert, o.AdminKey, o.Logger)
+		if err != nil {
+			return fmt.Errorf("%w; check --admin-cert and --admin-key", err)
+		}
+	}
+	s.monitor, err = monitor.Listen(config)
 	if err != nil {
 		return listenError("--admin", s.options.Admin, err)
 	}

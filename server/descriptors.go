@@ -8,12 +8,12 @@ const (
 )
 
 // descriptors says how the process's limit on open files is shared out, so that clients cannot starve
-// the store. What the fields leave over is for the standard streams, the listeners, the coin pages, and
-// the connections to the admin port and the control socket.
+// the store. What the fields leave over is for the standard streams, the listeners and the coin pages.
 type descriptors struct {
 	limit   int
 	store   int // For the log and the index.
 	gate    int // For questions to the upstream's gate.
+	admin   int // For the admin port, and as many again for the control socket.
 	sockets int // For clients, and for the upstream ends of relays.
 	relays  int // The part of sockets that accepting leaves free, so that a relay can reach the upstream.
 }
@@ -28,7 +28,8 @@ func shareDescriptors(limit int, hasUpstream bool) (descriptors, error) {
 		d.gate = min(d.limit/32, 64)
 		d.relays = d.limit / 32
 	}
-	leftOver := min(d.limit/8, 64)
-	d.sockets = d.limit - d.store - d.gate - leftOver
+	others := min(d.limit/8, 320)
+	d.admin = max((others-64)/2, 16) // Under a very low limit, that is more than was set aside.
+	d.sockets = d.limit - d.store - d.gate - others
 	return d, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"time"
 
@@ -48,6 +49,12 @@ type Options struct {
 	Listener *net.TCPListener
 	// Admin is the TCP address of the HTTP endpoints. Empty turns them off.
 	Admin string
+	// AdminHandler, which may be nil, gets the paths of that port that are not metrics, health or profiles.
+	AdminHandler http.Handler
+	// AdminCert and AdminKey are files in PEM. With them that port speaks TLS too.
+	AdminCert, AdminKey string
+	// AdminAllowPlain lets other machines reach AdminHandler without TLS.
+	AdminAllowPlain bool
 	// Upstream is the address of the RAIDA server that gets all other commands and admits Tells.
 	Upstream string
 	// ProxyFrom lists the load balancers. Their connections, and no others, may begin with a header

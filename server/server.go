@@ -261,5 +261,8 @@ func (s *Server) AdminAddr() netip.AddrPort {
 	return s.monitor.Addr()
 }
 
+// AdminConnections is how many the admin port has at most. The control socket may have as many again.
+func (s *Server) AdminConnections() int { return s.descriptors.admin }
+
 // now is the time since the server started. It is monotonic, and half the cost of time.Now.
 func (s *Server) now() time.Duration { return time.Since(s.started) }

@@ -1,4 +1,5 @@
-// Package monitor serves a beacon's HTTP endpoints, which only read.
+// Package monitor is a beacon's admin port: its metrics, health and profiles, which need no token, and the
+// way in to a handler that asks for one.
 package monitor
 
 import (
@@ -15,9 +16,19 @@ import (
 	"golang.org/x/net/netutil"
 )
 
-// maxConnections keeps the endpoints within the descriptors that are reserved for them. Further
-// clients wait in the kernel's queue.
-const maxConnections = 4
+// Config describes the port.
+type Config struct {
+	Address string
+	// MaxConnections keeps it within the descriptors that are reserved for it. Further clients wait in the kernel's queue.
+	MaxConnections int
+	WriteMetrics   func(io.Writer)
+	Readiness      Readiness
+
+	// Handler, unless it is nil, gets all other paths. Other machines reach it only under TLS, or with AllowPlain.
+	Handler     http.Handler
+	Certificate *Certificate // Nil without TLS.
+	AllowPlain  bool
+}
 
 // Server serves the endpoints until Close.
 type Server struct {
@@ -32,41 +43,52 @@ type Readiness struct {
 	ForReads func() error
 }
 
-// Listen binds address and serves at once.
-func Listen(address string, writeMetrics func(io.Writer), ready Readiness) (*Server, error) {
-	listener, err := net.Listen("tcp", address)
+// Listen binds the port and serves at once.
+func Listen(c Config) (*Server, error) {
+	listener, err := net.Listen("tcp", c.Address)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
 		addr: listener.Addr().(*net.TCPAddr).AddrPort(),
 		http: &http.Server{
-			Handler:        routes(writeMetrics, ready),
+			Handler:        routes(c),
 			ReadTimeout:    5 * time.Second,
 			WriteTimeout:   30 * time.Second,
+			IdleTimeout:    3 * time.Second, // An open console keeps its connection, and a scraper does not.
 			MaxHeaderBytes: 16 << 10,
+			ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+				return context.WithValue(ctx, connKey{}, conn)
+			},
 		},
 	}
-	s.http.SetKeepAlivesEnabled(false) // An idle scraper must not keep one of the few connections.
-	s.serving.Go(func() { _ = s.http.Serve(netutil.LimitListener(listener, maxConnections)) })
+	listener = netutil.LimitListener(listener, c.MaxConnections)
+	if c.Certificate != nil {
+		listener = newDualListener(listener, c.Certificate)
+	}
+	s.serving.Go(func() { _ = s.http.Serve(listener) })
 	return s, nil
 }
 
-func routes(writeMetrics func(io.Writer), ready Readiness) http.Handler {
+func routes(c Config) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "/metrics\n/healthz\n/readyz\n/debug/pprof/\n")
-	})
+	switch {
+	case c.Handler == nil:
+	case c.AllowPlain:
+		mux.Handle("/", c.Handler)
+	default:
+		mux.Handle("/", guardTokens(c.Handler))
+	}
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		writeMetrics(w)
+		c.WriteMetrics(w)
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", ready.answer)
-	mux.HandleFunc("GET /debug/pprof/", localOnly(pprof.Index))
-	mux.HandleFunc("GET /debug/pprof/profile", localOnly(pprof.Profile))
-	mux.HandleFunc("GET /debug/pprof/symbol", localOnly(pprof.Symbol))
-	mux.HandleFunc("GET /debug/pprof/trace", localOnly(pprof.Trace))
+	mux.HandleFunc("GET /readyz", c.Readiness.answer)
+	mux.HandleFunc("GET /debug/pprof/", guardProfiles(pprof.Index))
+	mux.HandleFunc("GET /debug/pprof/profile", guardProfiles(pprof.Profile))
+	mux.HandleFunc("GET /debug/pprof/symbol", guardProfiles(pprof.Symbol))
+	mux.HandleFunc("GET /debug/pprof/trace", guardProfiles(pprof.Trace))
 	return mux
 }
 
@@ -86,31 +108,6 @@ func (ready Readiness) answer(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "ready")
-}
-
-// localOnly guards the profiles. The port must be open to a balancer and a scraper, but a profile
-// slows the beacon, and a few long ones use up every connection, so that health checks fail.
-func localOnly(handle http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !isLocal(r) {
-			http.Error(w, "profiles are served only to the beacon's own machine; ask there, or through ssh -L", http.StatusForbidden)
-			return
-		}
-		handle(w, r)
-	}
-}
-
-// isLocal reports whether the client is on loopback, or has the very address that it has connected to.
-func isLocal(r *http.Request) bool {
-	client, err := netip.ParseAddrPort(r.RemoteAddr)
-	if err != nil {
-		return false
-	}
-	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if !known {
-		return false
-	}
-	return client.Addr().IsLoopback() || client.Addr() == own.AddrPort().Addr().Unmap()
 }
 
 // Addr is the address that was bound.

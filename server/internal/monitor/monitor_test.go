@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
-	handler := routes(func(io.Writer) {}, Readiness{ForAll: func() error { return nil }})
+func TestOtherMachinesGetOnlyHealthAndMetricsWithoutTLS(t *testing.T) {
+	handler := routes(Config{WriteMetrics: func(io.Writer) {}, Readiness: Readiness{ForAll: func() error { return nil }}, Handler: http.NotFoundHandler()})
 	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 9), Port: 51011})
 	for _, c := range []struct {
 		client, path string
@@ -27,6 +27,12 @@ func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
 		{"192.0.2.1:4000", "/debug/pprof/symbol", http.StatusForbidden},
 		{"192.0.2.9:4000", "/debug/pprof/heap", http.StatusOK},
 		{"[::1]:4000", "/debug/pprof/heap", http.StatusOK},
+		{"[::1]:4000", "/debug/pprof/goroutine?debug=1", http.StatusOK},
+		{"[::1]:4000", "/debug/pprof/goroutine?debug=2", http.StatusForbidden},
+		{"192.0.2.1:4000", "/", http.StatusForbidden},
+		{"192.0.2.1:4000", "/api/v1/status", http.StatusForbidden},
+		{"192.0.2.9:4000", "/api/v1/status", http.StatusNotFound},
+		{"[::1]:4000", "/", http.StatusNotFound},
 	} {
 		request := httptest.NewRequestWithContext(ctx, http.MethodGet, c.path, nil)
 		request.RemoteAddr = c.client
@@ -39,14 +45,15 @@ func TestOtherMachinesGetHealthAndMetricsButNoProfile(t *testing.T) {
 }
 
 func TestClientsBeyondTheCapWaitAndAreThenServed(t *testing.T) {
+	const maxConnections = 4
 	const clients = 2 * maxConnections
 	entered := make(chan struct{}, clients)
 	proceed := make(chan struct{})
-	s, err := Listen("127.0.0.1:0", func(io.Writer) {}, Readiness{ForAll: func() error {
+	s, err := Listen(Config{Address: "127.0.0.1:0", MaxConnections: maxConnections, Readiness: Readiness{ForAll: func() error {
 		entered <- struct{}{}
 		<-proceed
 		return nil
-	}})
+	}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,6 +69,7 @@ func TestClientsBeyondTheCapWaitAndAreThenServed(t *testing.T) {
 				return
 			}
 			response.Body.Close()
+			http.DefaultClient.CloseIdleConnections()
 		})
 	}
 	for range maxConnections {
