@@ -166,6 +166,7 @@ linters:
           allow:
             - github.com/beacon/beacon/engine
             - github.com/beacon/beacon/server$
+            - github.com/beacon/beacon/server/admin
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
         internal:

@@ -22,7 +22,7 @@ type blockVerbs struct {
 }
 
 type blockFlags struct {
-	storeFlags
+	adminFlags
 	Senders []qmail.Mailbox `arg:"" name:"sender" help:"Senders, like 51.254@bit or 0:13310."`
 	To      *qmail.Mailbox  `placeholder:"ADDRESS" help:"The one recipient for whom it holds (default: every recipient)."`
 }
@@ -114,7 +114,7 @@ func recipientText(b engine.Block) string {
 	return b.To.String()
 }
 
-type blockListVerb struct{ storeFlags }
+type blockListVerb struct{ adminFlags }
 
 func (*blockListVerb) Help() string {
 	return `Examples:

@@ -13,27 +13,45 @@ import (
 
 type clusterStatusVerb struct {
 	clusterFlags
+	remoteFlags
 	JSON bool `name:"json" help:"Print JSON."`
 }
 
 func (*clusterStatusVerb) Help() string {
-	return `Asks NATS, so it works from any machine. It lists the members, running or down, and ends with what is wrong with them, the journal, the keys or the space. It exits with 1 if anything is.
+	return `Asks NATS, or with --url a running node, so it works from any machine. It lists the members, running or down, and ends with what is wrong with them, the journal, the keys or the space. It exits with 1 if anything is.
 
 Examples:
 
     beacon cluster status --cluster-file cluster.json
+    beacon cluster status --url https://beacon.example:51011 --token-file alice.token
     beacon cluster status --nats nats://n1,nats://n2,nats://n3 --cluster raida11`
 }
 
-func (v *clusterStatusVerb) Validate() error { return v.checkCluster() }
+func (v *clusterStatusVerb) Validate() error {
+	if v.isRemote() {
+		return nil
+	}
+	return v.checkCluster()
+}
 
-func (v *clusterStatusVerb) Run(ctx context.Context) error {
+func (v *clusterStatusVerb) status(ctx context.Context) (cluster.Status, error) {
+	if v.isRemote() {
+		node, err := v.client()
+		if err != nil {
+			return cluster.Status{}, err
+		}
+		return node.ClusterStatus(ctx)
+	}
 	c, err := v.connect(ctx)
 	if err != nil {
-		return err
+		return cluster.Status{}, err
 	}
 	defer c.Close()
-	status, err := c.Status(ctx)
+	return c.Status(ctx)
+}
+
+func (v *clusterStatusVerb) Run(ctx context.Context) error {
+	status, err := v.status(ctx)
 	if err != nil {
 		return interrupted(ctx, err, nothingChanged)
 	}

@@ -14,7 +14,7 @@ type deviceVerbs struct {
 }
 
 type retireVerb struct {
-	storeFlags
+	adminFlags
 	Address qmail.Mailbox `arg:"" help:"The mailbox, like 51.254@bit or 0:13310."`
 	Device  qmail.Device  `arg:"" help:"The device, 0 to 255."`
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 
@@ -17,21 +16,22 @@ import (
 	"github.com/beacon/beacon/engine/backup"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
 type dumpVerb struct {
-	storeFlags
+	adminFlags
 	Mailbox *qmail.Mailbox   `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a recipient."`
 	Sender  *qmail.Mailbox   `placeholder:"ADDRESS" help:"Only what concerns this mailbox as a sender."`
 	GUID    *qmail.GUID      `name:"guid" placeholder:"GUID" help:"Only what concerns this Tell."`
-	Kind    []kindFlag       `placeholder:"KIND" help:"Only events of these kinds, such as publication or ack."`
+	Kind    []admin.Kind     `placeholder:"KIND" help:"Only events of these kinds, such as publication or ack."`
 	Since   timeFlag         `placeholder:"TIME" help:"Only events from this time on."`
 	Until   timeFlag         `placeholder:"TIME" xor:"end" help:"Only events before this time."`
 	After   *engine.Position `placeholder:"POSITION" xor:"start" help:"Resume just after the event with this position, or fail if any since then is lost."`
 	Offset  engine.Offset    `placeholder:"OFFSET" xor:"start" help:"Start at this log offset."`
 	From    dirFlag          `placeholder:"DIR" help:"Read this backup instead of the store."`
 	Follow  bool             `short:"f" xor:"end" help:"Wait for more events until interrupted or nobody reads them, also across restarts of the beacon."`
-	Secrets bool             `help:"Add each Tell's locker code and whole record. They give access to the mail."`
+	Secrets bool             `help:"Add each Tell's locker code and whole record. They give access to the mail, so this takes no --url."`
 }
 
 func (*dumpVerb) Help() string {
@@ -51,40 +51,19 @@ Examples:
     beacon dump --follow --offset "$(beacon inspect --json | jq .end)"`
 }
 
-// kindFlag takes a kind's name in any case, and its plural.
-type kindFlag engine.EventKind
-
-func (k *kindFlag) UnmarshalText(text []byte) error {
-	singular := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(string(text))), "s")
-	var names []string
-	for i := range math.MaxUint8 {
-		kind := engine.EventKind(i + 1)
-		name := kind.String()
-		if name == engine.EventKind(0).String() {
-			continue // No kind has this number.
-		}
-		names = append(names, name)
-		if name == singular {
-			*k = kindFlag(kind)
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a kind of event: they are %s", text, strings.Join(names, ", "))
-}
-
 func (v *dumpVerb) Validate(command *kong.Context) error {
 	if !v.Until.time().IsZero() && !v.Since.time().Before(v.Until.time()) {
 		return fmt.Errorf("--since %s is not before --until %s", v.Since, v.Until)
+	}
+	if v.Secrets && v.isRemote() {
+		return errors.New("--secrets works only on the beacon's machine, with --data")
 	}
 	return checkOnce(command)
 }
 
 // filter echoes the times, which may not be in the zone that the user had in mind.
 func (v *dumpVerb) filter() admin.Filter {
-	f := admin.Filter{Mailbox: v.Mailbox, Sender: v.Sender, GUID: v.GUID, Since: v.Since.time(), Until: v.Until.time()}
-	for _, kind := range v.Kind {
-		f.Kinds = append(f.Kinds, engine.EventKind(kind))
-	}
+	f := admin.Filter{Mailbox: v.Mailbox, Sender: v.Sender, GUID: v.GUID, Kinds: v.Kind, Since: v.Since.time(), Until: v.Until.time()}
 	var bounds []string
 	if !f.Since.IsZero() {
 		bounds = append(bounds, "since "+v.Since.String())
@@ -98,22 +77,34 @@ func (v *dumpVerb) filter() admin.Filter {
 	return f
 }
 
-// source is the store or the backup to read. Either flag may name a backup.
-func (v *dumpVerb) source() (string, error) {
+// dumpSource is what a dump reads.
+type dumpSource struct {
+	read  func(context.Context, *api.Feed) error
+	check string // The command that says more of its damage.
+}
+
+// source is a beacon, a store or a backup. Either of --data and --from may name a backup.
+func (v *dumpVerb) source() (dumpSource, error) {
+	if v.isRemote() {
+		client, err := v.client()
+		read := func(ctx context.Context, feed *api.Feed) error { return feed.ReadFrom(ctx, client) }
+		return dumpSource{read: read, check: "beacon verify"}, err
+	}
 	dir := string(cmp.Or(v.From, v.Data))
+	read := func(ctx context.Context, feed *api.Feed) error { return feed.Read(ctx, dir) }
 	switch {
 	case backup.Exists(dir):
-		return dir, nil
+		return dumpSource{read: read, check: "beacon restore --dry-run --from " + dir}, nil
 	case v.From != "":
-		return "", fmt.Errorf("there is no backup that you can read in %s; check --from", dir)
+		return dumpSource{}, fmt.Errorf("there is no backup that you can read in %s; check --from", dir)
 	}
-	return dir, v.checkStore()
+	return dumpSource{read: read, check: "beacon verify --data " + dir}, v.checkStore()
 }
 
 var errReaderGone = errors.New("nobody reads the dump any more")
 
 func (v *dumpVerb) Run(ctx context.Context) error {
-	dir, err := v.source()
+	source, err := v.source()
 	if err != nil {
 		return err
 	}
@@ -125,23 +116,19 @@ func (v *dumpVerb) Run(ctx context.Context) error {
 		fmt.Fprintln(os.Stderr, "beacon:", d)
 	}
 	if v.Follow {
-		err = follow(ctx, feed, dir)
+		err = follow(ctx, feed, source)
 	} else {
-		err = feed.Read(ctx, dir)
+		err = source.read(ctx, feed)
 	}
 	err = errors.Join(err, out.Flush())
 	if err == nil && damaged > 0 {
-		check := "verify --data"
-		if backup.Exists(dir) {
-			check = "restore --dry-run --from"
-		}
-		return fmt.Errorf("the dump lacks %s; run \"beacon %s %s\"", countOf(damaged, "damaged span"), check, dir)
+		return fmt.Errorf("the dump lacks %s; run \"%s\"", countOf(damaged, "damaged span"), source.check)
 	}
 	return interrupted(ctx, err, "the dump is incomplete")
 }
 
 // feed prints its lines to out.
-func (v *dumpVerb) feed(out *bufio.Writer) *admin.Feed {
+func (v *dumpVerb) feed(out *bufio.Writer) *api.Feed {
 	lines := json.NewEncoder(out)
 	printLine := func(line any) error {
 		if err := lines.Encode(line); err != nil || !v.Follow {
@@ -149,27 +136,33 @@ func (v *dumpVerb) feed(out *bufio.Writer) *admin.Feed {
 		}
 		return out.Flush()
 	}
-	feed := &admin.Feed{
-		From: v.Offset, Filter: v.filter(), Follow: v.Follow,
-		Visit: func(ev *engine.Event) error { return printLine(newEventLine(ev, v.Secrets)) },
+	feed := &api.Feed{
+		Query: admin.EventQuery{Offset: v.Offset, Filter: v.filter(), Follow: v.Follow, Secrets: v.Secrets},
+		Visit: func(ev *admin.Event) error { return printLine(ev) },
 		Warn:  func(err error) { warn("%v", err) },
 	}
 	if v.After != nil {
-		feed.After = *v.After
+		feed.Query.After = *v.After
 	}
 	// A dump that nobody will resume has only its matches.
 	if v.Follow || v.After != nil {
-		feed.Progress = func(p engine.Position) { _ = printLine(newProgressLine(p)) } // An error sticks to out.
+		feed.Progress = func(p engine.Position) { _ = printLine(progressLine{Kind: "progress", Position: p}) } // An error sticks to out.
 	}
 	return feed
 }
 
+// progressLine stands for the events that a filter has left out since the line before it.
+type progressLine struct {
+	Kind     string          `json:"kind"`
+	Position engine.Position `json:"position"`
+}
+
 // follow reads until a signal comes, which is no failure, or the output has lost its reader.
-func follow(ctx context.Context, feed *admin.Feed, dir string) error {
+func follow(ctx context.Context, feed *api.Feed, source dumpSource) error {
 	whileRead, readerGone := context.WithCancel(ctx)
 	defer readerGone()
 	onReaderGone(readerGone)
-	err := feed.Read(whileRead, dir)
+	err := source.read(whileRead, feed)
 	switch {
 	case ctx.Err() != nil:
 		return nil

@@ -42,8 +42,12 @@ type storeChoice struct {
 
 // chooseStore looks at a command line that kong has traced but not yet parsed.
 func chooseStore(trace *kong.Context) (*storeChoice, error) {
+	isRemote, err := chooseRemote(trace)
+	if err != nil {
+		return nil, err
+	}
 	data := findFlag(trace, "data")
-	if data == nil || !willRun(trace) || !needsStore(trace) {
+	if isRemote || data == nil || !willRun(trace) || !needsStore(trace) {
 		return new(storeChoice), nil
 	}
 	dir := os.Getenv(dataVariable)
@@ -184,7 +188,7 @@ func (c *storeChoice) run(command *kong.Context) error {
 // changingVerbs change their store without being given --apply.
 var changingVerbs = []string{
 	"mailbox add", "mailbox rekey", "mailbox remove", "block add", "block remove", "device retire",
-	"restore", "rebuild", "cluster init", "cluster leave",
+	"token add", "token remove", "restore", "rebuild", "cluster init", "cluster leave",
 }
 
 func changesStore(command *kong.Context) bool {

@@ -23,13 +23,16 @@ var createdDirs = map[string][]string{
 	"listen":  {"inbox"},
 }
 
-// checkEmptyVariables refuses an empty name of a directory. That is mostly a shell variable that
+// checkEmptyVariables refuses an empty name of a directory or a beacon. That is mostly a shell variable that
 // was never set, and the default is another store.
 func checkEmptyVariables(trace *kong.Context, empty []string) error {
 	if !willRun(trace) {
 		return nil
 	}
 	for _, flag := range trace.Flags() {
+		if flag.Name == "url" && slices.Contains(empty, urlVariable) && !isGiven(trace, flag) && !isGiven(trace, findFlag(trace, "data")) {
+			return fmt.Errorf("%s is empty: it must name a beacon, or be unset", urlVariable)
+		}
 		if flag.PlaceHolder == "DIR" && len(flag.Envs) > 0 && slices.Contains(empty, flag.Envs[0]) && !isGiven(trace, flag) {
 			return fmt.Errorf("%s is empty: it must name a directory, or be unset", flag.Envs[0])
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/beacon/beacon/internal/duration"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
 type importVerb struct {
@@ -97,11 +98,11 @@ func (v *importVerb) Run(ctx context.Context) error {
 // readPurges goes through the log. That keeps a purge until the Tells which it took would have expired.
 func (v *importVerb) readPurges(ctx context.Context) (importer.Purges, error) {
 	purges := importer.Purges{}
-	feed := admin.Feed{
-		Filter:  admin.Filter{Kinds: []engine.EventKind{engine.PurgeEvent}},
+	feed := api.Feed{
+		Query:   admin.EventQuery{Filter: admin.Filter{Kinds: []admin.Kind{admin.Kind(engine.PurgeEvent)}}},
 		Damaged: func(d *engine.Damage) { warn("%v; Tells that were purged there are imported again", d) },
 		Warn:    func(err error) { warn("%v", err) },
-		Visit: func(ev *engine.Event) error {
+		Visit: func(ev *admin.Event) error {
 			purges.Note(ev)
 			return nil
 		},
@@ -113,10 +114,15 @@ func (v *importVerb) readPurges(ctx context.Context) (importer.Purges, error) {
 // the store is too young for any to have, so that a migration takes mail of every age.
 func expiryAge(ctx context.Context, store admin.Store) (time.Duration, error) {
 	summary, err := store.Summary(ctx)
-	if err != nil || summary.Stats.RunningTime < summary.Stats.Retention {
+	if err != nil {
 		return 0, err
 	}
-	return summary.Stats.Retention, nil
+	retention, err := store.Retention(ctx)
+	age := time.Duration(retention.InForce)
+	if err != nil || summary.RunningTimeSeconds < wholeSeconds(age) {
+		return 0, err
+	}
+	return age, nil
 }
 
 func (v *importVerb) storeOptions() (options engine.Options, storeExists bool, err error) {

@@ -16,15 +16,16 @@ import (
 	"github.com/beacon/beacon/cmd/beacon/internal/packaged"
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
-	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
 type mailboxVerbs struct {
-	Add    mailboxAddVerb    `cmd:"" help:"Issue mailboxes and write their key files, or enrol existing keys."`
-	Rekey  mailboxRekeyVerb  `cmd:"" help:"Give mailboxes new keys, and refuse the old ones."`
-	Remove mailboxRemoveVerb `cmd:"" help:"Withdraw mailboxes, so that they can neither send, receive nor fetch."`
-	List   mailboxListVerb   `cmd:"" help:"List the mailboxes, or the fullest."`
-	Purge  mailboxPurgeVerb  `cmd:"" help:"Remove Tells from a mailbox."`
+	Add     mailboxAddVerb     `cmd:"" help:"Issue mailboxes and write their key files, or enrol existing keys."`
+	Rekey   mailboxRekeyVerb   `cmd:"" help:"Give mailboxes new keys, and refuse the old ones."`
+	Remove  mailboxRemoveVerb  `cmd:"" help:"Withdraw mailboxes, so that they can neither send, receive nor fetch."`
+	List    mailboxListVerb    `cmd:"" help:"List the mailboxes, or the fullest."`
+	Purge   mailboxPurgeVerb   `cmd:"" help:"Remove Tells from a mailbox, or a sender's from all."`
+	Unpurge mailboxUnpurgeVerb `cmd:"" help:"Bring purged Tells back."`
 }
 
 // keyStoreFlags are those of the verbs that change the embedded key store.
@@ -83,7 +84,7 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 	if err != nil {
 		return nil, f.explainStore(err)
 	}
-	commit, err := admin.ClusterKeys(f.dir())
+	commit, err := api.ClusterKeys(f.dir())
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func (f *keyStoreFlags) change(ctx context.Context, raida *raidaFlag, work func(
 // elsewhere. A running beacon says where, and for a stopped one the service's settings do.
 func (f *keyStoreFlags) checkKeysAreUsed(ctx context.Context, store *storeChoice) (running bool, err error) {
 	const consequence = "so they must be changed on the RAIDA. Nothing was changed"
-	external, running := admin.ExternalCoins(ctx, f.dir())
+	external, running := api.ExternalCoins(ctx, f.dir())
 	if external != "" {
 		return running, fmt.Errorf("the running beacon takes its keys from --coins %s, %s", external, consequence)
 	}

@@ -4,16 +4,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/holdings"
 	"github.com/beacon/beacon/engine"
+	"github.com/beacon/beacon/engine/event"
 	"github.com/beacon/beacon/server/admin"
 )
 
 type mailboxListVerb struct {
-	storeFlags
+	adminFlags
 	Top *countFlag `placeholder:"N" help:"Only the N that hold the most Tells, fullest first. At most 100,000."`
 }
 
@@ -34,33 +35,28 @@ func (v *mailboxListVerb) Validate() error {
 }
 
 func (v *mailboxListVerb) Run(ctx context.Context) error {
-	var counts []engine.MailboxCount
+	list := []admin.ListedMailbox{}
 	var top int
 	if v.Top != nil {
 		top = int(*v.Top)
 	}
 	err := v.withStore(ctx, engine.Options{ReadOnly: true}, func(store admin.Store) error {
-		return store.Mailboxes(ctx, top, func(c engine.MailboxCount) error {
-			counts = append(counts, c)
+		return store.Mailboxes(ctx, top, func(m admin.ListedMailbox) error {
+			list = append(list, m)
 			return nil
 		})
 	})
 	if err != nil {
 		return interrupted(ctx, err, nothingChanged)
 	}
-	keyStore := admin.KeyStoreInUse(ctx, v.dir())
-	list, err := holdings.List(counts, keyStore)
-	if err == nil && top == 0 {
-		list, err = holdings.Complete(list, keyStore)
-	}
-	if err != nil {
-		return err
+	if top == 0 {
+		slices.SortFunc(list, func(a, b admin.ListedMailbox) int { return event.CompareMailboxes(a.Mailbox, b.Mailbox) })
 	}
 	return printReport(mailboxListReport{list}, v.JSON)
 }
 
 type mailboxListReport struct {
-	Mailboxes []holdings.Mailbox `json:"mailboxes"`
+	Mailboxes []admin.ListedMailbox `json:"mailboxes"`
 }
 
 func (r mailboxListReport) describe(w io.Writer) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,71 +12,80 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
-type mailboxPurgeVerb struct {
-	storeFlags
-	Address qmail.Mailbox  `arg:"" help:"The mailbox, like 51.254@bit or 0:13310."`
-	Sender  *qmail.Mailbox `placeholder:"ADDRESS" help:"Only Tells from this sender."`
-	GUID    *qmail.GUID    `name:"guid" placeholder:"GUID" help:"Only this Tell."`
-	Before  *cutoffFlag    `placeholder:"TIME" help:"Only Tells last published before this time."`
-	Apply   bool           `help:"Remove them. Without it nothing is changed."`
-	All     bool           `help:"List every such Tell and sender, as --json does."`
-}
+type mailboxPurgeVerb struct{ selectionFlags }
 
 func (*mailboxPurgeVerb) Help() string {
-	return `Without --apply it only says what it would remove: the Tells that pass every filter, or with none, all. It works on a running beacon. The quota is freed at once, cursors stay valid, and other recipients keep theirs. The bytes stay in the log until they expire. Do the same on the mailbox's second beacon, and with --upstream delete raidax's own .tell files.
+	return `Without --apply it only says what it would remove: the Tells that pass every filter, or with none, all. --all-mailboxes needs --sender. It works on a running beacon. The quota is freed at once, cursors stay valid, and other recipients keep theirs. The bytes stay in the log, and "mailbox unpurge" brings the Tells back until they expire. Do the same on the mailbox's second beacon, and with --upstream delete raidax's own .tell files.
 
 ` + timeFlagHelp + `
 
 Examples:
 
     beacon mailbox purge 51.254@bit --sender 66@bit
-    beacon mailbox purge 51.254@bit --sender 66@bit --apply
+    beacon mailbox purge --all-mailboxes --sender 66@bit --apply
     beacon mailbox purge 51.254@bit --before 7d --apply --json`
 }
 
-func (*mailboxPurgeVerb) Validate(command *kong.Context) error { return checkOnce(command) }
+func (v *mailboxPurgeVerb) Validate(command *kong.Context) error {
+	if v.AllMailboxes && v.Sender == nil {
+		return errors.New("--all-mailboxes needs --sender")
+	}
+	return v.check(command)
+}
 
 func (v *mailboxPurgeVerb) Run(ctx context.Context) error {
-	var before time.Time
-	if v.Before != nil {
-		before = v.Before.time()
-	}
-	r := &purgeReport{Mailbox: v.Address, Before: before, Applied: v.Apply, tellList: tellList{all: v.All, asJSON: v.JSON}}
-	defer r.whole.Close()
-	purge := engine.Purge{Mailbox: v.Address, Sender: v.Sender, GUID: v.GUID, Before: before, Preview: !v.Apply}
+	request := admin.PurgeRequest{Selection: v.selection(), Apply: v.Apply}
+	r := &purgeReport{Mailbox: v.Address, Before: request.Before, Applied: v.Apply, tellList: newTellList(v.All, v.JSON, v.AllMailboxes)}
+	defer r.close()
 	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) error {
-		done, err := store.Purge(ctx, purge, r.add)
-		r.Purged = done.Tells
-		r.Kept = done.Kept
-		r.Unreadable = done.Unreadable
-		return err
+		watcher, done := watch(choose(v.Apply, "purging", "looking"), &r.tellList)
+		defer done()
+		result, err := store.Purge(ctx, request, watcher)
+		r.take(result)
+		return explainUnfinished(err, v.Apply, purgeUnfinished)
 	})
-	const unfinished = "some may be gone, and the same command removes the rest"
-	switch {
-	case err == nil:
-		return r.print(r)
-	case !v.Apply:
-		return interrupted(ctx, err, nothingChanged)
-	case r.tally.Tells > 0:
-		err = fmt.Errorf("%w; %s", err, unfinished)
+	if err != nil {
+		return interrupted(ctx, err, choose(v.Apply, purgeUnfinished, nothingChanged))
 	}
-	return interrupted(ctx, err, unfinished)
+	return r.print(r)
+}
+
+const purgeUnfinished = "some may be gone, and the same command removes the rest"
+
+// explainUnfinished adds what a change that failed may leave behind, unless it was refused before it began.
+func explainUnfinished(err error, isChange bool, consequence string) error {
+	if err == nil || !isChange || errors.Is(err, api.ErrNotBegun) {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, consequence)
 }
 
 type purgeReport struct {
-	Mailbox    qmail.Mailbox `json:"mailbox"`
-	Before     time.Time     `json:"before,omitzero"`
-	Applied    bool          `json:"applied"`
-	Purged     int           `json:"purged"`
-	Kept       int           `json:"kept"`
-	Unreadable int           `json:"unreadable"`
+	Mailbox    *qmail.Mailbox `json:"mailbox,omitempty"`
+	Before     time.Time      `json:"before,omitzero"`
+	Applied    bool           `json:"applied"`
+	Purged     int            `json:"purged"`
+	Kept       int            `json:"kept"`
+	Unreadable int            `json:"unreadable"`
+	Mailboxes  int            `json:"mailboxes"`
+	Began      time.Time      `json:"began"`
 	tellList
 }
 
+func (r *purgeReport) take(result admin.PurgeResult) {
+	r.Purged = result.Tells
+	r.Kept = result.Kept
+	r.Unreadable = result.Unreadable
+	r.Mailboxes = result.Mailboxes
+	r.Began = result.Began
+	r.sumUp(result.Digest, result.Tells)
+}
+
 func (r *purgeReport) describe(w io.Writer) {
-	what := countOf(r.Purged, "Tell") + " from " + r.Mailbox.String()
+	what := countOf(r.Purged, "Tell") + " from " + placeText(r.Mailbox, r.Mailboxes)
 	if !r.Before.IsZero() {
 		what += ", published before " + timeFlag(r.Before).String() + ","
 	}
@@ -88,7 +98,11 @@ func (r *purgeReport) describe(w io.Writer) {
 		printRow(w, "No filter can judge %s among those kept. A purge without filters takes them too.", countOf(r.Unreadable, "damaged Tell"))
 	}
 	r.tellList.describe(w)
-	if !r.Applied && r.Purged > 0 {
+	switch {
+	case r.Purged == 0:
+	case r.Applied:
+		printRow(w, "\nTo undo it, run \"beacon mailbox unpurge\" with the same arguments and --purged-since %s.", jsonTime(r.Began))
+	default:
 		printRow(w, "\nNothing was changed. Add --apply to remove them.")
 	}
 }

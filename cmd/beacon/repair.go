@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
 type repairVerb struct {
@@ -26,17 +26,21 @@ Examples:
 }
 
 func (v *repairVerb) Run(ctx context.Context) error {
-	if _, err := admin.Dial(v.dir()); err == nil && v.Apply {
+	if _, err := api.Dial(v.dir()); err == nil && v.Apply {
 		return fmt.Errorf("%s is in use by a running beacon: stop that beacon first", v.Data)
 	}
-	found, err := v.verify(ctx)
+	found, err := verify(ctx, v.withStore)
 	if err != nil {
 		return err
 	}
-	r := repairReport{verifyReport: newVerifyReport(found), Applied: v.Apply && !found.Sound(), dir: v.dir(), isMember: v.isMember()}
+	r := repairReport{verifyReport: verifyReport(found), Applied: v.Apply && !found.Sound, dir: v.dir(), isMember: v.isMember()}
 	if r.Applied {
+		var spans []*engine.Damage
+		for _, d := range found.Damage {
+			spans = append(spans, d.Span())
+		}
 		bar := newByteBar("repairing")
-		err := engine.Repair(ctx, v.dir(), engine.Options{OnReplay: bar.set}, found.Damage)
+		err := engine.Repair(ctx, v.dir(), engine.Options{OnReplay: bar.set}, spans)
 		bar.clear()
 		if err != nil {
 			return interrupted(ctx, err, "the store is usable, and the repair can be run again")

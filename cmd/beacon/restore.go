@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/beacon/beacon/cmd/beacon/internal/slip"
 	"github.com/beacon/beacon/engine"
@@ -17,6 +18,7 @@ type restoreVerb struct {
 	Until         *momentFlag `placeholder:"TIME|OFFSET" help:"Make the log as it was at this time, or just before the event at this offset."`
 	DryRun        bool        `xor:"mode" help:"Only verify the backup, and list what --until would undo."`
 	DespiteDamage bool        `xor:"mode" help:"Restore what is left of a damaged backup."`
+	KeepTokens    bool        `help:"Admit the backup's admin tokens again, even any that were removed after it was made."`
 	KeepCursors   bool        `help:"Leave older cursors valid, unless the backup shows that Tells may come back. Only for a sound store whose backup was updated after it stopped."`
 }
 
@@ -57,7 +59,7 @@ func (v *restoreVerb) Run(ctx context.Context) error {
 }
 
 func (v *restoreVerb) copy(ctx context.Context) (backup.Report, error) {
-	opts := backup.Options{DespiteDamage: v.DespiteDamage, KeepCursors: v.KeepCursors, Until: (*backup.Moment)(v.Until)}
+	opts := backup.Options{DespiteDamage: v.DespiteDamage, KeepCursors: v.KeepCursors, KeepTokens: v.KeepTokens, Until: (*backup.Moment)(v.Until)}
 	if v.DryRun {
 		bar := newByteBar("verifying")
 		defer bar.clear()
@@ -122,4 +124,17 @@ func (r restoreReport) describe(w io.Writer) {
 		printRow(w, "Restored RAIDA %d as of %s into %s: %s.", r.RAIDA, timeText(r.Began), r.verb.Data, r.storeCounts)
 	}
 	printRow(w, "%s", cursorTexts[r.Cursors])
+	r.describeTokens(w)
+}
+
+// describeTokens says nothing for a member, which takes its cluster's tokens.
+func (r restoreReport) describeTokens(w io.Writer) {
+	if len(r.Tokens) == 0 || r.verb.KeepTokens || r.Cursors == backup.CursorsFollowCluster {
+		return
+	}
+	var names []string
+	for _, t := range r.Tokens {
+		names = append(names, fmt.Sprintf("%s (%s)", t.Name, t.Role))
+	}
+	printRow(w, "Without --keep-tokens, a restore admits none of the backup's tokens: %s. \"beacon token add\" takes their files again.", strings.Join(names, ", "))
 }

@@ -19,7 +19,7 @@ type retentionVerbs struct {
 	Set  retentionSetVerb  `cmd:"" help:"Change for how long Tells are kept."`
 }
 
-type retentionShowVerb struct{ storeFlags }
+type retentionShowVerb struct{ adminFlags }
 
 func (*retentionShowVerb) Help() string {
 	return `The retention is a setting in the store's log, and a cluster has one for all its nodes. It counts the time that the beacon has run since a Tell's latest publication.
@@ -39,7 +39,8 @@ func (v *retentionShowVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return interrupted(ctx, err, nothingChanged)
 	}
-	return printReport(retentionReport{wholeSeconds(current.InForce), current.InForce}, v.JSON)
+	inForce := time.Duration(current.InForce)
+	return printReport(retentionReport{wholeSeconds(inForce), inForce}, v.JSON)
 }
 
 type retentionReport struct {
@@ -52,7 +53,7 @@ func (r retentionReport) describe(w io.Writer) {
 }
 
 type retentionSetVerb struct {
-	storeFlags
+	adminFlags
 	Duration ageFlag `arg:"" help:"The new retention, like 12h, 90d, 8w or 1y."`
 	Apply    bool    `help:"Change it. Without this nothing is changed."`
 }
@@ -89,13 +90,18 @@ func (v *retentionSetVerb) Run(ctx context.Context, choice *storeChoice) error {
 	if err != nil {
 		return interrupted(ctx, err, choose(v.Apply, "beacon retention shows whether it was changed", nothingChanged))
 	}
-	if flag := max(before.Flag, configuredRetention(choice)); flag > to {
+	flag := time.Duration(before.Flag)
+	if !v.isRemote() {
+		flag = max(flag, configuredRetention(choice))
+	}
+	if flag > to {
 		warn("the beacon is started with a retention of %s, which would hold again from its next start: take --retention or %s out of its settings",
 			duration.Text(flag), retentionVariable)
 	}
+	from := time.Duration(before.InForce)
 	return printReport(retentionChangeReport{
-		Seconds: wholeSeconds(to), BeforeSeconds: wholeSeconds(before.InForce), Applied: v.Apply, RetentionPreview: effect,
-		to: to, before: before.InForce,
+		Seconds: wholeSeconds(to), BeforeSeconds: wholeSeconds(from), Applied: v.Apply, RetentionPreview: effect,
+		to: to, before: from,
 	}, v.JSON)
 }
 

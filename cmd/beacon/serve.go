@@ -35,13 +35,23 @@ func (v *serveVerb) Run(ctx context.Context, command *kong.Context) error {
 		options := v.options(logger)
 		options.Version = buildVersion()
 		options.DroppedLogLines = stderr.Dropped
-		err = daemon.Run(ctx, options, node, variableWarnings(command.Model))
+		err = daemon.Run(ctx, daemon.Config{Options: options, Node: node, Warnings: variableWarnings(command.Model), OnConsoleLink: v.onConsoleLink()})
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "beacon: %v\n", err)
 		return errReported
 	}
 	return nil
+}
+
+// onConsoleLink prints to standard output, so that the link stays out of the log.
+func (v *serveVerb) onConsoleLink() func(string) {
+	if !v.ConsoleLink {
+		return nil
+	}
+	return func(link string) {
+		fmt.Printf("\nThe console is at %s\nThat link works once. \"beacon console\" prints another.\n\n", link)
+	}
 }
 
 // node is nil for a single beacon.

@@ -23,7 +23,12 @@ type serveVerb struct {
 	Coins  string    `env:"BEACON_COINS" placeholder:"DIR" help:"Folder of coin pages, which is only read (default: coins/ in the data directory)."`
 	RAIDA  raidaFlag `name:"raida-id" default:"11" env:"BEACON_RAIDA_ID" help:"This server's RAIDA id, 0 to 24."`
 	Listen string    `env:"BEACON_LISTEN" placeholder:"HOST:PORT" help:"Address for clients (default: 127.0.0.1, port 50000 + RAIDA id)."`
-	Admin  string    `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for metrics, health and pprof, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
+	Admin  string    `env:"BEACON_ADMIN" placeholder:"HOST:PORT" help:"Address for the console, the admin API, metrics and health, or \"off\" (default: 127.0.0.1, port 51000 + RAIDA id)."`
+
+	AdminCert       string `env:"BEACON_ADMIN_CERT" placeholder:"FILE" help:"Certificate in PEM, with which the admin port also speaks TLS. A renewed one is taken up at once."`
+	AdminKey        string `env:"BEACON_ADMIN_KEY" placeholder:"FILE" help:"That certificate's key, in PEM."`
+	AdminAllowPlain bool   `env:"BEACON_ADMIN_ALLOW_PLAIN" help:"Serve the console and the API to other machines without TLS, as on a private network or behind a proxy."`
+	ConsoleLink     bool   `env:"BEACON_CONSOLE_LINK" help:"Once ready, print a link that logs in to the console."`
 
 	ProxyFrom []networkFlag `env:"BEACON_PROXY_FROM" placeholder:"NETWORK" help:"Load balancers whose PROXY protocol header is believed, like 10.0.0.5 or 10.1.0.0/24."`
 
@@ -70,6 +75,8 @@ func (v *serveVerb) Validate() error {
 		{v.MaxParkedPerMailbox >= 1 && v.MaxParkedPerMailbox <= math.MaxUint16, "--max-parked-per-mailbox must be from 1 to 65535"},
 		{v.SegmentSize >= engine.MinSegmentSize && v.SegmentSize <= engine.MaxSegmentSize, "--segment-size must be from 64KiB to 1GiB"},
 		{v.Legacy != string(server.LegacyUpstream) || v.Upstream != "", "--legacy=upstream needs --upstream"},
+		{(v.AdminCert == "") == (v.AdminKey == ""), "--admin-cert and --admin-key go together"},
+		{!v.ConsoleLink || v.Admin != adminOff, "--console-link needs the admin port"},
 		{v.Node == "" || v.ClusterFile != "", "--node needs --cluster-file"},
 		{v.NodeListen == "" || v.Node != "", "--node-listen needs --node"},
 	} {
@@ -118,6 +125,9 @@ func (v *serveVerb) options(log *slog.Logger) server.Options {
 		RAIDA:                    qmail.RAIDA(v.RAIDA),
 		Listen:                   cmp.Or(v.Listen, fmt.Sprintf("127.0.0.1:%d", 50000+int(v.RAIDA))),
 		Admin:                    v.adminAddress(),
+		AdminCert:                v.AdminCert,
+		AdminKey:                 v.AdminKey,
+		AdminAllowPlain:          v.AdminAllowPlain,
 		CoinCache:                int64(v.CoinCache),
 		Upstream:                 v.Upstream,
 		MaxHold:                  time.Duration(v.MaxHold),

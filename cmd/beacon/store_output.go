@@ -12,9 +12,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/beacon/beacon/server/admin"
 )
 
 // report is the result of a verb. Its fields are its JSON.
@@ -49,9 +50,7 @@ func warn(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "beacon: warning: "+format+"\n", args...)
 }
 
-func countOf[N int | int64](n N, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
-}
+func countOf[N int | int64](n N, noun string) string { return admin.CountOf(n, noun) }
 
 func sizeText(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 

@@ -12,107 +12,74 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/beacon/beacon/cmd/beacon/internal/holdings"
-	"github.com/beacon/beacon/engine"
-	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/cmd/beacon/internal/spool"
+	"github.com/beacon/beacon/server/admin"
 )
 
-// Without --all, a person is shown this many.
-const (
-	shownTells   = 20
-	shownSenders = 10
-)
+// shownSenders is how many a person is shown without --all.
+const shownSenders = 10
 
 // tellList is the part of a report that lists Tells, however many, and sums them up by sender.
 type tellList struct {
-	Senders []holdings.Sender `json:"senders"`
-	Tells   [0]heldLine       `json:"tells"` // Marks where print puts them.
+	Senders []admin.Sender `json:"senders"`
+	Tells   [0]admin.Tell  `json:"tells"` // Marks where print puts them.
 
-	all, asJSON bool
-	tally       holdings.Tally
-	latest      []heldLine     // For a shortened list.
-	whole       holdings.Spool // Otherwise the list, as it will be printed.
-	copyErr     error
+	all, asJSON    bool
+	spansMailboxes bool
+	digest         admin.Digest
+	total          int
+
+	listed  int
+	whole   spool.Buffer // With all or asJSON, the list as it will be printed.
+	copyErr error
 }
 
-// heldLine leaves out the record, whose locker code is a secret.
-type heldLine struct {
-	*recordFacts
-	Damaged   bool          `json:"damaged,omitempty"`
-	Version   qmail.Version `json:"version"`
-	Published time.Time     `json:"published,omitzero"`
-	Age       int64         `json:"age_seconds"`
-	AckedBy   []int         `json:"acked_by"`
-	Offset    engine.Offset `json:"offset"`
-	Cursor    qmail.Cursor  `json:"cursor"`
+func newTellList(all, asJSON, spansMailboxes bool) tellList {
+	return tellList{all: all, asJSON: asJSON, spansMailboxes: spansMailboxes}
 }
 
-// recordFacts is what can be shown of a record.
-type recordFacts struct {
-	GUID      qmail.GUID      `json:"guid"`
-	Sender    qmail.Mailbox   `json:"sender"`
-	Timestamp qmail.Timestamp `json:"timestamp"`
-	Files     int             `json:"files"`
-	FileSize  uint32          `json:"file_size"`
-}
-
-func factsOf(r qmail.Record) *recordFacts {
-	if r == nil {
-		return nil
-	}
-	return &recordFacts{r.GUID(), r.Sender(), r.Timestamp(), r.Files(), r.FileSize()}
-}
-
-// deviceNumbers keeps JSON from taking a list of devices for bytes.
-func deviceNumbers(devices []qmail.Device) []int {
-	numbers := make([]int, len(devices))
-	for i, d := range devices {
-		numbers[i] = int(d)
-	}
-	return numbers
-}
-
-func (r *tellList) add(t *engine.HeldTell) error {
-	r.tally.Add(t)
-	line := heldLine{
-		recordFacts: factsOf(t.Record),
-		Damaged:     t.Record == nil,
-		Version:     t.Version,
-		Published:   t.Published.UTC(),
-		Age:         wholeSeconds(t.Age),
-		AckedBy:     deviceNumbers(t.AckedBy),
-		Offset:      t.Offset,
-		Cursor:      t.Cursor,
-	}
+// visitor is nil unless every Tell is wanted.
+func (r *tellList) visitor() func(admin.Tell) error {
 	switch {
 	case r.asJSON:
-		return r.addJSON(line)
+		return r.addJSON
 	case r.all:
-		_, err := io.WriteString(&r.whole, line.row()+rowEnd(r.tally.Tells))
-		return err
+		return r.addRow
+	default:
+		return nil
 	}
-	if len(r.latest) == shownTells {
-		r.latest = r.latest[1:]
-	}
-	r.latest = append(r.latest, line)
-	return nil
 }
 
-func (r *tellList) addJSON(line heldLine) error {
-	text, err := json.Marshal(line)
+func (r *tellList) addRow(t admin.Tell) error {
+	r.listed++
+	_, err := io.WriteString(&r.whole, rowOf(t)+rowEnd(r.listed))
+	return err
+}
+
+func (r *tellList) addJSON(t admin.Tell) error {
+	r.listed++
+	text, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	if r.tally.Tells > 1 {
+	if r.listed > 1 {
 		text = append([]byte(","), text...)
 	}
 	_, err = r.whole.Write(text)
 	return err
 }
 
+// sumUp comes after the last Tell.
+func (r *tellList) sumUp(digest admin.Digest, total int) {
+	r.Senders = digest.Senders
+	r.digest = digest
+	r.total = total
+}
+
+func (r *tellList) close() { r.whole.Close() }
+
 // print prints the report of which the list is a part.
 func (r *tellList) print(outer report) error {
-	r.Senders = r.tally.Senders()
 	if !r.asJSON {
 		if err := printReport(outer, false); err != nil {
 			return err
@@ -129,13 +96,17 @@ func (r *tellList) print(outer report) error {
 	return err
 }
 
-func (t heldLine) row() string {
+func rowOf(t admin.Tell) string {
+	place := ""
+	if t.Mailbox != nil {
+		place = t.Mailbox.String() + "\t"
+	}
 	ackedBy := cmp.Or(strings.Trim(fmt.Sprint(t.AckedBy), "[]"), "-")
-	if t.Damaged {
-		return fmt.Sprintf("damaged, at log offset %d\t%d\t\t\t\t\t%s", t.Offset, t.Version, ackedBy)
+	if t.RecordFacts == nil {
+		return fmt.Sprintf("%sdamaged, at log offset %d\t%d\t\t\t\t\t%s", place, t.Offset, t.Version, ackedBy)
 	}
 	sent := timeText(time.Unix(int64(t.Timestamp), 0))
-	return fmt.Sprintf("%s\t%d\t%s\t%s\t%s\t%s\t%s", t.GUID, t.Version, t.Sender, sent, timeText(t.Published), spanText(t.Age), ackedBy)
+	return fmt.Sprintf("%s%s\t%d\t%s\t%s\t%s\t%s\t%s", place, t.GUID, t.Version, t.Sender, sent, timeText(t.Published), spanText(t.AgeSeconds), ackedBy)
 }
 
 func (r *tellList) describe(w io.Writer) {
@@ -149,22 +120,27 @@ func (r *tellList) describeSenders(w io.Writer) {
 	}
 	for i, s := range r.Senders {
 		if i == shownSenders && !r.all {
-			printRow(w, "These sent the most; --all lists %s.", countOf(len(r.Senders), "sender"))
+			printRow(w, "These sent the most; --all lists %s.", countOf(r.digest.SenderCount, "sender"))
 			return
 		}
 		printRow(w, "%s\t%s\t%s\t%s", s.Sender, humanize.Comma(int64(s.Tells)), timeText(s.First), timeText(s.Last))
 	}
 }
 
+// describeTells shows none of many mailboxes unless all are wanted, since the last few would say nothing.
 func (r *tellList) describeTells(w io.Writer) {
-	if r.tally.Tells > 0 {
-		printRow(w, "\nGUID\tVERSION\tSENDER\tSENDER'S CLOCK\tPUBLISHED\tAGE\tACKED BY")
+	if len(r.digest.Latest) == 0 || r.spansMailboxes && !r.all {
+		return
 	}
-	_, r.copyErr = io.Copy(w, r.whole.Reader())
-	for _, t := range r.latest {
-		printRow(w, "%s", t.row())
+	printRow(w, "\n%sGUID\tVERSION\tSENDER\tSENDER'S CLOCK\tPUBLISHED\tAGE\tACKED BY", choose(r.spansMailboxes, "MAILBOX\t", ""))
+	if r.all {
+		_, r.copyErr = io.Copy(w, r.whole.Reader())
+		return
 	}
-	if !r.all && r.tally.Tells > shownTells {
-		printRow(w, "These are the latest %d; --all lists %s.", shownTells, countOf(r.tally.Tells, "Tell"))
+	for _, t := range r.digest.Latest {
+		printRow(w, "%s", rowOf(t))
+	}
+	if r.total > len(r.digest.Latest) {
+		printRow(w, "These are the latest %d; --all lists %s.", len(r.digest.Latest), countOf(r.total, "Tell"))
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/beacon/beacon/qmail"
 	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
 // TestStoreScripts runs testdata/store/*.txtar. They have the commands of TestScripts, and:
@@ -42,7 +43,7 @@ func scriptFlood(ts *testscript.TestScript, _ bool, args []string) {
 	for i := range tells {
 		tells[i] = admin.ImportedTell{Mailbox: to, Record: qmail.SampleRecord(qmail.GUID{0xf1, byte(i >> 8), byte(i)}, from, 1), FileTime: time.Now()}
 	}
-	beacon, err := admin.Dial(ts.MkAbs("data"))
+	beacon, err := api.Dial(ts.MkAbs("data"))
 	ts.Check(err)
 	_, err = beacon.Import(context.Background(), tells, false)
 	ts.Check(err)

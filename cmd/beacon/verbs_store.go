@@ -11,15 +11,19 @@ import (
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
 
-// storeVerbs work on a data directory.
+// storeVerbs work on a data directory, and most of them also through a running beacon's admin port.
 type storeVerbs struct {
 	Inspect   inspectVerb    `cmd:"" help:"Show the store at a glance, or one mailbox."`
+	Top       topVerb        `cmd:"" help:"Show who sent, received and was refused the most."`
+	Console   consoleVerb    `cmd:"" help:"Print a link that logs in to the web console."`
 	Dump      dumpVerb       `cmd:"" help:"Print the log as JSON lines."`
 	Block     blockVerbs     `cmd:"" help:"Refuse a sender's Tells."`
 	Device    deviceVerbs    `cmd:"" help:"Look after a mailbox's devices."`
 	Retention retentionVerbs `cmd:"" help:"Show or change for how long Tells are kept."`
+	Token     tokenVerbs     `cmd:"" help:"Admit people and programs to the admin API."`
 	Backup    backupVerb     `cmd:"" help:"Make or update a backup."`
 	Restore   restoreVerb    `cmd:"" help:"Make a store from a backup."`
 	Verify    verifyVerb     `cmd:"" help:"Check the log, and the index against it."`
@@ -73,7 +77,7 @@ func (f *storeFlags) open(ctx context.Context, opts engine.Options) (admin.Store
 	bar := newByteBar("replaying the log")
 	defer bar.clear()
 	opts.OnReplay = bar.set
-	return admin.Reach(ctx, f.dir(), opts)
+	return api.Reach(ctx, f.dir(), opts)
 }
 
 // withStore runs work on the store and closes it.

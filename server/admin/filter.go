@@ -10,17 +10,18 @@ import (
 
 // Filter selects the events that meet all its conditions. Its zero value has none.
 type Filter struct {
-	Mailbox      *qmail.Mailbox // The recipient.
-	Sender       *qmail.Mailbox
-	GUID         *qmail.GUID
-	Kinds        []engine.EventKind
-	Since, Until time.Time // By the wall clock, from Since on and before Until.
+	Mailbox *qmail.Mailbox `json:"mailbox,omitempty" jsonschema:"The recipient."`
+	Sender  *qmail.Mailbox `json:"sender,omitempty"`
+	GUID    *qmail.GUID    `json:"guid,omitempty"`
+	Kinds   []Kind         `json:"kind,omitempty" jsonschema:"Such as publication or ack. It can be repeated."`
+	Since   time.Time      `json:"since,omitzero"`
+	Until   time.Time      `json:"until,omitzero" jsonschema:"Only events before this."`
 }
 
 // Matches looks at every event, since the wall clock may have been set back.
 func (f *Filter) Matches(ev *engine.Event) bool {
 	switch {
-	case len(f.Kinds) > 0 && !slices.Contains(f.Kinds, ev.Kind):
+	case len(f.Kinds) > 0 && !slices.Contains(f.Kinds, Kind(ev.Kind)):
 		return false
 	case !f.Since.IsZero() && ev.Time.Before(f.Since):
 		return false

@@ -10,6 +10,19 @@ import (
 	"github.com/beacon/beacon/qmail"
 )
 
+// ImportedTell is one file of an import.
+type ImportedTell struct {
+	Mailbox  qmail.Mailbox `json:"mailbox"`
+	Record   qmail.Record  `json:"record"`
+	FileTime time.Time     `json:"file_time"`
+}
+
+// Verdict is what an import did or would do with a Tell.
+type Verdict struct {
+	Outcome engine.Outcome `json:"outcome"`
+	Room    int            `json:"room,omitempty"` // In a preview, how many more Tells the mailbox can take.
+}
+
 // Import implements Store. The Tells share a commit where the queue has room for them all.
 func (l *Local) Import(ctx context.Context, tells []ImportedTell, preview bool) ([]Verdict, error) {
 	writes := make([]engine.Write, len(tells))

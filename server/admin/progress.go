@@ -16,7 +16,7 @@ const progressDelay = time.Second
 // One goroutine calls its methods. A report may come from another, but only between a pass and the
 // next forget or flush, so the caller may use report's writer at any other time.
 type feedProgress struct {
-	report func(engine.Position) // May be nil.
+	report func(engine.Position)
 
 	mu     sync.Mutex
 	passed engine.Position // Zero if there is nothing to report.
@@ -48,7 +48,7 @@ func (p *feedProgress) flush() {
 		p.timer.Stop()
 		p.timer = nil
 	}
-	if p.report != nil && !p.passed.IsZero() {
+	if !p.passed.IsZero() {
 		p.report(p.passed)
 	}
 	p.passed = engine.Position{}

@@ -11,7 +11,6 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/cluster"
 	"github.com/beacon/beacon/engine/cluster/peer"
-	"github.com/beacon/beacon/qmail/coins"
 	"github.com/beacon/beacon/server"
 )
 
@@ -83,10 +82,6 @@ func defaultName(addr netip.AddrPort) string {
 		return fmt.Sprintf("%s:%d", host, addr.Port())
 	}
 	return host + "/" + addr.String()
-}
-
-func (n *Node) changeKeys(ctx context.Context, changes []coins.Change) error {
-	return n.keys.Change(ctx, changes)
 }
 
 func (n *Node) keysBehind() bool { return n.keys.Behind() }

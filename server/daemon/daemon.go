@@ -21,63 +21,70 @@ import (
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/internal/duration"
 	"github.com/beacon/beacon/server"
-	"github.com/beacon/beacon/server/admin"
+	"github.com/beacon/beacon/server/admin/api"
 )
+
+// Config describes a beacon to Run.
+type Config struct {
+	// Options that depend on the process are Run's to set: Listener, AdminHandler, MemoryLimit, Engine.OnReplay, and
+	// for a node OpenEngine and CoinsBehind. Under a limit on memory it may also shrink caches and buffers.
+	Options  server.Options
+	Node     *Node    // Nil for a single beacon.
+	Warnings []string // They join Run's own in Options.Logger.
+	// OnConsoleLink, if set, is given a link that logs in to the console, once the beacon is ready.
+	OnConsoleLink func(link string)
+}
 
 // process is one run of a beacon.
 type process struct {
-	options  server.Options
-	log      *slog.Logger
-	warnings []string // The caller's.
-	memory   memoryPlan
-	started  time.Time
+	Config
+	log     *slog.Logger
+	memory  memoryPlan
+	started time.Time
 
 	server    *server.Server
-	socket    *admin.Socket
+	api       *api.Server
 	announced sync.Once
 }
 
-// Run serves until ctx ends. node is nil for a single beacon. The warnings join its own in o.Logger.
-//
-// The options that depend on the process are Run's to set: Listener, MemoryLimit, Engine.OnReplay, and
-// for a node OpenEngine and CoinsBehind. Under a limit on memory it may also shrink caches and buffers.
-func Run(ctx context.Context, o server.Options, node *Node, warnings []string) error {
-	p := &process{options: o, log: o.Logger, warnings: warnings, started: time.Now()}
+// Run serves until ctx ends.
+func Run(ctx context.Context, c Config) error {
+	p := &process{Config: c, log: c.Options.Logger, started: time.Now()}
 	stopLogging := logHangUps(p.log)
 	defer stopLogging()
 	tuneRuntime()
-	p.memory = fitMemory(&p.options)
+	p.memory = fitMemory(&p.Options)
 	listener, err := activatedListener()
 	if err != nil {
 		return err
 	}
-	p.options.Listener = listener
-	p.options.Engine.OnReplay = p.replayReporter()
-	p.socket = admin.NewSocket(&p.options)
+	p.Options.Listener = listener
+	p.Options.Engine.OnReplay = p.replayReporter()
+	p.api = api.NewServer(p.log)
+	p.Options.AdminHandler = p.api.PortHandler()
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	if node != nil {
-		defer node.close()
-		p.runAsNode(node, fail)
+	if p.Node != nil {
+		defer p.Node.close()
+		p.runAsNode(p.Node, fail)
 	}
 	return p.serve(ctx)
 }
 
 // runAsNode has the store opened as a member of the node's cluster. The node calls fail to end the process.
 func (p *process) runAsNode(node *Node, fail func(error)) {
-	p.socket.ClusterKeys = node.changeKeys
-	if p.options.Coins == "" {
-		p.options.CoinsBehind = node.keysBehind
+	if p.Options.Coins == "" {
+		p.Options.CoinsBehind = node.keysBehind
 	}
-	p.options.OpenEngine = func(ctx context.Context, _ string, opts engine.Options) (*engine.Engine, error) {
-		return node.open(ctx, &p.options, opts, p.server.Addr(), fail)
+	p.Options.OpenEngine = func(ctx context.Context, _ string, opts engine.Options) (*engine.Engine, error) {
+		return node.open(ctx, &p.Options, opts, p.server.Addr(), fail)
 	}
 }
 
 func (p *process) serve(ctx context.Context) error {
 	var err error
-	p.server, err = server.Listen(p.options)
+	p.server, err = server.Listen(p.Options)
 	if err != nil {
 		return err
 	}
@@ -90,21 +97,20 @@ func (p *process) serve(ctx context.Context) error {
 		return errors.Join(err, p.server.Close())
 	}
 	p.announced.Do(p.announce)
-	if err := p.socket.Listen(p.server); err != nil {
-		p.log.Error("there is no control socket, so backup and the other verbs cannot reach this beacon", "error", err)
-	}
+	p.startAPI()
 	p.log.Info("ready",
-		"data", absolute(p.options.Data),
+		"data", absolute(p.Options.Data),
 		"retention", duration.Text(p.server.Engine().Retention()),
 		"took", time.Since(p.started).Round(time.Millisecond))
 	notify(p.log, systemd.SdNotifyReady)
+	p.offerConsoleLink()
 
 	<-ctx.Done()
 	p.log.Info("stopping")
 	notify(p.log, systemd.SdNotifyStopping)
-	p.socket.Close()
+	p.api.Close()
 	if err := p.server.Close(); err != nil {
-		return fmt.Errorf("close %s: %w", p.options.Data, err)
+		return fmt.Errorf("close %s: %w", p.Options.Data, err)
 	}
 	p.log.Info("stopped")
 	return failure(ctx)
@@ -113,12 +119,12 @@ func (p *process) serve(ctx context.Context) error {
 // announce logs the settings. It comes only when the store has passed its checks, at the first sign of a
 // replay or after it, so that a refusal to start is one line.
 func (p *process) announce() {
-	logAddresses(&p.options, p.server)
+	logAddresses(&p.Options, p.server)
 	if p.memory.limit > 0 {
 		p.memory.log(p.log)
 	}
-	own := settingWarnings(&p.options, p.server.Addr(), p.server.AdminAddr())
-	for _, warning := range slices.Concat(p.warnings, own) {
+	own := settingWarnings(&p.Options, p.server.Addr(), p.server.AdminAddr())
+	for _, warning := range slices.Concat(p.Warnings, own) {
 		p.log.Warn(warning)
 	}
 }

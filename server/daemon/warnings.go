@@ -25,7 +25,10 @@ func settingWarnings(o *server.Options, listen, admin netip.AddrPort) []string {
 		list = append(list, "--coins names a folder without coin pages, so every client gets status 34 until it has some")
 	}
 	if admin.IsValid() && !admin.Addr().IsLoopback() {
-		list = append(list, "the admin port has no authentication; keep it behind a firewall")
+		list = append(list, "whoever can reach the admin port can read the metrics and use up its connections; keep it behind a firewall")
+	}
+	if o.AdminAllowPlain {
+		list = append(list, "with --admin-allow-plain, whoever can see the admin port's traffic can read its tokens")
 	}
 	if slices.ContainsFunc(o.ProxyFrom, func(p netip.Prefix) bool { return p.Bits() == 0 }) {
 		list = append(list, "--proxy-from trusts every address, so whoever can connect directly can claim to be anyone")

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,8 +41,12 @@ func put(t *testing.T, root, name string, contents []byte, modified int) {
 	must(t, os.Chtimes(path, time.Time{}, time.Unix(int64(modified), 0)))
 }
 
+var recordsMade atomic.Uint32
+
+// record gives each a timestamp of its own, by which wantHeld knows it.
 func record(guid, sender int) qmail.Record {
-	return qmail.SampleRecord(qmail.GUID{byte(guid >> 8), byte(guid)}, qmail.Mailbox{Serial: qmail.Serial(sender)}, 1)
+	sent := qmail.Timestamp(recordsMade.Add(1))
+	return qmail.SampleRecord(qmail.GUID{byte(guid >> 8), byte(guid)}, qmail.Mailbox{Serial: qmail.Serial(sender)}, sent)
 }
 
 func importAll(t *testing.T, root string, target Target, preview bool) Report {
@@ -56,13 +60,13 @@ func importAll(t *testing.T, root string, target Target, preview bool) Report {
 
 func wantHeld(t *testing.T, store admin.Store, m qmail.Mailbox, want ...qmail.Record) {
 	t.Helper()
-	var held []qmail.Record
-	_, err := store.Mailbox(t.Context(), m, func(tell *engine.HeldTell) error {
-		held = append(held, bytes.Clone(tell.Record))
+	var held []qmail.Timestamp
+	_, err := store.Mailbox(t.Context(), m, func(tell admin.Tell) error {
+		held = append(held, tell.Timestamp)
 		return nil
 	})
 	must(t, err)
-	if !slices.EqualFunc(held, want, slices.Equal) {
+	if !slices.EqualFunc(held, want, func(sent qmail.Timestamp, r qmail.Record) bool { return sent == r.Timestamp() }) {
 		t.Fatalf("%s holds %d Tells, which are not the %d wanted in their order", m, len(held), len(want))
 	}
 }

@@ -3,8 +3,8 @@ package importer
 import (
 	"time"
 
-	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/qmail"
+	"github.com/beacon/beacon/server/admin"
 )
 
 // Purges says when each Tell was last purged from its mailbox. raidax keeps the file of such a
@@ -17,9 +17,9 @@ type purgedTell struct {
 }
 
 // Note takes the events of a log, in order.
-func (p Purges) Note(ev *engine.Event) {
-	for _, t := range ev.Purged {
-		p[purgedTell{ev.Mailbox, t.GUID}] = ev.Time
+func (p Purges) Note(ev *admin.Event) {
+	for _, guid := range ev.Purged {
+		p[purgedTell{*ev.Mailbox, guid}] = time.Time(ev.Time)
 	}
 }
 

@@ -1,4 +1,5 @@
-package holdings
+// Package spool holds back output of any length, so that it can be printed after a store is closed.
+package spool
 
 import (
 	"bytes"
@@ -9,13 +10,13 @@ import (
 
 const spoolMemory = 1 << 20
 
-// Spool keeps what is written to it, beyond a mebibyte in a temporary file. Its zero value is ready.
-type Spool struct {
+// Buffer keeps what is written to it, beyond a mebibyte in a temporary file. Its zero value is ready.
+type Buffer struct {
 	file   *os.File
 	latest bytes.Buffer
 }
 
-func (s *Spool) Write(b []byte) (int, error) {
+func (s *Buffer) Write(b []byte) (int, error) {
 	if s.latest.Len() >= spoolMemory {
 		if err := s.spill(); err != nil {
 			return 0, fmt.Errorf("so long a list needs room in TMPDIR: %w", err)
@@ -24,7 +25,7 @@ func (s *Spool) Write(b []byte) (int, error) {
 	return s.latest.Write(b)
 }
 
-func (s *Spool) spill() error {
+func (s *Buffer) spill() error {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "beacon-list-")
 		if err != nil {
@@ -38,7 +39,7 @@ func (s *Spool) spill() error {
 }
 
 // Reader returns all that was written.
-func (s *Spool) Reader() io.Reader {
+func (s *Buffer) Reader() io.Reader {
 	if s.file == nil {
 		return bytes.NewReader(s.latest.Bytes())
 	}
@@ -46,7 +47,7 @@ func (s *Spool) Reader() io.Reader {
 }
 
 // Close discards it.
-func (s *Spool) Close() {
+func (s *Buffer) Close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())

@@ -1,4 +1,4 @@
-package holdings
+package spool
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 )
 
 func TestSpoolGivesBackMoreThanItKeepsInMemory(t *testing.T) {
-	var s Spool
+	var s Buffer
 	defer s.Close()
 	var want bytes.Buffer
 	for i := 0; want.Len() < 3*spoolMemory; i++ {
