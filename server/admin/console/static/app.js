@@ -3,6 +3,7 @@
 // A page is a function that fills the <main> element. It gets an AbortSignal that fires when the
 // user leaves, and with which it must stop whatever it started.
 
+import { closeDialog } from "./actions/dialog.js";
 import { logIn, logOut, onSessionChange, session } from "./lib/api.js";
 import { shell } from "./lib/shell.js";
 import { blocksPage } from "./pages/blocks.js";
@@ -24,6 +25,7 @@ const pages = {
 let leaving = new AbortController();
 
 function showPage(loginError) {
+  closeDialog();
   leaving.abort();
   leaving = new AbortController();
   if (!session()) {

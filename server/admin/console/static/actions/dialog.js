@@ -19,8 +19,12 @@ import { button, hint, notice } from "../lib/widgets.js";
 //
 // The values are those of the fields that are not empty. A call is {signal, onProgress}.
 export function openDialog(action) {
-  document.querySelector("dialog")?.close();
+  closeDialog();
   new ActionDialog(action).open();
+}
+
+export function closeDialog() {
+  document.querySelector("dialog[open]")?.close();
 }
 
 class ActionDialog {
@@ -45,7 +49,10 @@ class ActionDialog {
       }
     };
     this.element.onclose = () => {
-      this.running.abort();
+      // A browser may close the dialog regardless. Only Stop leaves a change half done.
+      if (!this.isApplying) {
+        this.running.abort();
+      }
       this.element.remove();
     };
   }

@@ -115,6 +115,12 @@ export function mailboxLink(address) {
   return h("a", { class: "address", href: mailboxPath(address) }, address);
 }
 
+// withLinks turns each address in one of the beacon's sentences into a link.
+export function withLinks(text) {
+  const parts = text.split(/(\b\d+(?:\.\d+){0,3}@(?:bit|byte|kilo|mega|giga)\b)/);
+  return parts.map((part, i) => (i % 2 === 1 ? mailboxLink(part) : part));
+}
+
 export function ago(time) {
   return h("time", { datetime: time, title: dateAndTime(time) }, `${duration(secondsSince(time))} ago`);
 }

@@ -7,7 +7,7 @@ import { hint, notice } from "../lib/widgets.js";
 
 // loginPage shows the reason for which the last session or login link failed, if there is one.
 export function loginPage(reason) {
-  const token = h("input", { type: "password", name: "token", required: true, autocomplete: "current-password" });
+  const token = h("input", { type: "password", name: "token", required: true, autocomplete: "off" });
   const failure = h("div", { role: "alert" }, reason && notice("warning", sentence(reason)));
   const onsubmit = async (event) => {
     event.preventDefault();

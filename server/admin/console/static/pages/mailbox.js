@@ -49,7 +49,7 @@ function mailboxView(box) {
     ui.button("Purge…", () => purgeDialog({ mailbox })),
     ui.button("Unpurge…", () => unpurgeDialog({ mailbox })),
   ];
-  const findings = box.findings.map((finding) => ui.notice(finding.severity, sentence(finding.text)));
+  const findings = box.findings.map((finding) => ui.notice(finding.severity, ui.withLinks(finding.text)));
   return [
     ui.pageHeading(mailbox, "Mailbox", tools),
     h("div", { class: "notices" }, findings, ui.silentNodes(box.silent_nodes)),

@@ -56,15 +56,14 @@ function problemNotices(problems) {
   if (problems.length === 0) {
     return ui.notice("ok", "All is well.");
   }
-  const criticalFirst = problems.toSorted((a, b) => (b.severity === "critical") - (a.severity === "critical"));
-  return criticalFirst.map((problem) => ui.notice(problem.severity, sentence(problem.text), problem.action));
+  return problems.map((problem) => ui.notice(problem.severity, ui.withLinks(problem.text), problem.action));
 }
 
 function storeFacts(status) {
   const used = status.log_bytes + status.index_bytes;
   return [
     ui.bar(used, used + status.free_disk_bytes, "The store's share of the space that it can have"),
-    h("p", { class: "forecast" }, sentence(status.forecast.text)),
+    h("p", { class: "forecast" }, status.forecast.text),
     ui.facts(
       ["Log and index", `${bytes(status.log_bytes)} + ${bytes(status.index_bytes)}`],
       ["Retention", duration(status.retention_seconds)],
@@ -91,7 +90,7 @@ function changeList(changes) {
     h(
       "li",
       {},
-      h("p", {}, sentence(change.text)),
+      h("p", {}, ui.withLinks(sentence(change.text))),
       ui.hint(h("b", {}, change.by), Boolean(change.node) && ` on ${change.node}`, " · ", ui.ago(change.time)),
     );
   return h("ol", { class: "changes" }, changes.slice(0, shownChanges).map(entry));

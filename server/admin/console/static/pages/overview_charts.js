@@ -9,6 +9,9 @@ import { poll } from "../lib/poll.js";
 // Samples that lie further apart are not joined by a line: the beacon was down in between.
 const gapSeconds = 30;
 
+// The samples of a beacon that has just started are stretched over the chart, but no further than this.
+const minSpanSeconds = 120;
+
 // A sample's latency is 0 if there was no request to measure, which is drawn as nothing.
 const specs = [
   {
@@ -78,8 +81,8 @@ export function liveCharts(windowSeconds, signal) {
       return;
     }
     const to = samples.at(-1).seconds;
-    const from = to - windowSeconds;
-    samples = samples.filter((sample) => sample.seconds >= from);
+    samples = samples.filter((sample) => sample.seconds >= to - windowSeconds);
+    const from = Math.min(samples[0].seconds, to - minSpanSeconds);
     charts.forEach(({ draw }) => draw(samples, from, to));
   });
 

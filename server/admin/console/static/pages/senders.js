@@ -5,7 +5,7 @@ import { purgeDialog } from "../actions/purge.js";
 import { unpurgeDialog } from "../actions/unpurge.js";
 import { get, isOperator } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
-import { count, number, percent } from "../lib/format.js";
+import { count, duration, number, percent } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import * as ui from "../lib/widgets.js";
 
@@ -22,7 +22,11 @@ export function sendersPage(main, signal) {
   const { seconds, picker } = ui.windowPicker(windows, 3600);
   const content = h("div", { class: "stack" }, ui.loading());
   const unpurge = isOperator() && ui.button("Unpurge…", () => unpurgeDialog({}));
-  main.append(ui.pageHeading("Senders", "Who sent, received and was refused the most", unpurge, picker), content);
+  const covered = h("span", {});
+  main.append(
+    ui.pageHeading("Senders", ["Who sent, received and was refused the most", covered], unpurge, picker),
+    content,
+  );
 
   poll(signal, 4000, async () => {
     const [top, { blocks }] = await Promise.all([
@@ -30,6 +34,7 @@ export function sendersPage(main, signal) {
       get("/blocks", signal),
     ]);
     const blocked = new Set(blocks.filter((block) => !block.to).map((block) => block.sender));
+    update(covered, ` in the last ${duration(top.seconds)}`);
     update(
       content,
       h("div", { class: "notices" }, ui.silentNodes(top.silent_nodes)),
@@ -78,9 +83,9 @@ function refusedCard(ranking, blocked) {
 
 function rankingCard(ranking, { title, colour, total, columns, textIfEmpty }) {
   return ui.card(
-    { title, aside: ui.hint(`${total} in all`) },
+    { title, aside: ui.hint(total) },
     h("div", { class: colour }, ui.table(columns, ranking.ranks, textIfEmpty)),
-    ranking.margin > 0 && ui.hint(`A count may be off by up to ${number(ranking.margin)}.`),
+    ranking.margin > 0 && ui.hint(`A count may be too low by up to ${number(ranking.margin)}.`),
   );
 }
 
