@@ -12,7 +12,7 @@ const ifUnfinished = "Some Tells may be back. The same unpurge brings back the r
 // Why a purged Tell is not brought back, by the name of its count in the result.
 const obstacles = {
   held: "the mailbox holds the same GUID again",
-  blocked: "the sender is blocked. Lift the block, and unpurge again",
+  blocked: "the sender is blocked. Name the sender, or lift the block",
   at_quota: "the mailbox is full",
   expired: "the retention has passed",
   unreadable: "the log is damaged there",
@@ -57,7 +57,7 @@ async function preview(filters, { signal, onProgress }) {
         `This will bring back ${tellsText(filters, result)}.`,
         beforeText(filters),
         purgeTimes(result),
-        "All later mail stays.",
+        "All later mail stays. Every device is shown what comes back as new mail.",
         ...leftOut(result),
       ),
       senderTable(filters, result),
