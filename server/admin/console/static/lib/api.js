@@ -105,7 +105,9 @@ async function sendInSession(method, path, options) {
   } catch (error) {
     // A late refusal of an earlier session must not end the present one.
     if (error.status === 401 && secret === session()?.secret) {
-      forgetSession("Your session has ended, or its token was removed. Log in again.");
+      forgetSession(
+        "Your session has ended: it expired, the beacon restarted, or its token was removed. Log in again.",
+      );
     }
     throw error;
   }

@@ -49,9 +49,9 @@ function legendEntry(series, value, format) {
   return h("div", { class: series.colour }, h("dt", {}, series.label), h("dd", {}, text));
 }
 
-// columns turns samples into uPlot's form. A sample that isGap breaks the lines.
+// columns turns samples into uPlot's form. A value of null breaks its line.
 function columns(spec, samples) {
-  const values = (series) => samples.map((sample) => (sample.isGap ? null : series.value(sample)));
+  const values = (series) => samples.map(series.value);
   return [samples.map((sample) => sample.seconds), ...spec.series.map(values)];
 }
 

@@ -96,6 +96,6 @@ function backupCard(status) {
     { title: "Backup" },
     ui.figures(["Last backup", ui.backupAge(status), status.last_backup && dateAndTime(status.last_backup)]),
     ui.hint(h("code", {}, "beacon backup"), " makes or updates one, beside the running beacon."),
-    Boolean(status.node) && ui.hint("Each node knows only of the backups of its own store."),
+    Boolean(status.node) && ui.hint("This is the latest backup of any node that answers."),
   );
 }

@@ -52,8 +52,15 @@ function mailboxView(box) {
   const findings = box.findings.map((finding) => ui.notice(finding.severity, ui.withLinks(finding.text)));
   return [
     ui.pageHeading(mailbox, "Mailbox", tools),
-    h("div", { class: "notices" }, findings, ui.silentNodes(box.silent_nodes)),
-    h("div", { class: "card" }, summary(box)),
+    h(
+      "div",
+      { class: "main-and-side" },
+      ui.card(
+        { title: "Does its mail arrive?" },
+        h("div", { class: "findings" }, findings, ui.silentNodes(box.silent_nodes)),
+      ),
+      h("div", { class: "card summary" }, summary(box)),
+    ),
     h(
       "div",
       { class: "main-and-side" },

@@ -6,9 +6,6 @@ import { h } from "../lib/dom.js";
 import { bytes, latency, number, rate, shortNumber } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 
-// Samples that lie further apart are not joined by a line: the beacon was down in between.
-const gapSeconds = 30;
-
 // The samples of a beacon that has just started are stretched over the chart, but no further than this.
 const minSpanSeconds = 120;
 
@@ -75,7 +72,7 @@ export function liveCharts(windowSeconds, signal) {
     const query = samples.length > 0 ? `?after=${encodeURIComponent(samples.at(-1).time)}` : "";
     const answer = await get(`/samples${query}`, signal);
     for (const sample of answer.samples) {
-      append(samples, sample);
+      samples.push({ ...sample, seconds: Date.parse(sample.time) / 1000 });
     }
     if (samples.length === 0) {
       return;
@@ -91,13 +88,4 @@ export function liveCharts(windowSeconds, signal) {
     { class: "charts" },
     charts.map(({ element }) => element),
   );
-}
-
-function append(samples, sample) {
-  const seconds = Date.parse(sample.time) / 1000;
-  const previous = samples.at(-1);
-  if (previous && seconds - previous.seconds > gapSeconds) {
-    samples.push({ seconds: previous.seconds + 1, isGap: true });
-  }
-  samples.push({ ...sample, seconds });
 }
