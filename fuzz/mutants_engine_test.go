@@ -36,7 +36,7 @@ var engineMutants = []mutant{
 	{"an unpurge forgets the version", inCommit + "unpurge.go", "Version: to.Version", "Version: 1", ""},
 	{"an unpurge brings back an outdated version", "engine/unpurge_search.go", "fromOther, err :=", "if replaces { return nil }; fromOther, err :=", ""},
 	{"an unpurge misses that a later page outdates a Tell", "engine/unpurge_search.go", "if !replaces && !belongs {", "if _ = replaces; !belongs {", "engine:TestUnpurgeInManyPagesDoesTheSameAsInOne"},
-	{"an unpurge brings back what has expired", "engine/unpurge_search.go", "at < horizon", "false", ""},
+	{"an unpurge brings back what has expired", "engine/unpurge_search.go", "at < horizon", "false", "engine:TestUnpurgeCountsWhatHasExpiredOrIsDamagedAndRestartsTheRetention"},
 	{"an unpurge commits over a Tell that came meanwhile", inCommit + "unpurge.go", "held.Exists()", "held.Exists() && false", byMeanwhile},
 	{"an unpurge commits past the quota", inCommit + "unpurge.go", "if full {", "if full && false {", byMeanwhile},
 	{"an unpurge commits past a block", inCommit + "unpurge.go", "!u.DespiteBlocks &&", "false &&", byMeanwhile},
