@@ -138,7 +138,16 @@ func (s *sim) rewind() {
 		return
 	}
 	keepCursors := s.mayKeepCursors()
-	s.rewindTo(s.rand.IntN(len(s.backups.moments)), keepCursors)
+	to := s.rand.IntN(len(s.backups.moments))
+	if expired := slices.IndexFunc(s.backups.moments, s.hasExpiredSince); expired >= 0 && s.chance(50) {
+		to = expired // Chance alone seldom comes to one.
+	}
+	s.rewindTo(to, keepCursors)
+}
+
+// hasExpiredSince reports whether a moment had Tells, and the horizon has passed them all.
+func (s *sim) hasExpiredSince(then moment) bool {
+	return len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon
 }
 
 func TestBackupThatWasToldOnceToKeepUndoesAnExpiry(t *testing.T) {
@@ -193,7 +202,7 @@ func (s *sim) rewindTo(i int, keepCursors bool) {
 	}
 	must(s.t, err)
 	s.tally["a rewind"]++
-	if len(then.store.Deliveries) > 0 && then.end < s.engine.Stats().Horizon {
+	if s.hasExpiredSince(then) {
 		s.tally["a rewind past an expiry"]++
 	}
 	lost := s.model

@@ -36,7 +36,7 @@ var steps = []struct {
 	{3, (*sim).crashSomehow},
 	{3, (*sim).backup},
 	{1, (*sim).restore},
-	{2, (*sim).rewind},
+	{3, (*sim).rewind},
 }
 
 func (s *sim) chooseStep() func(*sim) {
