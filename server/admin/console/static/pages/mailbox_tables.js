@@ -71,7 +71,7 @@ function tellName(tell) {
   if (tell.damaged) {
     return ui.badge("critical", "damaged");
   }
-  return [h("code", { class: "guid" }, tell.guid), tell.version > 1 && ui.badge("info", `v${tell.version}`)];
+  return [h("code", { class: "guid" }, tell.guid), " ", tell.version > 1 && ui.badge("info", `v${tell.version}`)];
 }
 
 export function nonDeliveriesCard({ non_deliveries: all }) {

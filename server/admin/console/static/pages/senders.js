@@ -90,7 +90,11 @@ function rankingCard(ranking, { title, colour, total, columns, textIfEmpty }) {
 }
 
 function senderColumn(blocked) {
-  const cell = (rank) => [ui.mailboxLink(rank.mailbox), blocked.has(rank.mailbox) && ui.badge("critical", "blocked")];
+  const cell = (rank) => [
+    ui.mailboxLink(rank.mailbox),
+    " ",
+    blocked.has(rank.mailbox) && ui.badge("critical", "blocked"),
+  ];
   return { title: "Sender", cell };
 }
 

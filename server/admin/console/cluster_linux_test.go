@@ -1,0 +1,52 @@
+package console_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestClusterPageOfASingleBeaconSaysSo(t *testing.T) {
+	t.Parallel()
+	p := logIn(startBeacon(t), "rita", "read", "/cluster")
+
+	p.see("main", "This is a single beacon.")
+	p.see(card("Backup"), "Never")
+	p.seeNo(".stale")
+}
+
+func TestClusterPageShowsANodeGoDown(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, "north", "east", "west")
+	p := logIn(nodes[0], "rita", "read", "/cluster")
+	p.see("main", "All is well.")
+	p.see("main", "Role Active")
+	p.see(card("west"), "ready")
+	p.see(card("Journal"), "Leader")
+
+	nodes[2].kill()
+
+	p.see(card("west"), "down")
+	p.see(".notice.warning", "west")
+}
+
+func startCluster(t *testing.T, names ...string) []*beacon {
+	t.Helper()
+	clusterFile := filepath.Join(t.TempDir(), "cluster.json")
+	var nodes []*beacon
+	var peers []string
+	for _, name := range names {
+		node, peer := newBeacon(t), reservePort(t)
+		node.serveFlags = []string{"--cluster-file", clusterFile, "--node", peer, "--node-name", name}
+		nodes = append(nodes, node)
+		peers = append(peers, peer)
+	}
+	nodes[0].run("cluster", "init", "--peers", strings.Join(peers, ","), "--cluster-file", clusterFile)
+	for _, node := range nodes {
+		node.start()
+	}
+	for _, node := range nodes {
+		node.waitUntilReady()
+	}
+	return nodes
+}
