@@ -89,10 +89,11 @@ func (r *purgeReport) describe(w io.Writer) {
 	if !r.Before.IsZero() {
 		what += ", published before " + timeFlag(r.Before).String() + ","
 	}
+	kept := countOf(r.Kept, "Tell") + choose(r.Mailbox == nil, " of that sender", "")
 	if r.Applied {
-		printRow(w, "Removed %s and kept %s.", what, countOf(r.Kept, "Tell"))
+		printRow(w, "Removed %s and kept %s.", what, kept)
 	} else {
-		printRow(w, "Would remove %s and keep %s.", what, countOf(r.Kept, "Tell"))
+		printRow(w, "Would remove %s and keep %s.", what, kept)
 	}
 	if r.Unreadable > 0 {
 		printRow(w, "No filter can judge %s among those kept. A purge without filters takes them too.", countOf(r.Unreadable, "damaged Tell"))

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -93,10 +95,27 @@ func (l *Local) Purge(ctx context.Context, r PurgeRequest, w Watcher) (PurgeResu
 	}
 	purge.OnProgress = w.Progress
 	began := time.Now().UTC().Truncate(time.Millisecond) // As the log keeps it.
+	end := l.engine.Stats().End
 	t := newTally(w.Visit)
 	t.namesMailbox = r.AllMailboxes
 	counts, err := l.engine.Purge(ctx, purge, t.add)
+	if r.Apply && counts.Tells > 0 {
+		began = cmp.Or(l.firstPurgeFrom(ctx, end), began)
+	}
 	return PurgeResult{Began: began, PurgeResult: counts, Digest: t.digest()}, err
+}
+
+// firstPurgeFrom returns the time that the log has for a purge, or zero if it cannot be read. An unpurge goes by that
+// time, which in a cluster is from another node's clock.
+func (l *Local) firstPurgeFrom(ctx context.Context, from engine.Offset) (logged time.Time) {
+	_ = l.engine.Feed(ctx, engine.Feed{From: from}, func(ev *engine.Event) error {
+		if ev.Kind != engine.PurgeEvent {
+			return nil
+		}
+		logged = ev.Time.UTC()
+		return io.EOF
+	})
+	return logged
 }
 
 // UnpurgeRequest brings purged Tells back. For all mailboxes it needs a sender, a GUID or a time of the purge.
