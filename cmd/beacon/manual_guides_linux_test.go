@@ -29,7 +29,7 @@ const guideTimeout = 90 * time.Second
 
 // Each page is typed into a shell of its own, from top to bottom.
 func TestGuidesCommandsPrintWhatThePagesShow(t *testing.T) {
-	for _, tool := range []string{"bash", "jq", "curl"} {
+	for _, tool := range []string{"bash", "jq", "curl", "openssl"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			t.Skipf("the guides need %s", tool)
 		}

@@ -18,6 +18,12 @@ sudo() { "$@"; }
 # scp FILE HOST: copies to a folder that stands for that machine's home.
 scp() { mkdir -p "machine${2: -2:1}" && cp "$1" "machine${2: -2:1}/"; }
 
+# install leaves out -o beacon, since this machine has no such user.
+install() {
+	local arguments=" $* "
+	command install ${arguments/ -o beacon / }
+}
+
 systemctl() {
 	case "$*" in
 	"start beacon" | "enable --now beacon")
@@ -27,6 +33,9 @@ systemctl() {
 		;;
 	"stop beacon" | "stop beacon.socket beacon")
 		kill "$service" && wait "$service"
+		;;
+	"restart beacon")
+		systemctl stop beacon && systemctl start beacon
 		;;
 	*)
 		echo "the test has no stand-in for systemctl $*"
