@@ -88,7 +88,7 @@ func (e *Engine) LatestPosition(ctx context.Context) (latest Position, err error
 		end, _ := e.parts.Projection.VisibleEnd()
 		note := func(ev *Event) error {
 			latest = ev.Position
-			return nil
+			return ctx.Err()
 		}
 		for _, segment := range slices.Backward(e.parts.Log.Segments()) {
 			reader := event.NewFeedReader(Feed{From: segment.Base, OnDamage: func(*Damage) {}}, note, ctx.Err)

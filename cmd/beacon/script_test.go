@@ -45,6 +45,8 @@ func TestMain(m *testing.M) {
 //	capture VAR REGEXP     set $VAR to the first group that matches in the last standard output
 //	freeport VAR           set $VAR to a HOST:PORT on which nothing listens
 //	oldserver VAR ADDR     set $VAR to the HOST:PORT of a proxy that answers 5 to group 22
+//	certificate NAME       write NAME.crt and NAME.key, for 127.0.0.1
+//	hints FILE ADDR TOKEN [ID]  copy a beacon's stream of hints to FILE, from now on. TOKEN names a file
 func TestScripts(t *testing.T) { testscript.Run(t, scriptParams("testdata/script")) }
 
 func scriptParams(dir string) testscript.Params {
@@ -63,6 +65,7 @@ func scriptParams(dir string) testscript.Params {
 			"serve": scriptServe, "spawn": scriptSpawn, "halt": scriptHalt, "finish": scriptFinish,
 			"crash": scriptCrash, "await": scriptAwait, "until": scriptUntil, "capture": scriptCapture,
 			"signal": scriptSignal, "freeport": scriptFreePort, "oldserver": scriptOldServer,
+			"certificate": scriptCertificate, "hints": scriptHints,
 		},
 	}
 }

@@ -30,7 +30,7 @@ func (s *Server) hints(c *call) error {
 	if err := after.UnmarshalText([]byte(c.request.Header.Get("Last-Event-ID"))); err != nil {
 		return problemf(http.StatusBadRequest, "Last-Event-ID: %v", err)
 	}
-	out := &stream{call: c, contentType: eventsType, heartbeat: []byte(":\n\n"), news: func() []byte { return nil }}
+	out := &stream{call: c, contentType: eventsType, heartbeat: []byte(": heartbeat\n\n"), news: func() []byte { return nil }}
 	out.start()
 	var piece []byte
 	send := func(h admin.Hint) error {

@@ -2,13 +2,16 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gorilla/schema"
@@ -66,7 +69,16 @@ func decodeQuery(c *call, input any) error {
 	for _, match := range pathParameter.FindAllStringSubmatch(c.op.path, -1) {
 		values.Set(match[1], c.request.PathValue(match[1]))
 	}
-	return queryDecoder.Decode(input, values)
+	err = queryDecoder.Decode(input, values)
+	failures, isMany := errors.AsType[schema.MultiError](err)
+	if !isMany {
+		return err
+	}
+	name := slices.Min(slices.Collect(maps.Keys(failures)))
+	if malformed, ok := errors.AsType[schema.ConversionError](failures[name]); ok {
+		return fmt.Errorf("%s: %w", name, cmp.Or(malformed.Err, errors.New("it is malformed, or out of range")))
+	}
+	return fmt.Errorf("this operation has no parameter %q", name)
 }
 
 // encodeInput is the reverse of inputOf. It returns a path with its query, and a body.

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	defaultTopSeconds int32 = 600
-	defaultTopLimit         = 10
+	defaultTopSeconds = 600
+	defaultTopLimit   = 10
 )
 
 func (s *Server) status(c *call, _ none) (admin.Status, error) { return s.beacon.Status(c.ctx) }
@@ -22,7 +22,7 @@ func (s *Server) samples(_ *call, q samplesQuery) (sampleList, error) {
 }
 
 func (s *Server) top(c *call, q topQuery) (admin.Top, error) {
-	seconds := cmp.Or(q.Seconds, new(defaultTopSeconds))
+	seconds := cmp.Or(q.Seconds, new(int32(defaultTopSeconds)))
 	limit := cmp.Or(q.Limit, new(defaultTopLimit))
 	return s.beacon.Top(c.ctx, time.Duration(*seconds)*time.Second, *limit)
 }
