@@ -157,7 +157,7 @@ func (b *beacon) loginLink() string {
 // connect returns a mail client, which the caller closes.
 func (b *beacon) connect(serial qmail.Serial) *client.Client {
 	b.t.Helper()
-	key, err := coins.ReadKey(filepath.Join(b.dir, "keys", fmt.Sprintf("000600%08x.key", uint32(serial))))
+	key, err := coins.ReadKey(filepath.Join(b.dir, "keys", fmt.Sprintf("000600%08X.key", uint32(serial))))
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -22,8 +22,9 @@ func TestLinkLogsInOnceAndLeavesTheAddressBar(t *testing.T) {
 	p.click("Log out")
 	p.see("h1", "Log in")
 	p.waitFor(`() => localStorage.length === 0`)
-	p.visit(b.url("/#" + code))
+	p.waitFor(`(code) => ((location.hash = code), true)`, code) // As when it is pasted, which loads no page.
 	p.see("main", "This link has been used, or has expired.")
+	p.waitFor(`() => location.hash === ""`)
 }
 
 func TestOnlyATokenThatMayReadLogsIn(t *testing.T) {

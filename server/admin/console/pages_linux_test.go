@@ -112,6 +112,28 @@ func TestFrozenBeaconMakesTheFiguresStale(t *testing.T) {
 	p.see(".light", "Live")
 }
 
+func TestHiddenTabAsksForNothing(t *testing.T) {
+	t.Parallel()
+	p := logIn(startBeacon(t), "rita", "read", "/")
+	p.see("main", "Holding 0 Tells")
+
+	// A change of visibility wakes every poll that is not in a call.
+	const countCalls = `async (hidden) => {
+		const realFetch = fetch;
+		let calls = 0;
+		window.fetch = (...args) => (calls++, realFetch(...args));
+		Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+		document.dispatchEvent(new Event("visibilitychange"));
+		await new Promise((resolve) => setTimeout(resolve));
+		window.fetch = realFetch;
+		return calls;
+	}`
+	if calls, err := call[int](p, countCalls, true); err != nil || calls != 0 {
+		t.Errorf("the hidden tab made %d calls (%v)", calls, err)
+	}
+	p.waitFor(`async () => (await (` + countCalls + `)(false)) > 0`)
+}
+
 func TestEveryPageFitsAPhone(t *testing.T) {
 	t.Parallel()
 	b := startBeacon(t)

@@ -2,6 +2,8 @@
 
 // A call that has taken this long counts as failed until it is answered.
 const lateMs = 6000;
+// A call that got no answer is repeated this soon, so that the whole page recovers together.
+const retryMs = 2000;
 
 const polls = new Set();
 
@@ -21,7 +23,8 @@ async function repeat(state, intervalMs, load) {
     if (!document.hidden) {
       await loadOnce(state, load);
     }
-    await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, intervalMs))]);
+    const pauseMs = state.error?.status === 0 ? retryMs : intervalMs;
+    await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, pauseMs))]);
   }
 }
 

@@ -65,7 +65,7 @@ function mailboxView(box) {
       "div",
       { class: "main-and-side" },
       h("div", { class: "stack" }, sendersCard(box), nonDeliveriesCard(box), latestCard(box)),
-      h("div", { class: "stack" }, devicesCard(box), blocksCard(box), isOperator() && asSenderCard(mailbox)),
+      h("div", { class: "stack" }, isOperator() && asSenderCard(mailbox), devicesCard(box), blocksCard(box)),
     ),
   ];
 }
@@ -99,7 +99,7 @@ function asSenderCard(sender) {
     h(
       "div",
       { class: "tools" },
-      ui.button("Block…", () => blockDialog({ sender })),
+      ui.button("Block this sender…", () => blockDialog({ sender })),
       ui.button("Purge everywhere…", () => purgeDialog({ sender })),
       ui.button("Unpurge everywhere…", () => unpurgeDialog({ sender })),
     ),
