@@ -24,7 +24,7 @@ func TestOverviewFollowsTheBeacon(t *testing.T) {
 	b.run("backup", "--to", "backup")
 
 	p.see("main", "Holding 1 Tell,")
-	p.see(card("Store"), " ago")
+	p.waitFor(`(selector) => document.querySelector(selector) !== null`, card("Store")+" time")
 	p.see(card("Disk")+" .legend", "iB")
 	p.waitFor(`(selector) => {
 		const canvas = document.querySelector(selector);

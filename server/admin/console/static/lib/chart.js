@@ -12,7 +12,8 @@ const byteSteps = Array.from({ length: 50 }, (_, power) => 2 ** power);
 //
 // Each of spec.series has a label, the name of a colour in css/theme.css, and a function that gives
 // its value in a sample, or null. It may be isFilled or isOnlyInLegend. spec.format words a value,
-// and spec.formatAxis a tick. The axis reaches at least spec.minTop.
+// and spec.formatAxis a tick. The axis reaches at least spec.minTop, and the spec may say that it
+// isBytes or isLogarithmic.
 export function chart(spec, signal) {
   const legend = h("dl", { class: "legend" });
   const moment = h("span", {});
@@ -60,11 +61,11 @@ function plotOptions(spec, showLegend) {
   return {
     width: 300,
     height: 150,
-    padding: [8, 4, 0, 0],
+    padding: [8, 15, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "charts" } },
     hooks: { draw: [showLegend], setCursor: [showLegend] },
-    scales: { y: { range: (_plot, _min, max) => [0, Math.max(max * 1.1, spec.minTop)] } },
+    scales: { y: spec.isLogarithmic ? logarithmicScale(spec) : linearScale(spec) },
     axes: [
       {
         ...axis,
@@ -78,13 +79,34 @@ function plotOptions(spec, showLegend) {
         ...axis,
         size: spec.formatAxis ? 40 : 58,
         space: 32,
-        incrs: spec.isBytes ? byteSteps : undefined,
+        ...(spec.isBytes && { incrs: byteSteps }),
+        ...(spec.isLogarithmic && { splits: powersOfTen, filter: (_plot, ticks) => ticks }),
         grid: { stroke: () => colour("line"), width: 1 },
         values: (_plot, ticks) => ticks.map(spec.formatAxis ?? spec.format),
       },
     ],
     series: [{}, ...spec.series.map(line)],
   };
+}
+
+function linearScale({ minTop }) {
+  return { range: (_plot, _min, max) => [0, Math.max(max * 1.1, minTop)] };
+}
+
+function logarithmicScale({ minTop }) {
+  const range = (_plot, min, max) => {
+    const bottom = Math.min(min ?? minTop, minTop / 10);
+    return [10 ** Math.floor(Math.log10(bottom)), Math.max(max * 1.3, minTop)];
+  };
+  return { distr: 3, range };
+}
+
+function powersOfTen(_plot, _axis, min, max) {
+  const ticks = [];
+  for (let power = Math.round(Math.log10(min)); 10 ** power <= max; power++) {
+    ticks.push(10 ** power);
+  }
+  return ticks;
 }
 
 function line(series) {

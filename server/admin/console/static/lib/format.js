@@ -43,7 +43,7 @@ export function latency(seconds) {
   if (seconds >= 1) {
     return `${threeDigits.format(seconds)} s`;
   }
-  return seconds > 0 && seconds < 0.001 ? `${number(seconds * 1e6)} µs` : `${threeDigits.format(seconds * 1000)} ms`;
+  return seconds < 0.001 ? `${number(seconds * 1e6)} µs` : `${threeDigits.format(seconds * 1000)} ms`;
 }
 
 // duration rounds down, to the largest unit of which there are at least two.

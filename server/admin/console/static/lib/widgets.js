@@ -122,7 +122,8 @@ export function withLinks(text) {
 }
 
 export function ago(time) {
-  return h("time", { datetime: time, title: dateAndTime(time) }, `${duration(secondsSince(time))} ago`);
+  const seconds = secondsSince(time);
+  return h("time", { datetime: time, title: dateAndTime(time) }, seconds < 1 ? "just now" : `${duration(seconds)} ago`);
 }
 
 export function backupAge(status) {

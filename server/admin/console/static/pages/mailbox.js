@@ -64,9 +64,10 @@ function mailboxView(box) {
     h(
       "div",
       { class: "main-and-side" },
-      h("div", { class: "stack" }, sendersCard(box), nonDeliveriesCard(box), latestCard(box)),
+      h("div", { class: "stack" }, sendersCard(box), nonDeliveriesCard(box)),
       h("div", { class: "stack" }, isOperator() && asSenderCard(mailbox), devicesCard(box), blocksCard(box)),
     ),
+    latestCard(box),
   ];
 }
 

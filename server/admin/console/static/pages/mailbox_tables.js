@@ -60,7 +60,7 @@ export function latestCard({ mailbox, latest, tells }) {
     { title: "GUID", cell: tellName },
     { title: "Sender", cell: (tell) => tell.sender && ui.mailboxLink(tell.sender) },
     { title: "Arrived", cell: (tell) => tell.published && ui.ago(tell.published) },
-    { title: "Acked by", cell: (tell) => tell.acked_by.join(", ") || "–" },
+    { title: "Acked by device", cell: (tell) => tell.acked_by.join(", ") || "–" },
     ui.actionsColumn(purge),
   ];
   const aside = tells > latest.length && ui.hint(`${latest.length} of ${count(tells, "Tell")}`);

@@ -13,7 +13,6 @@ const windows = [
   [900, "15 min"],
   [3600, "1 hour"],
 ];
-const shownChanges = 8;
 
 export function overviewPage(main, signal) {
   const { seconds, picker } = ui.windowPicker(windows, 900);
@@ -93,5 +92,5 @@ function changeList(changes) {
       h("p", {}, ui.withLinks(sentence(change.text))),
       ui.hint(h("b", {}, change.by), Boolean(change.node) && ` on ${change.node}`, " · ", ui.ago(change.time)),
     );
-  return h("ol", { class: "changes" }, changes.slice(0, shownChanges).map(entry));
+  return h("ol", { class: "changes" }, changes.map(entry));
 }

@@ -26,7 +26,8 @@ const specs = [
     title: "Latency",
     unit: "median and 99th percentile",
     format: latency,
-    minTop: 0.001,
+    isLogarithmic: true, // One slow sync would flatten all else.
+    minTop: 0.01,
     series: [
       { label: "Tell p50", colour: "blue", value: (s) => s.tell_p50_seconds || null },
       { label: "Tell p99", colour: "violet", value: (s) => s.tell_p99_seconds || null },
