@@ -169,6 +169,10 @@ linters:
             - github.com/beacon/beacon/server/admin
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail
+        console:
+          files: ["${base-path}/server/admin/console/**", "!$test"]
+          list-mode: lax
+          deny: *module
         internal:
           files: ["${base-path}/internal/**", "!$test"]
           list-mode: lax
