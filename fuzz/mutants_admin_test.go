@@ -28,5 +28,5 @@ var adminMutants = []mutant{
 	// Hints.
 	{"hints: a gap is passed in silence", inAdmin + "hints.go", "Hint{Position: after, Gap: gap}", "Hint{Position: after}", byGaps},
 	{"hints: damage is passed in silence", inAdmin + "hints.go", "if d.CostsRecords() {", "if !d.CostsRecords() {", byGaps},
-	{"hints: now is the end of the first segment", "engine/feed.go", "slices.Backward(e.parts.Log.Segments())", "slices.All(e.parts.Log.Segments())", byAPI + "TestHintsStartNowAndResumeJustAfterAnyOfTheirIDs"},
+	{"hints: they start at the oldest event", inAdmin + "hints.go", "after.IsZero() || gap != nil", "gap != nil", byAPI + "TestHintsStartNowAndResumeJustAfterAnyOfTheirIDs"},
 }
