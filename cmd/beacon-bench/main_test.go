@@ -76,7 +76,7 @@ func TestEveryCaseGivesItsRows(t *testing.T) {
 		" --sockets 300 --waiters 1000 --depth 400 --retention 1s --beacon-flag=--segment-size=64KiB" +
 		" --month-mailboxes 20 --month-tells 30 --listeners 20 --raida-mailboxes 2000 --raida-tells 200"
 	for cases, want := range map[string]string{
-		"quick": "publish/valkey publish/jetstream publish/nothing publish-one/valkey connect/nothing wake/p50 wake/p99 mix/valkey " +
+		"quick": "publish/valkey publish/jetstream publish/nothing publish-one/valkey connect/nothing watched/console watched/hints wake/p50 wake/p99 mix/valkey " +
 			"parked/live parked/resident waiters/live deep/publish deep/cpu deep/wake deep/wait " +
 			"read-small/valkey memory/own memory/valkey read/valkey read/own read/memory restart/valkey",
 		"scale rebuild cold disk": "disk/plain disk/compressed cold/cached cold/p50 cold/cpu rebuild/rate scale/memory scale/publish scale/read scale/restart",

@@ -43,6 +43,7 @@ var catalogue = []benchCase{
 	{"publish", quick, unshared, "Durable Tells a second on many connections", (*suite).publish},
 	{"publish-one", quick, unshared, "The same on one connection", (*suite).publishOne},
 	{"connect", quick, unshared, "The same with a connection for each Tell", (*suite).connect},
+	{"watched", quick, unshared, "The same as publish with a console open, and with a gateway on the hints", (*suite).watched},
 	{"wake", quick, unshared, "Publish-to-wake latency among parked polls", (*suite).wake},
 	{"mix", quick, unshared, "Tells, reads and acks together, with the reaper running", (*suite).mix},
 	{"parked", quick, unshared, "Memory for a poll parked on a socket", (*suite).parked},

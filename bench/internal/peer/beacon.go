@@ -154,18 +154,49 @@ func (s *Server) pprof(ctx context.Context, what string) ([]byte, error) {
 }
 
 func (s *Server) get(ctx context.Context, path string) ([]byte, error) {
+	body, err := s.open(ctx, path, http.Header{})
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+// AdminAPI is a beacon's, with a token that may read.
+type AdminAPI struct {
+	server *Server
+	token  string
+}
+
+// AdminAPI adds the token, unless it has done so before.
+func (s *Server) AdminAPI(ctx context.Context) (AdminAPI, error) {
+	file := s.Dir + ".token"
+	if _, err := s.verb(ctx, "token", "add", "bench", "--role", "read", "--token-file", file); err != nil {
+		return AdminAPI{}, err
+	}
+	token, err := os.ReadFile(file)
+	return AdminAPI{server: s, token: strings.TrimSpace(string(token))}, err
+}
+
+// Open returns the body of a reply, for the caller to close.
+func (a AdminAPI) Open(ctx context.Context, path string) (io.ReadCloser, error) {
+	return a.server.open(ctx, "/api/v1"+path, http.Header{"Authorization": {"Bearer " + a.token}})
+}
+
+func (s *Server) open(ctx context.Context, path string, header http.Header) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Admin.String()+path, nil)
 	if err != nil {
 		return nil, err
 	}
+	request.Header = header
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
 		return nil, fmt.Errorf("GET %s: %s", request.URL, response.Status)
 	}
-	return io.ReadAll(response.Body)
+	return response.Body, nil
 }
