@@ -72,6 +72,8 @@ func buildAndStartBrowser() error {
 		chromedp.NoSandbox,
 		chromedp.DisableGPU,
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		// Each window would load these parts of the address bar, which costs more than its test.
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup"),
 		chromedp.StartTimeout(2 * patience),
 		chromedp.WindowSize(1280, 900),
 	})
