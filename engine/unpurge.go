@@ -15,7 +15,8 @@ type Unpurge struct {
 	Sender       *qmail.Mailbox // This sender's Tells come back even if it is blocked.
 	GUID         *qmail.GUID
 	Before       time.Time // Compared with the wall clock of the publication that was purged.
-	PurgedSince  time.Time // Compared with the wall clock of the purge.
+	// A Tell's last purge must be from PurgedSince on, and before PurgedUntil, by the wall clock.
+	PurgedSince, PurgedUntil time.Time
 	// Preview finds the Tells and brings none back.
 	Preview bool
 	// OnProgress is as that of a Purge.

@@ -16,6 +16,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/beacon/beacon/engine/event"
 	"github.com/beacon/beacon/engine/internal/commit"
@@ -158,7 +159,7 @@ func (s *purgeSearch) addPurge(ev *Event) error {
 
 func (s *purgeSearch) add(tell purgedDelivery) error {
 	_, replaces := s.page[tell.tellInMailbox]
-	belongs := s.belongsToPage(tell)
+	belongs := s.belongsToPage(tell) && !s.isTooLate(tell)
 	if !replaces && !belongs {
 		return nil
 	}
@@ -175,6 +176,12 @@ func (s *purgeSearch) add(tell purgedDelivery) error {
 		s.cutPage()
 	}
 	return nil
+}
+
+// isTooLate is for a purge that must hold. It still replaces an earlier one.
+func (s *purgeSearch) isTooLate(tell purgedDelivery) bool {
+	until := s.filter.PurgedUntil
+	return !until.IsZero() && !time.UnixMilli(tell.purgedAtMilli).Before(until)
 }
 
 func (s *purgeSearch) belongsToPage(tell purgedDelivery) bool {

@@ -66,6 +66,7 @@ func TestUnpurgeTakesOnlyWhatPassesEveryFilter(t *testing.T) {
 		"guid":   {func(u *engine.Unpurge, sent []qmail.Record, _ []time.Time) { u.GUID = new(sent[2].GUID()) }, []int{2}},
 		"before": {func(u *engine.Unpurge, _ []qmail.Record, at []time.Time) { u.Before = at[2] }, []int{0, 1}},
 		"since":  {func(u *engine.Unpurge, _ []qmail.Record, at []time.Time) { u.PurgedSince = at[2] }, []int{2, 3}},
+		"until":  {func(u *engine.Unpurge, _ []qmail.Record, at []time.Time) { u.PurgedSince, u.PurgedUntil = at[1], at[3] }, []int{1, 2}},
 		"two":    {func(u *engine.Unpurge, _ []qmail.Record, at []time.Time) { u.Sender, u.PurgedSince = &Alice, at[1] }, []int{2}},
 	} {
 		t.Run(name, func(t *testing.T) {

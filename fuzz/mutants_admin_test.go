@@ -7,6 +7,7 @@ const (
 	byRemoval = byAPI + "TestRemovedTokenGetsNothingMoreOnItsOpenStreams"
 	byGaps    = byAPI + "TestHintsSayEveryGapAndGoOn"
 	byBadCall = byAPI + "TestBadRequestIsRefusedWithItsCauseAndChangesNothing"
+	byUndo    = "server/admin:TestTimeOfAPurgeUndoesItAndNoOtherWhateverTheLogsClockSays"
 	byLogin   = byAPI + "TestLoginWorksOnceAndItsSessionHasTheRightsOfItsMaker"
 )
 
@@ -22,7 +23,8 @@ var adminMutants = []mutant{
 	// What is asked.
 	{"api: a misspelt filter is ignored", inAPI + "input.go", "decoder.DisallowUnknownFields()", "", byBadCall},
 	{"api: a purge may name a mailbox and all", inAdmin + "purge.go", "case s.AllMailboxes == (s.Mailbox != nil):", "case !s.AllMailboxes && s.Mailbox == nil:", byBadCall},
-	{"api: a purge is dated by the asking node", inAdmin + "purge.go", "r.Apply && counts.Tells > 0", "false", "server/admin:TestTimeOfAPurgeUndoesItAndNoEarlierOneWhateverTheLogsClockSays"},
+	{"api: a purge is dated by the asking node", inAdmin + "purge.go", "r.Apply && result.Tells > 0", "false", byUndo},
+	{"api: an undo takes later purges too", "engine/unpurge_search.go", " && !s.isTooLate(tell)", "", byUndo},
 	{"api: followers take the places of backups", inAPI + "operations.go", `"/pins", socketOnly, backupLane`, `"/pins", socketOnly, eventsLane`, byAPI + "TestFollowersLockOutNoBackupBlockOrHealthCheck"},
 
 	// Hints.

@@ -81,8 +81,8 @@ func (s *sim) unpurgeAlice() { s.unpurgeSelected(engine.Unpurge{AllMailboxes: tr
 func (s *sim) unpurge()      { s.unpurgeSelected(s.drawUnpurge()) }
 
 func (s *sim) unpurgeSelected(u engine.Unpurge) {
-	s.note("unpurge %s (all: %t): sender %v, GUID %v, before %s, purged since %s, preview %t",
-		u.Mailbox, u.AllMailboxes, u.Sender, u.GUID, u.Before, u.PurgedSince, u.Preview)
+	s.note("unpurge %s (all: %t): sender %v, GUID %v, before %s, purged since %s until %s, preview %t",
+		u.Mailbox, u.AllMailboxes, u.Sender, u.GUID, u.Before, u.PurgedSince, u.PurgedUntil, u.Preview)
 	horizon := s.engine.Stats().Horizon
 	back, want := s.model.PlanUnpurge(u, horizon)
 	got, err := s.engine.Unpurge(s.t.Context(), u, nil)
@@ -123,6 +123,9 @@ func (s *sim) drawUnpurge() engine.Unpurge {
 	}
 	if s.chance(50) && t.PurgedAt.After(s.purgeTimesUnsureUntil) {
 		u.PurgedSince = t.PurgedAt
+		if n%2 == 0 {
+			u.PurgedUntil = t.PurgedAt.Add(time.Millisecond)
+		}
 	}
 	u.AllMailboxes = s.chance(50)
 	if u.Check() != nil {

@@ -40,20 +40,19 @@ func (v *mailboxPurgeVerb) Run(ctx context.Context) error {
 	request := admin.PurgeRequest{Selection: v.selection(), Apply: v.Apply}
 	r := &purgeReport{Mailbox: v.Address, Before: request.Before, Applied: v.Apply, tellList: newTellList(v.All, v.JSON, v.AllMailboxes)}
 	defer r.close()
+	unfinished := fmt.Sprintf("some may be gone, and the same command removes the rest. To undo it all, unpurge with --purged-since %s", jsonTime(time.Now()))
 	err := v.withStore(ctx, engine.Options{ReadOnly: !v.Apply}, func(store admin.Store) error {
 		watcher, done := watch(choose(v.Apply, "purging", "looking"), &r.tellList)
 		defer done()
 		result, err := store.Purge(ctx, request, watcher)
 		r.take(result)
-		return explainUnfinished(err, v.Apply, purgeUnfinished)
+		return explainUnfinished(err, v.Apply, unfinished)
 	})
 	if err != nil {
-		return interrupted(ctx, err, choose(v.Apply, purgeUnfinished, nothingChanged))
+		return interrupted(ctx, err, choose(v.Apply, unfinished, nothingChanged))
 	}
 	return r.print(r)
 }
-
-const purgeUnfinished = "some may be gone, and the same command removes the rest"
 
 // explainUnfinished adds what a change that failed may leave behind, unless it was refused before it began.
 func explainUnfinished(err error, isChange bool, consequence string) error {
@@ -72,6 +71,7 @@ type purgeReport struct {
 	Unreadable int            `json:"unreadable"`
 	Mailboxes  int            `json:"mailboxes"`
 	Began      time.Time      `json:"began"`
+	Ended      time.Time      `json:"ended"`
 	tellList
 }
 
@@ -81,6 +81,7 @@ func (r *purgeReport) take(result admin.PurgeResult) {
 	r.Unreadable = result.Unreadable
 	r.Mailboxes = result.Mailboxes
 	r.Began = result.Began
+	r.Ended = result.Ended
 	r.sumUp(result.Digest, result.Tells)
 }
 
@@ -102,7 +103,7 @@ func (r *purgeReport) describe(w io.Writer) {
 	switch {
 	case r.Purged == 0:
 	case r.Applied:
-		printRow(w, "\nTo undo it, run \"beacon mailbox unpurge\" with the same arguments and --purged-since %s.", jsonTime(r.Began))
+		printRow(w, "\nTo undo it, run \"beacon mailbox unpurge\" with the same arguments and\n--purged-since %s --purged-until %s", jsonTime(r.Began), jsonTime(r.Ended))
 	default:
 		printRow(w, "\nNothing was changed. Add --apply to remove them.")
 	}

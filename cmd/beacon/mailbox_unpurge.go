@@ -16,10 +16,11 @@ import (
 type mailboxUnpurgeVerb struct {
 	selectionFlags
 	PurgedSince *cutoffFlag `placeholder:"TIME" help:"Only Tells that were purged at this time or later."`
+	PurgedUntil *cutoffFlag `placeholder:"TIME" help:"Only Tells that were last purged before this time."`
 }
 
 func (*mailboxUnpurgeVerb) Help() string {
-	return `Without --apply it only says what it would bring back: the purged Tells that pass every filter, and have not expired. --all-mailboxes needs --sender, --guid or --purged-since. It works on a running beacon, and all later mail stays. The Tells go to the end of their mailbox, unacked, so every device gets them. Those of a blocked sender stay purged, unless --sender names it. Do the same on the mailbox's second beacon.
+	return `Without --apply it only says what it would bring back: the purged Tells that pass every filter, and have not expired. --all-mailboxes needs --sender, --guid or --purged-since. It works on a running beacon, and all later mail stays. The Tells go to the end of their mailbox, unacked, where every cursor finds them. Those of a blocked sender stay purged, unless --sender names it. Do the same on the mailbox's second beacon.
 
 ` + timeFlagHelp + `
 
@@ -44,8 +45,11 @@ func (v *mailboxUnpurgeVerb) Run(ctx context.Context) error {
 	if v.PurgedSince != nil {
 		request.PurgedSince = v.PurgedSince.time()
 	}
+	if v.PurgedUntil != nil {
+		request.PurgedUntil = v.PurgedUntil.time()
+	}
 	r := &unpurgeReport{
-		Mailbox: v.Address, Before: request.Before, PurgedSince: request.PurgedSince, Applied: v.Apply,
+		Mailbox: v.Address, Before: request.Before, PurgedSince: request.PurgedSince, PurgedUntil: request.PurgedUntil, Applied: v.Apply,
 		tellList: newTellList(v.All, v.JSON, v.AllMailboxes),
 	}
 	defer r.close()
@@ -66,6 +70,7 @@ type unpurgeReport struct {
 	Mailbox     *qmail.Mailbox `json:"mailbox,omitempty"`
 	Before      time.Time      `json:"before,omitzero"`
 	PurgedSince time.Time      `json:"purged_since,omitzero"`
+	PurgedUntil time.Time      `json:"purged_until,omitzero"`
 	Applied     bool           `json:"applied"`
 	Unpurged    int            `json:"unpurged"`
 	Mailboxes   int            `json:"mailboxes"`
@@ -100,6 +105,9 @@ func (r *unpurgeReport) describe(w io.Writer) {
 	if !r.PurgedSince.IsZero() {
 		what += ", purged since " + timeFlag(r.PurgedSince).String()
 	}
+	if !r.PurgedUntil.IsZero() {
+		what += ", purged before " + timeFlag(r.PurgedUntil).String()
+	}
 	printRow(w, "%s %s.", choose(r.Applied, "Brought back", "Would bring back"), what)
 	first, last := timeText(r.FirstPurge), timeText(r.LastPurge)
 	switch {
@@ -107,7 +115,7 @@ func (r *unpurgeReport) describe(w io.Writer) {
 	case first == last:
 		printRow(w, "The purge was at %s.", first)
 	default:
-		printRow(w, "The purges were from %s to %s; --purged-since leaves out the earlier ones.", first, last)
+		printRow(w, "The purges were from %s to %s; --purged-since and --purged-until choose among them.", first, last)
 	}
 	r.describeLeftOut(w)
 	r.tellList.describe(w)

@@ -12,10 +12,11 @@ const MaxChanges = 100
 
 // Change says who changed what through a running beacon.
 type Change struct {
-	Time time.Time `json:"time"`
-	By   string    `json:"by" jsonschema:"The token's name, or a word in brackets for the beacon's own machine."`
-	Node string    `json:"node,omitempty"`
-	Text string    `json:"text"`
+	Time time.Time       `json:"time"`
+	By   string          `json:"by" jsonschema:"The token's name, or a word in brackets for the beacon's own machine."`
+	Node string          `json:"node,omitempty"`
+	Text string          `json:"text"`
+	Undo *UnpurgeRequest `json:"undo,omitempty" jsonschema:"For a purge, the unpurge that undoes it."`
 }
 
 // Changes are the latest since each node started.
@@ -44,10 +45,16 @@ func (l *changeList) list() []Change {
 	return slices.Clone(l.changes)
 }
 
-// Record notes a change in the process's log, and for Changes.
-func (b *Beacon) Record(by, text string) {
-	b.log.Info("admin change", "by", by, "change", text)
-	b.changes.add(Change{Time: time.Now().UTC(), By: by, Node: b.nodeName(), Text: text})
+// Record notes a change in the process's log, and for Changes. It fills in the time and the node.
+func (b *Beacon) Record(c Change) {
+	log := b.log.With("by", c.By, "change", c.Text)
+	if c.Undo != nil {
+		log = log.With("purged_since", c.Undo.PurgedSince, "purged_until", c.Undo.PurgedUntil)
+	}
+	log.Info("admin change")
+	c.Time = time.Now().UTC()
+	c.Node = b.nodeName()
+	b.changes.add(c)
 }
 
 // Changes lists those of all the nodes that answered.

@@ -1,10 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -67,7 +65,9 @@ type PurgeRequest struct {
 
 // PurgeResult counts what was removed, or would be.
 type PurgeResult struct {
-	Began time.Time `json:"began" jsonschema:"An unpurge with the same filters, and this as purged_since, undoes the purge."`
+	// An unpurge with the same filters, from Began and until Ended, undoes the purge and no other.
+	Began time.Time `json:"began" jsonschema:"The purged_since of an unpurge that undoes this purge."`
+	Ended time.Time `json:"ended" jsonschema:"Its purged_until."`
 	engine.PurgeResult
 	Digest
 }
@@ -94,34 +94,59 @@ func (l *Local) Purge(ctx context.Context, r PurgeRequest, w Watcher) (PurgeResu
 		return PurgeResult{}, err
 	}
 	purge.OnProgress = w.Progress
-	began := time.Now().UTC().Truncate(time.Millisecond) // As the log keeps it.
-	end := l.engine.Stats().End
+	result := PurgeResult{Began: time.Now().UTC().Truncate(time.Millisecond)}
+	from := l.engine.Stats().End
 	t := newTally(w.Visit)
 	t.namesMailbox = r.AllMailboxes
-	counts, err := l.engine.Purge(ctx, purge, t.add)
-	if r.Apply && counts.Tells > 0 {
-		began = cmp.Or(l.firstPurgeFrom(ctx, end), began)
+	result.PurgeResult, err = l.engine.Purge(ctx, purge, t.add)
+	result.Digest = t.digest()
+	result.Ended = time.Now().UTC().Truncate(time.Millisecond).Add(time.Millisecond)
+	if r.Apply && result.Tells > 0 {
+		l.dateByTheLog(ctx, &result, r.Selection, from)
 	}
-	return PurgeResult{Began: began, PurgeResult: counts, Digest: t.digest()}, err
+	return result, err
 }
 
-// firstPurgeFrom returns the time that the log has for a purge, or zero if it cannot be read. An unpurge goes by that
-// time, which in a cluster is from another node's clock.
-func (l *Local) firstPurgeFrom(ctx context.Context, from engine.Offset) (logged time.Time) {
-	_ = l.engine.Feed(ctx, engine.Feed{From: from}, func(ev *engine.Event) error {
-		if ev.Kind != engine.PurgeEvent {
+// datingTimeout bounds the reading of the log after a purge, which goes on even if that was interrupted.
+const datingTimeout = 10 * time.Second
+
+// dateByTheLog takes a purge's times from its events, as far as they can be read. An unpurge goes by those times,
+// which in a cluster are from another node's clock.
+func (l *Local) dateByTheLog(ctx context.Context, result *PurgeResult, s Selection, from engine.Offset) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), datingTimeout)
+	defer cancel()
+	var first, last time.Time
+	err := l.engine.Feed(ctx, engine.Feed{From: from}, func(ev *engine.Event) error {
+		if ev.Kind != engine.PurgeEvent || !s.AllMailboxes && ev.Mailbox != *s.Mailbox {
 			return nil
 		}
-		logged = ev.Time.UTC()
-		return io.EOF
+		if first.IsZero() || ev.Time.Before(first) {
+			first = ev.Time
+		}
+		if ev.Time.After(last) {
+			last = ev.Time
+		}
+		return nil
 	})
-	return logged
+	if first.IsZero() {
+		return
+	}
+	result.Began = first.UTC()
+	if err == nil {
+		result.Ended = last.UTC().Add(time.Millisecond)
+	}
+}
+
+// Undo is the unpurge that brings back what a purge has removed.
+func (r PurgeRequest) Undo(result PurgeResult) UnpurgeRequest {
+	return UnpurgeRequest{Selection: r.Selection, PurgedSince: result.Began, PurgedUntil: result.Ended}
 }
 
 // UnpurgeRequest brings purged Tells back. For all mailboxes it needs a sender, a GUID or a time of the purge.
 type UnpurgeRequest struct {
 	Selection
 	PurgedSince time.Time `json:"purged_since,omitzero" jsonschema:"Only Tells that were purged at this time or later."`
+	PurgedUntil time.Time `json:"purged_until,omitzero" jsonschema:"Only Tells that were last purged before this time."`
 	Apply       bool      `json:"apply,omitempty" jsonschema:"Without it, nothing is changed."`
 }
 
@@ -144,7 +169,7 @@ func (r UnpurgeRequest) forEngine() (engine.Unpurge, error) {
 	}
 	u := engine.Unpurge{
 		Mailbox: mailbox, AllMailboxes: r.AllMailboxes, Sender: r.Sender, GUID: r.GUID, Before: r.Before,
-		PurgedSince: r.PurgedSince, Preview: !r.Apply,
+		PurgedSince: r.PurgedSince, PurgedUntil: r.PurgedUntil, Preview: !r.Apply,
 	}
 	return u, u.Check()
 }

@@ -76,7 +76,9 @@ func (s *Store) lastPurges(u engine.Unpurge) (last []PurgedTell) {
 		last = slices.DeleteFunc(last, func(earlier PurgedTell) bool {
 			return earlier.Mailbox == t.Mailbox && earlier.Record.GUID() == t.Record.GUID()
 		})
-		last = append(last, t)
+		if u.PurgedUntil.IsZero() || t.PurgedAt.Before(u.PurgedUntil) {
+			last = append(last, t)
+		}
 	}
 	slices.SortFunc(last, func(a, b PurgedTell) int {
 		return cmp.Or(

@@ -16,11 +16,15 @@ import (
 
 // record notes a change under the caller's name. One that failed is noted too, since it may have taken effect.
 func (c *call) record(failure error, format string, args ...any) {
+	c.server.beacon.Record(c.change(failure, format, args...))
+}
+
+func (c *call) change(failure error, format string, args ...any) admin.Change {
 	text := fmt.Sprintf(format, args...)
 	if failure != nil {
 		text += fmt.Sprintf(" (this failed: %v)", c.cause(failure))
 	}
-	c.server.beacon.Record(c.caller.name, text)
+	return admin.Change{By: c.caller.name, Text: text}
 }
 
 // announce logs a long change before it begins, so that not even a crash leaves it without a name. It also opens
@@ -86,7 +90,11 @@ func (s *Server) purge(c *call, r purgeRequest, out *lines[admin.Tell]) (admin.P
 	}
 	result, err := s.beacon.Purge(c.ctx, r.PurgeRequest, watcherOf(out, r.List))
 	if r.Apply {
-		c.record(err, "purged %s: %s", r.Selection, admin.CountOf(result.Tells, "Tell"))
+		change := c.change(err, "purged %s: %s", r.Selection, admin.CountOf(result.Tells, "Tell"))
+		if result.Tells > 0 {
+			change.Undo = new(r.Undo(result))
+		}
+		s.beacon.Record(change)
 	}
 	return result, err
 }

@@ -78,6 +78,24 @@ func TestUndoBringsBackOnlyThatPurgeAndKeepsLaterMail(t *testing.T) {
 	p.see(card("Senders"), "1@bit 2")
 }
 
+func TestRecentChangeUndoesItsPurgeAndNoLaterOne(t *testing.T) {
+	t.Parallel()
+	b := startBeacon(t)
+	b.tell(alice, bob)
+	b.tell(carol, bob)
+	b.run("mailbox", "purge", "2@bit", "--apply")
+	b.tell(flooder, bob)
+	p := logIn(b, "ann", "operator", "/")
+	p.see(card("Recent changes"), "Purged Tells in 2@bit: 2 Tells")
+
+	p.click("Undo…")
+	p.see("dialog", "This will bring back 2 Tells in 2@bit.")
+	b.run("mailbox", "purge", "2@bit", "--apply")
+	p.click("Bring back 2 Tells")
+	p.see("dialog", "Brought back 2 Tells")
+	b.wantTells(bob, 2)
+}
+
 func TestMistakenBlockAndPurgeAreUndoneLater(t *testing.T) {
 	t.Parallel()
 	b := startBeacon(t)

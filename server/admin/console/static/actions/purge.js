@@ -45,9 +45,10 @@ async function preview(filters, { signal, onProgress }) {
 
 async function apply(filters, { signal, onProgress }) {
   const result = await postLong("/purge", { ...filters, apply: true }, signal, onProgress);
+  const undo = { ...filters, purged_since: result.began, purged_until: result.ended };
   return {
     content: notice("ok", `Removed ${tellsText(filters, result)}.`, "Do the same on the second beacon."),
-    next: result.tells > 0 && { label: "Undo…", open: () => undoDialog({ ...filters, purged_since: result.began }) },
+    next: result.tells > 0 && { label: "Undo…", open: () => undoDialog(undo) },
   };
 }
 

@@ -16,9 +16,9 @@ export function selectionFields({ mailbox, sender, guid }) {
 }
 
 // selection turns the fields' values into the API's filters.
-export function selection({ mailbox, sender, guid, before, purged_since: purgedSince }) {
+export function selection({ mailbox, sender, guid, before, purged_since: since, purged_until: until }) {
   const where = mailbox ? { mailbox } : { all_mailboxes: true };
-  return { ...where, sender, guid, before: apiTime(before), purged_since: apiTime(purgedSince) };
+  return { ...where, sender, guid, before: apiTime(before), purged_since: apiTime(since), purged_until: apiTime(until) };
 }
 
 // tellsText is like "3 Tells from 66@bit in 2 mailboxes".

@@ -22,7 +22,11 @@ const obstacles = {
 export function unpurgeDialog(initial) {
   openDialog({
     title: "Bring purged Tells back",
-    fields: [selectionFields(initial), timeField("Purged since", "purged_since")],
+    fields: [
+      selectionFields(initial),
+      timeField("Purged since", "purged_since"),
+      timeField("Purged before", "purged_until"),
+    ],
     isReady: Boolean(initial.mailbox ?? initial.sender),
     preview: (values, call) => preview(selection(values), call),
     apply: (values, call) => apply(selection(values), call),
@@ -30,7 +34,7 @@ export function unpurgeDialog(initial) {
   });
 }
 
-// undoDialog has no fields, since a time field would round the moment at which the purge began.
+// undoDialog has no fields, since a time field would round the moments at which the purge began and ended.
 export function undoDialog(filters) {
   openDialog({
     title: "Undo the purge",
@@ -57,7 +61,7 @@ async function preview(filters, { signal, onProgress }) {
         `This will bring back ${tellsText(filters, result)}.`,
         beforeText(filters),
         purgeTimes(result),
-        "All later mail stays. Every device is shown what comes back as new mail.",
+        "All later mail stays. What comes back is unacked, and follows it.",
         ...leftOut(result),
       ),
       senderTable(filters, result),
