@@ -119,7 +119,7 @@ func (r storeReport) describe(w io.Writer) {
 		printRow(w, "Forecast\t%s", r.Forecast.Text)
 	}
 	if r.LastBackup.IsZero() {
-		printRow(w, "Last backup\tnever")
+		printRow(w, "Last backup\t%s", choose(len(r.SilentNodes) > 0, "none on the nodes that answered", "never"))
 	} else {
 		printRow(w, "Last backup\t%s, %s ago", timeText(r.LastBackup), spanText(wholeSeconds(time.Since(r.LastBackup))))
 	}

@@ -2,7 +2,7 @@ package admin
 
 // What each node knows for itself
 //
-// The log, and so every mailbox, is the same on all nodes. Parked polls, non-deliveries, the busiest senders and
+// The log, and so every mailbox, is the same on all nodes. Parked polls, non-deliveries, the busiest senders, problems and
 // the changes that tokens made are each known only to the node that saw them. A Beacon asks all nodes for those.
 
 import (
@@ -29,6 +29,7 @@ type question struct {
 	Mailbox       *qmail.Mailbox `json:"mailbox,omitempty"` // Narrows the parked polls and the non-deliveries.
 	TopWindow     time.Duration  `json:"top_window,omitempty"`
 	Changes       bool           `json:"changes,omitempty"`
+	Problems      bool           `json:"problems,omitempty"`
 }
 
 type answer struct {
@@ -39,6 +40,7 @@ type answer struct {
 	Reasons       map[string]uint64    `json:"reasons"`
 	Top           server.Top           `json:"top"`
 	Changes       []Change             `json:"changes"`
+	Problems      []server.Problem     `json:"problems"`
 }
 
 // answers has this node's first.
@@ -100,6 +102,9 @@ func (b *Beacon) answer(q question) (answer, error) {
 	a := answer{Node: b.nodeName(), ParkedPolls: stats.Parked, LastBackup: stats.LastBackup}
 	if q.TopWindow > 0 {
 		a.Top = b.server.Top(q.TopWindow, server.MaxTopRanks)
+	}
+	if q.Problems {
+		a.Problems = b.server.Problems()
 	}
 	if q.Changes {
 		a.Changes = b.changes.list()

@@ -25,18 +25,19 @@ type Status struct {
 	Quota                int              `json:"max_tells_per_mailbox"`
 	LastBackup           time.Time        `json:"last_backup,omitzero" jsonschema:"Of any node that answered."`
 	Forecast             server.Forecast  `json:"forecast"`
-	Problems             []server.Problem `json:"problems" jsonschema:"Worst first."`
+	Problems             []server.Problem `json:"problems" jsonschema:"Those of all the nodes that answered, worst first."`
+	SilentNodes          []string         `json:"silent_nodes"`
 }
 
 // Status is cheap enough to call every second.
 func (b *Beacon) Status(ctx context.Context) (Status, error) {
-	all, err := b.ask(ctx, question{})
+	all, err := b.ask(ctx, question{Problems: true})
 	if err != nil {
 		return Status{}, err
 	}
 	stats := b.engine.Stats()
-	problems := b.server.Problems()
-	if b.node != nil {
+	problems := all.problems()
+	if b.node != nil && len(all.silent) == 0 { // A silent node may have the latest backup.
 		problems = append(problems, server.BackupProblems(all.lastBackup(), stats.RunningTime)...)
 	}
 	return Status{
@@ -54,8 +55,32 @@ func (b *Beacon) Status(ctx context.Context) (Status, error) {
 		Quota:                b.quota,
 		LastBackup:           all.lastBackup(),
 		Forecast:             b.server.Forecast(),
-		Problems:             orEmpty(problems),
+		Problems:             problems,
+		SilentNodes:          all.silent,
 	}, nil
+}
+
+// problems has each kind once: this node's, or else that of the first other node which has it.
+func (all answers) problems() []server.Problem {
+	critical, warnings := []server.Problem{}, []server.Problem{}
+	seen := map[string]bool{}
+	for i, a := range all.given {
+		for _, p := range a.Problems {
+			if seen[p.Name] {
+				continue
+			}
+			seen[p.Name] = true
+			if i > 0 {
+				p.Text = fmt.Sprintf("On the node %s: %s", a.Node, p.Text)
+			}
+			if p.Severity == server.SeverityCritical {
+				critical = append(critical, p)
+			} else {
+				warnings = append(warnings, p)
+			}
+		}
+	}
+	return append(critical, warnings...)
 }
 
 // Samples returns this node's rates and latencies of the last hour, as far as they are later than after.

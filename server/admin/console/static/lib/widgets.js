@@ -127,7 +127,10 @@ export function ago(time) {
 }
 
 export function backupAge(status) {
-  return status.last_backup ? ago(status.last_backup) : "Never";
+  if (status.last_backup) {
+    return ago(status.last_backup);
+  }
+  return status.silent_nodes.length > 0 ? "Unknown" : "Never";
 }
 
 // windowPicker offers spans of time as links. It returns them with the span that the address names.

@@ -1,6 +1,7 @@
 // The first page: what is wrong, the live charts, the store, and who did what lately.
 
-import { get } from "../lib/api.js";
+import { undoDialog } from "../actions/unpurge.js";
+import { get, isOperator } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { bytes, count, duration, number, sentence } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
@@ -38,7 +39,7 @@ export function overviewPage(main, signal) {
 
   onStatus(signal, (status) => {
     update(subtitle, `Holding ${count(status.tells, "Tell")}, with ${count(status.parked_polls, "parked poll")}`);
-    update(problems, problemNotices(status.problems));
+    update(problems, problemNotices(status));
     update(store, storeFacts(status));
   });
   poll(signal, 5000, async () => {
@@ -51,11 +52,12 @@ export function overviewPage(main, signal) {
   });
 }
 
-function problemNotices(problems) {
-  if (problems.length === 0) {
+function problemNotices({ problems, silent_nodes: silentNodes }) {
+  if (problems.length === 0 && silentNodes.length === 0) {
     return ui.notice("ok", "All is well.");
   }
-  return problems.map((problem) => ui.notice(problem.severity, ui.withLinks(problem.text), problem.action));
+  const notices = problems.map((problem) => ui.notice(problem.severity, ui.withLinks(problem.text), problem.action));
+  return [notices, ui.silentNodes(silentNodes)];
 }
 
 function storeFacts(status) {
@@ -91,6 +93,7 @@ function changeList(changes) {
       {},
       h("p", {}, ui.withLinks(sentence(change.text))),
       ui.hint(h("b", {}, change.by), Boolean(change.node) && ` on ${change.node}`, " · ", ui.ago(change.time)),
+      isOperator() && change.undo && ui.button("Undo…", () => undoDialog(change.undo)),
     );
   return h("ol", { class: "changes" }, changes.map(entry));
 }
