@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -33,7 +34,7 @@ type tokenAddVerb struct {
 }
 
 func (*tokenAddVerb) Help() string {
-	return `Works on a running beacon, and in a cluster the token is then good on every node. The beacon keeps only a hash, so the file is the token's only copy: keep it private. To use one token on both beacons of a mailbox, add the same file on each.
+	return `Works on a running beacon, and in a cluster the token is then good on every node. The beacon keeps only a hash, so the file is the token's only copy: keep it private. Under sudo, the file is the calling user's. To use one token on both beacons of a mailbox, add the same file on each.
 
 Examples:
 
@@ -103,10 +104,20 @@ func writePrivate(path, text string) error {
 		return err
 	}
 	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(err, giveToSudoUser(file), file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return durable.SyncDir(vfs.Default, filepath.Dir(path))
+}
+
+// giveToSudoUser lets whoever ran the command with sudo read the file without it.
+func giveToSudoUser(file *os.File) error {
+	user, userErr := strconv.Atoi(os.Getenv("SUDO_UID"))
+	group, groupErr := strconv.Atoi(os.Getenv("SUDO_GID"))
+	if usedSudo := os.Geteuid() == 0 && userErr == nil && groupErr == nil; !usedSudo {
+		return nil
+	}
+	return file.Chown(user, group)
 }
 
 type tokenAddReport struct {
