@@ -3,12 +3,14 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,10 +43,13 @@ const (
 
 // Client is the admin.Store of a running beacon, through its socket or its port.
 type Client struct {
-	http  *http.Client
-	base  string        // The URL before Prefix.
-	dir   string        // The data directory, if it goes through the socket.
-	token tokens.Secret // Otherwise.
+	base string // The URL before Prefix.
+	dir  string // The data directory, if it goes through the socket.
+
+	// These are for the port.
+	token        tokens.Secret
+	roots        *x509.CertPool
+	silenceLimit time.Duration
 }
 
 // place is where the beacon is, for a message.
@@ -110,7 +115,7 @@ func (c *Client) open(ctx context.Context, op operation, input any, wantedType s
 		return nil, err
 	}
 	return backoff.Retry(ctx, func() (io.ReadCloser, error) {
-		reply, err := c.send(ctx, op.method, target, body, wantedType)
+		reply, err := c.send(ctx, op, target, body, wantedType)
 		if hasStatus(err, http.StatusTooManyRequests) {
 			return nil, err
 		}
@@ -118,8 +123,8 @@ func (c *Client) open(ctx context.Context, op operation, input any, wantedType s
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(busyRetry)), backoff.WithMaxElapsedTime(busyPatience))
 }
 
-func (c *Client) send(ctx context.Context, method, target string, body []byte, wantedType string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.base+target, bytes.NewReader(body))
+func (c *Client) send(ctx context.Context, op operation, target string, body []byte, wantedType string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, op.method, c.base+target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -127,9 +132,13 @@ func (c *Client) send(ctx context.Context, method, target string, body []byte, w
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token.Reveal())
 	}
+	silence := c.silenceLimit
+	if op.lane == scanLane && wantedType == jsonType {
+		silence = scanSilenceLimit
+	}
 	var wasSent atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { wasSent.Store(true) }}
-	response, err := c.http.Do(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
+	response, err := c.httpClient(silence).Do(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if err != nil && !wasSent.Load() {
 		return nil, notBegun{c.unreachable(ctx, err)}
 	}
@@ -174,14 +183,14 @@ func (c *Client) brokenOff(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("%w %s, or it hangs: nothing comes from it", ErrNotRunning, c.place())
+	}
 	if c.dir == "" {
 		return fmt.Errorf("%w %s, or the connection broke before it had answered (%w)", ErrNotRunning, c.place(), err)
 	}
 	return fmt.Errorf("%w %s any more: it stopped before it had answered (%w)", ErrNotRunning, c.place(), err)
 }
 
-// Close implements admin.Store.
-func (c *Client) Close() error {
-	c.http.CloseIdleConnections()
-	return nil
-}
+// Close implements admin.Store. A client keeps nothing open between calls.
+func (*Client) Close() error { return nil }

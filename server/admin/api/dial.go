@@ -17,7 +17,14 @@ import (
 	"github.com/beacon/beacon/engine/tokens"
 )
 
-const dialTimeout = 10 * time.Second
+const (
+	dialTimeout = 10 * time.Second
+	// silenceLimit is how long a beacon's port may say nothing. That is several heartbeats, and longer than the
+	// slowest change in a cluster.
+	silenceLimit = 45 * time.Second
+	// scanSilenceLimit is for a reply that comes only when the whole index has been read.
+	scanSilenceLimit = 30 * time.Minute
+)
 
 // Dial finds the beacon that is running on a data directory, or returns ErrNotRunning.
 func Dial(dir string) (*Client, error) {
@@ -29,11 +36,7 @@ func Dial(dir string) (*Client, error) {
 }
 
 func socketClient(dir string) *Client {
-	transport := &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return dialSocket(dir) },
-		DisableKeepAlives: true,
-	}
-	return &Client{http: newHTTPClient(transport), base: "http://beacon", dir: dir}
+	return &Client{base: "http://beacon", dir: dir}
 }
 
 func dialSocket(dir string) (net.Conn, error) {
@@ -48,12 +51,40 @@ func dialSocket(dir string) (net.Conn, error) {
 	return conn, err
 }
 
-// newHTTPClient follows no redirect, which could take a token elsewhere.
-func newHTTPClient(transport *http.Transport) *http.Client {
+// httpClient is for one call. It follows no redirect, which could take a token elsewhere.
+func (c *Client) httpClient(silence time.Duration) *http.Client {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if c.dir != "" {
+			return dialSocket(c.dir)
+		}
+		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return impatientConn{Conn: conn, limit: silence}, nil
+	}
 	return &http.Client{
-		Transport:     transport,
+		Transport: &http.Transport{
+			DialContext:         dial,
+			TLSClientConfig:     &tls.Config{RootCAs: c.roots, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout: dialTimeout,
+			DisableKeepAlives:   true,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+}
+
+// impatientConn fails a read for which nothing comes.
+type impatientConn struct {
+	net.Conn
+	limit time.Duration
+}
+
+func (c impatientConn) Read(b []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(c.limit)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(b)
 }
 
 // Remote says how to reach a beacon's admin port.
@@ -76,14 +107,8 @@ func Connect(r Remote) (*Client, error) {
 	if address.Scheme == "http" && !isLoopback(address.Hostname()) && !r.AllowPlain {
 		return nil, errors.New("with http:// the token would cross the network unencrypted; use https://, or ssh -L, or choose that with --allow-plain")
 	}
-	transport := &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: r.Roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: dialTimeout,
-		DisableKeepAlives:   true,
-	}
 	path := strings.TrimSuffix(strings.TrimRight(address.EscapedPath(), "/"), Prefix)
-	return &Client{http: newHTTPClient(transport), base: address.Scheme + "://" + address.Host + path, token: r.Token}, nil
+	return &Client{base: address.Scheme + "://" + address.Host + path, token: r.Token, roots: r.Roots, silenceLimit: silenceLimit}, nil
 }
 
 func isLoopback(host string) bool {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/beacon/beacon/engine"
 	"github.com/beacon/beacon/engine/tokens"
@@ -121,7 +122,7 @@ func TestFollowersLockOutNoBackupBlockOrHealthCheck(t *testing.T) {
 		wantText(t, followers[len(followers)-1].rest(), "the beacon is busy")
 	}
 	for range 2 * fullConnections {
-		body, err := b.socket.send(t.Context(), get, Prefix+"/events?follow=true", nil, linesType)
+		body, err := b.socket.send(t.Context(), operation(opEvents), Prefix+"/events?follow=true", nil, linesType)
 		if err == nil {
 			defer body.Close()
 		} else if !hasStatus(err, http.StatusTooManyRequests) {
@@ -157,6 +158,20 @@ func TestCancelledCallReturns(t *testing.T) {
 	if err := feed.Read(ctx, b.dir); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
+}
+
+func TestCallGivesUpOnAPortThatSaysNothing(t *testing.T) {
+	frozen, err := net.Listen("tcp", "127.0.0.1:0") // The kernel accepts for it.
+	must(t, err)
+	defer frozen.Close()
+	client, err := Connect(Remote{URL: "http://" + frozen.Addr().String()})
+	must(t, err)
+	client.silenceLimit = 50 * time.Millisecond
+	_, err = client.Block(t.Context(), []engine.Block{{Sender: alice}})
+	if !isAway(err) || errors.Is(err, ErrNotBegun) {
+		t.Fatalf("got %v", err)
+	}
+	wantText(t, err.Error(), "it hangs")
 }
 
 func TestMalformedImportIsRefused(t *testing.T) {
