@@ -142,9 +142,8 @@ func TestWriteIsDatedByItsArrivalAndNotByWhatFollowsIt(t *testing.T) {
 			c := n.dial()
 			c.write(greeting.packet).expect(wire.StatusOK, greeting)
 			n.atRest(1)
-			close(n.stopSweeping) // That stops the lookout too.
-			n.sweeper.Wait()
-			n.stopSweeping = make(chan struct{}) // Close closes it.
+			n.stopSweeping <- struct{}{} // The sweep and the lookout take one each.
+			n.stopSweeping <- struct{}{}
 			for held := range n.conns.all {
 				eventually(t, "the connection is at rest", held.claimIfAtRest)
 				sendMore(c.write(first))

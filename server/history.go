@@ -108,7 +108,7 @@ func (s *Server) keepHistoryUntilStopped() {
 		select {
 		case <-ticker.C:
 			s.addToHistory()
-		case <-s.stopSweeping:
+		case <-s.stopHistory:
 			return
 		}
 	}

@@ -19,7 +19,7 @@ func withoutSockets(t *testing.T, test func(*testing.T, *Server)) {
 		s.history.add(s.takeReading(nil))
 		s.sweeper.Go(s.keepHistoryUntilStopped)
 		defer s.sweeper.Wait()
-		defer close(s.stopSweeping)
+		defer close(s.stopHistory)
 		test(t, s)
 	})
 }

@@ -72,6 +72,7 @@ type Server struct {
 	stopping     atomic.Bool // Close has gone on to end the connections.
 	lastRelays   lastRelays
 	stopSweeping chan struct{}
+	stopHistory  chan struct{}
 	sweeper      sync.WaitGroup
 	readingAhead sync.WaitGroup
 	openConns    sync.WaitGroup
@@ -118,6 +119,7 @@ func newServer(o Options) (*Server, error) {
 		traffic:       newTraffic(),
 		lastRelays:    newLastRelays(),
 		stopSweeping:  make(chan struct{}),
+		stopHistory:   make(chan struct{}),
 	}
 	if o.Coins != "" {
 		s.coins, err = openExternalCoins(o.Coins)

@@ -46,6 +46,7 @@ func (s *Server) endConnections() {
 
 func (s *Server) stopServing() {
 	close(s.stopSweeping)
+	close(s.stopHistory)
 	s.loops.stop()
 	s.sweeper.Wait()
 	s.readingAhead.Wait()
