@@ -81,3 +81,16 @@ func TestClientsBeyondTheCapWaitAndAreThenServed(t *testing.T) {
 	case <-time.After(200 * time.Millisecond): // A slow machine can only make the test pass.
 	}
 }
+
+func TestOtherMachinesReachTheHandlerWithoutTLSIfThatIsChosen(t *testing.T) {
+	handler := routes(Config{Handler: http.NotFoundHandler(), AllowPlain: true})
+	for path, want := range map[string]int{"/api/v1/status": http.StatusNotFound, "/debug/pprof/heap": http.StatusForbidden} {
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil)
+		request.RemoteAddr = "192.0.2.1:4000"
+		response := httptest.NewRecorder()
+		handler.ServeHTTP(response, request)
+		if response.Code != want {
+			t.Errorf("%s: status %d, want %d", path, response.Code, want)
+		}
+	}
+}
