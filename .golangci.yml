@@ -155,7 +155,6 @@ linters:
           deny: *module
           allow:
             - github.com/beacon/beacon/engine$
-            - github.com/beacon/beacon/engine/tokens$
             - github.com/beacon/beacon/server/internal/
             - github.com/beacon/beacon/internal/
             - github.com/beacon/beacon/qmail

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// MaxChanges is how many changes are listed. The process's log has them all.
-const MaxChanges = 100
+// maxChanges is how many changes are listed. The process's log has them all.
+const maxChanges = 100
 
 // Change says who changed what through a running beacon.
 type Change struct {
@@ -33,7 +33,7 @@ type changeList struct {
 func (l *changeList) add(c Change) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.changes) == MaxChanges {
+	if len(l.changes) == maxChanges {
 		l.changes = l.changes[1:]
 	}
 	l.changes = append(l.changes, c)
@@ -68,5 +68,5 @@ func (b *Beacon) Changes(ctx context.Context) (Changes, error) {
 		changes = append(changes, a.Changes...)
 	}
 	slices.SortStableFunc(changes, func(x, y Change) int { return y.Time.Compare(x.Time) })
-	return Changes{Changes: changes[:min(len(changes), MaxChanges)], SilentNodes: all.silent}, nil
+	return Changes{Changes: changes[:min(len(changes), maxChanges)], SilentNodes: all.silent}, nil
 }

@@ -14,7 +14,7 @@ import (
 // The bounds of a Digest.
 const (
 	MaxLatest  = 20
-	MaxSenders = 100
+	maxSenders = 100
 )
 
 // Digest sums up some Tells.
@@ -96,7 +96,7 @@ func (t *tally) digest() Digest {
 		return cmp.Or(b.Tells-a.Tells, event.CompareMailboxes(a.Sender, b.Sender))
 	})
 	if t.visit == nil {
-		senders = senders[:min(len(senders), MaxSenders)]
+		senders = senders[:min(len(senders), maxSenders)]
 	}
 	return Digest{Senders: orEmpty(senders), SenderCount: len(t.senders), Latest: t.latest}
 }

@@ -43,7 +43,7 @@ const (
 
 // Client is the admin.Store of a running beacon, through its socket or its port.
 type Client struct {
-	base string // The URL before Prefix.
+	base string // The URL before prefix.
 	dir  string // The data directory, if it goes through the socket.
 
 	// These are for the port.

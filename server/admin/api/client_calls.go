@@ -37,7 +37,7 @@ func (c *Client) ClusterStatus(ctx context.Context) (cluster.Status, error) {
 func (c *Client) NewLogin(ctx context.Context) (Login, error) {
 	login, err := ask(ctx, c, opAddLogin, none{})
 	if c.dir == "" {
-		login.Link = LoginLink(c.base, login.Code)
+		login.Link = loginLink(c.base, login.Code)
 	}
 	return login, err
 }

@@ -107,7 +107,7 @@ func Connect(r Remote) (*Client, error) {
 	if address.Scheme == "http" && !isLoopback(address.Hostname()) && !r.AllowPlain {
 		return nil, errors.New("with http:// the token would cross the network unencrypted; use https://, or ssh -L, or choose that with --allow-plain")
 	}
-	path := strings.TrimSuffix(strings.TrimRight(address.EscapedPath(), "/"), Prefix)
+	path := strings.TrimSuffix(strings.TrimRight(address.EscapedPath(), "/"), prefix)
 	return &Client{base: address.Scheme + "://" + address.Host + path, token: r.Token, roots: r.Roots, silenceLimit: silenceLimit}, nil
 }
 

@@ -161,7 +161,7 @@ func (b *testBeacon) open(secret, method, path, body string, headers ...string) 
 	b.t.Helper()
 	ctx, hangUp := context.WithTimeout(b.t.Context(), patience)
 	b.t.Cleanup(hangUp)
-	request, err := http.NewRequestWithContext(ctx, method, b.url+Prefix+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, b.url+prefix+path, strings.NewReader(body))
 	must(b.t, err)
 	request.Close = true
 	if secret != "" {

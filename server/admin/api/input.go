@@ -85,7 +85,7 @@ func decodeQuery(c *call, input any) error {
 func encodeInput(op operation, input any) (target string, body []byte, err error) {
 	body, err = json.Marshal(input)
 	if err != nil || op.method == post {
-		return Prefix + op.path, body, err
+		return prefix + op.path, body, err
 	}
 	var fields map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(body))
@@ -106,5 +106,5 @@ func encodeInput(op operation, input any) (target string, body []byte, err error
 			query.Set(name, fmt.Sprint(value))
 		}
 	}
-	return Prefix + path + "?" + query.Encode(), nil, nil
+	return prefix + path + "?" + query.Encode(), nil, nil
 }

@@ -54,7 +54,7 @@ func (s *Server) openAPI() (object, error) {
 	return object{
 		"openapi": "3.1.0",
 		"info":    object{"title": "Beacon admin API", "version": "1", "description": "A later release may add fields to any reply."},
-		"servers": []object{{"url": Prefix}},
+		"servers": []object{{"url": prefix}},
 		"paths":   paths,
 		"components": object{
 			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}},

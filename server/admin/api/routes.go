@@ -47,7 +47,7 @@ func (s *Server) addRoutes() {
 func (s *Server) add(op description, handle func(*call) error) {
 	s.served = append(s.served, op)
 	for _, d := range []*door{s.port, s.socket} {
-		d.routes.HandleFunc(op.method+" "+Prefix+op.path, func(w http.ResponseWriter, r *http.Request) {
+		d.routes.HandleFunc(op.method+" "+prefix+op.path, func(w http.ResponseWriter, r *http.Request) {
 			s.serve(d, op.operation, w, r, handle)
 		})
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/beacon/beacon/server/admin/console"
 )
 
-// Prefix is where the API's paths begin.
-const Prefix = "/api/v1"
+// prefix is where the API's paths begin.
+const prefix = "/api/v1"
 
 // Server answers for one beacon, from Start until Close.
 type Server struct {
@@ -67,7 +67,7 @@ func NewServer(log *slog.Logger) *Server {
 }
 
 func refuseUnknown(w http.ResponseWriter, r *http.Request) {
-	writeProblem(w, problemf(http.StatusNotFound, "this beacon has no operation %.10s %.100s; %s/openapi.json lists them", r.Method, r.URL.Path, Prefix))
+	writeProblem(w, problemf(http.StatusNotFound, "this beacon has no operation %.10s %.100s; %s/openapi.json lists them", r.Method, r.URL.Path, prefix))
 }
 
 // PortHandler serves the API and the console. It is for server.Options.AdminHandler.

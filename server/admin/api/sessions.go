@@ -27,8 +27,8 @@ type Login struct {
 	Expires time.Time `json:"expires"`
 }
 
-// LoginLink is the address of a console, with a code in the part that a browser does not send.
-func LoginLink(consoleURL, code string) string { return consoleURL + "/#login=" + code }
+// loginLink is the address of a console, with a code in the part that a browser does not send.
+func loginLink(consoleURL, code string) string { return consoleURL + "/#login=" + code }
 
 type sessionRequest struct {
 	Secret string `json:"secret" jsonschema:"A token, or the code of a login."`
@@ -53,7 +53,7 @@ func (s *Server) loginFor(who caller) (Login, error) {
 		return Login{}, problemf(http.StatusConflict, "the beacon runs with --admin off, so it has no console")
 	}
 	code, expires := s.sessions.add(grant{caller: who, isLogin: true}, loginLifetime)
-	return Login{Code: code.Reveal(), Link: LoginLink(s.consoleURL, code.Reveal()), Expires: expires}, nil
+	return Login{Code: code.Reveal(), Link: loginLink(s.consoleURL, code.Reveal()), Expires: expires}, nil
 }
 
 func (s *Server) addLogin(c *call, _ none) (Login, error) {

@@ -122,7 +122,7 @@ func TestFollowersLockOutNoBackupBlockOrHealthCheck(t *testing.T) {
 		wantText(t, followers[len(followers)-1].rest(), "the beacon is busy")
 	}
 	for range 2 * fullConnections {
-		body, err := b.socket.send(t.Context(), operation(opEvents), Prefix+"/events?follow=true", nil, linesType)
+		body, err := b.socket.send(t.Context(), operation(opEvents), prefix+"/events?follow=true", nil, linesType)
 		if err == nil {
 			defer body.Close()
 		} else if !hasStatus(err, http.StatusTooManyRequests) {
